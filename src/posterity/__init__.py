@@ -1,0 +1,1 @@
+"""Bayesian regression and forecasting for time series: exact posteriors, no MCMC."""

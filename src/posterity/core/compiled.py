@@ -1,0 +1,63 @@
+"""How loops are compiled, and how work is spread over the cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_this_thread = threading.local()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop with exact IEEE arithmetic. It releases the GIL, so threads run it side by side."""
+    return cast(Function, numba.njit(fastmath=False, **_OPTIONS)(function))
+
+
+def vector_kernel(function: Function) -> Function:
+    """Compile a loop whose sums may be reordered into vector lanes. NaN and infinity keep their meaning."""
+    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function))
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or NUMBA_NUM_THREADS where that is set."""
+    return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_DEFAULT_NUM_THREADS))
+
+
+def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """`map` on all cores: in order, and only a few jobs ahead of the consumer, so that memory stays flat.
+
+    Plain threads, unlike numba's own pool, are safe after a fork and under callers' threads.
+    A single job, or a call from inside a job, runs on the calling thread.
+    """
+    jobs = iter(jobs)
+    first = list(islice(jobs, 2))
+    if len(first) < 2 or hasattr(_this_thread, "is_worker") or (threads := thread_count()) == 1:
+        yield from map(work, chain(first, jobs))
+        return
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_worker", True))
+    running: deque[Future[Result]] = deque()
+    try:
+        for job in chain(first, jobs):
+            running.append(pool.submit(work, job))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
