@@ -1,0 +1,6 @@
+"""Reading the file that the user has, and writing results safely."""
+
+from posterity.files.reading import Reading, read_file, suggest_keys, tidy
+from posterity.files.writing import table_text, whole_file, write_table
+
+__all__ = ["Reading", "read_file", "suggest_keys", "table_text", "tidy", "whole_file", "write_table"]

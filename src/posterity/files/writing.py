@@ -1,0 +1,149 @@
+"""Writing tables and other results: whole or not at all, and never over the input."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import polars as pl
+import polars.selectors as cs
+
+from posterity.errors import PosterityError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Sources: TypeAlias = PathLike | Iterable[PathLike | None] | None
+Frames: TypeAlias = Iterable[pl.DataFrame]
+
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"  # starts like a formula, but a spreadsheet has nothing to run
+
+
+def write_table(frames: Frames, path: PathLike, *, format: str | None = None, source: Sources = None) -> None:
+    """Write `frames`, one below the other, holding one in memory at a time. The suffix gives the default format."""
+    kind = (format or Path(path).suffix.removeprefix(".")).lower()
+    if kind != "parquet" and kind not in TEXT_WRITERS:
+        raise PosterityError(
+            f"Cannot tell what to write to {path}: end its name in .csv, .tsv, .json, .jsonl or .parquet."
+        )
+    with whole_file(path, source) as draft:
+        if kind == "parquet":
+            _write_parquet(frames, draft)
+        else:
+            with draft.open("wb") as file:
+                TEXT_WRITERS[kind](frames, file)
+
+
+def table_text(table: pl.DataFrame, format: str) -> str:
+    """`table` as "csv" or "json" text, ending in a line break: what `write_table` would put in a file."""
+    if format not in TEXT_WRITERS:
+        raise PosterityError(f"A table cannot be printed as {format!r}: choose csv or json.")
+    file = io.BytesIO()
+    TEXT_WRITERS[format]([table], file)
+    return file.getvalue().decode()
+
+
+@contextmanager
+def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds.
+
+    `source` is the input file, or several, which `path` must not be. The temporary path is alone in a folder that is
+    removed afterwards, so the block may keep scratch files beside it.
+    """
+    target = Path(path).expanduser()
+    try:
+        _check_target(target, source)
+        device = target.exists() and not target.is_file()  # such as /dev/null or a pipe: fill it, never replace it
+        real = target if device else target.resolve()
+        with tempfile.TemporaryDirectory(prefix=".posterity-", dir=None if device else real.parent) as folder:
+            draft = Path(folder, "draft" + target.suffix)
+            yield draft
+            with draft.open("r+b") as written:
+                if device:
+                    with target.open("wb") as sink:
+                        shutil.copyfileobj(written, sink)
+                    return
+                os.fsync(written.fileno())
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
+    except OSError as error:
+        raise PosterityError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
+
+
+def _check_target(target: Path, source: Sources) -> None:
+    if target.is_dir():
+        raise PosterityError(f"Cannot write {target}: it is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise PosterityError(f"Cannot write {target}: the folder {target.parent} does not exist. Create it first.")
+    if not target.is_file():
+        return
+    for one in [source] if source is None or isinstance(source, str | os.PathLike) else source:
+        with suppress(OSError):  # an input that is gone cannot be overwritten
+            if one and os.path.samestat(target.stat(), os.fstat(0) if one == "-" else Path(one).expanduser().stat()):
+                raise PosterityError(f"Will not write over {target}: it is the input. Choose another name.")
+    if not os.access(target, os.W_OK):
+        raise PosterityError(f"Cannot write {target}: it is read-only. Choose another name.")
+
+
+def _iso_times(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(
+        cs.datetime(time_zone=None).dt.to_string("%Y-%m-%dT%H:%M:%S%.f"),
+        cs.datetime(time_zone="*").dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"),
+        cs.duration().dt.to_string("iso"),
+    )
+
+
+def _as_plain_text(text: pl.Expr) -> pl.Expr:
+    """An apostrophe in front stops a spreadsheet from running a cell as a formula."""
+    risky = text.str.contains(FORMULA) & ~text.str.contains(SIGNED_NUMBER)
+    return pl.when(risky).then("'" + text).otherwise(text).name.keep()
+
+
+def _write_delimited(frames: Frames, file: IO[bytes], separator: str) -> None:
+    for number, frame in enumerate(frames):
+        if number == 0:
+            names = pl.DataFrame({"name": frame.columns}).select(_as_plain_text(pl.col("name")))
+            names.transpose().write_csv(file, include_header=False, separator=separator)
+        texts = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
+        safe = _iso_times(frame.with_columns(texts).with_columns(_as_plain_text(pl.col(pl.String))))
+        safe.write_csv(file, include_header=False, separator=separator)
+
+
+def _write_json(frames: Frames, file: IO[bytes]) -> None:
+    file.write(b"[")
+    for number, frame in enumerate(frame for frame in frames if frame.height):
+        rows = _iso_times(frame).write_ndjson().rstrip("\n").replace("\n", ",\n")
+        file.write((",\n" if number else "\n").encode() + rows.encode())
+    file.write(b"\n]\n")
+
+
+def _write_json_lines(frames: Frames, file: IO[bytes]) -> None:
+    for frame in frames:
+        _iso_times(frame).write_ndjson(file)
+
+
+def _write_parquet(frames: Frames, draft: Path) -> None:
+    """Polars cannot append to a Parquet file, so the frames wait on disk and are then streamed into one.
+
+    Handing polars the iterator instead would run the caller's code on its threads, out of reach of Ctrl-C.
+    """
+    parts = []
+    for number, frame in enumerate(frames):
+        parts.append(draft.with_name(f"{number}.part"))
+        frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+    scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+    pl.concat(scans or [pl.LazyFrame()], how="vertical_relaxed", parallel=False).sink_parquet(draft)
+
+
+TEXT_WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {
+    "csv": partial(_write_delimited, separator=","),
+    "tsv": partial(_write_delimited, separator="\t"),
+    "json": _write_json,
+    "jsonl": _write_json_lines,
+    "ndjson": _write_json_lines,
+}
