@@ -1,0 +1,222 @@
+"""Quantiles of mixtures of t distributions: Halley's method inside a bracket, on a table of the t's tail."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import betaln, stdtr
+
+from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
+
+LARGEST = 1e300  # what stands for a number that overflowed
+_TINY = 1e-300
+_CELLS = 512
+_BEND = 3.0  # a standard value z is looked up at _CELLS * _BEND / (_BEND + |z|), which gives the whole line a place
+_SETTLED = 0.01  # a step this small against the narrowest part leaves an error of about its cube
+_PATIENCE = 8  # the steps after which every other one bisects
+_WEIGHT, _LOCATION, _SCALE, _SHARPNESS = 0, 1, 2, 3  # the rows of `parts`; sharpness is 1 / scale
+
+
+@lru_cache(maxsize=1024)
+def tail_table(df: float) -> Floats:
+    """(cells + 1, 4): the chance that a t exceeds |z|, as a cubic in each cell. It is right to about 1e-10."""
+    df = min(df, 1e15)
+    place = np.maximum(np.arange(_CELLS + 1.0), 1e-9)
+    z = _BEND * (_CELLS / place - 1)
+    tail = stdtr(df, -z)
+    tail[0] = 0
+    density = np.exp(-(df + 1) / 2 * np.log1p(z * z / df) - betaln(0.5, df / 2)) / np.sqrt(df)
+    slope = density * _BEND * _CELLS / place**2
+    rise = np.diff(tail)
+    left, right = np.minimum(slope[:-1], 3 * rise), np.minimum(slope[1:], 3 * rise)  # which keeps a cubic monotone
+    cubics = np.column_stack([tail[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise])
+    return np.vstack([cubics, [0.5, slope[-1], 0, 0]])
+
+
+@kernel
+def solve_quantiles(
+    weights: Floats,
+    location: Floats,
+    scale: Floats,
+    power: Floats,
+    which: Ints,
+    tables: Floats,
+    points: Floats,
+    q: Floats,
+    order: Ints,
+    out: Floats,
+) -> None:
+    """Fill `out` (S, H, Q) with quantiles of the mixtures that the first four arguments describe, as in `Marginals`.
+
+    `which` (S, 1 or H) picks each one's tail from `tables`, and its t's own quantiles from `points` (any, Q).
+    `order` sorts `q`.
+    """
+    width = weights.shape[1]
+    parts, live = np.empty((4, width)), np.empty(width, np.int64)
+    ends, powers, sharpest = np.empty(width + 1, np.int64), np.empty(width), np.empty(width)
+    offsets = np.empty(len(q))
+    for s in range(len(out)):
+        groups = _group_by_power(weights[s], power[s], live, ends, powers, parts)
+        for j in range(len(q)):
+            offsets[j] = 0.0
+        for h in range(out.shape[1]):
+            known = groups > 0
+            for g in range(groups):
+                sharpest[g] = 0.0
+                for i in range(ends[g], ends[g + 1]):
+                    centre, spread = location[s, h, live[i]], scale[s, h, live[i]]
+                    known &= centre == centre and spread >= 0
+                    parts[_LOCATION, i], parts[_SCALE, i] = min(max(centre, -LARGEST), LARGEST), min(spread, LARGEST)
+                    parts[_SHARPNESS, i] = 1 / parts[_SCALE, i]
+                    sharpest[g] = max(sharpest[g], parts[_SHARPNESS, i])
+            table = which[s, min(h, which.shape[1] - 1)]
+            previous = -np.inf
+            for j in order:
+                if not (known and points[table, j] == points[table, j]):
+                    out[s, h, j] = np.nan
+                    continue
+                low, high, guess, size = _bracket(parts, ends, powers, groups, points[table, j])
+                # The guess errs much as it did at the step before, so most quantiles take one or two evaluations.
+                x = _root(
+                    parts, ends, powers, sharpest, groups, tables[table], q[j], low, high, guess + offsets[j] * size
+                )
+                offsets[j] = (x - guess) / size if abs(x - guess) < LARGEST * size else 0.0
+                out[s, h, j] = previous = max(x, previous)
+
+
+@kernel
+def _group_by_power(weights: Floats, power: Floats, live: Ints, ends: Ints, powers: Floats, parts: Floats) -> int:
+    """List the parts that have weight in `live`, by power. Group g is `ends[g]` to `ends[g + 1]`. Gives their count."""
+    count, total = 0, 0.0
+    for k in range(len(weights)):
+        if weights[k] != 0:
+            i = count
+            while i > 0 and power[live[i - 1]] > power[k]:
+                live[i] = live[i - 1]
+                i -= 1
+            live[i] = k
+            count += 1
+            total += weights[k]
+    groups = ends[0] = 0
+    for i in range(count):
+        parts[_WEIGHT, i] = weights[live[i]] / total
+        if i == 0 or power[live[i]] != powers[groups - 1]:
+            powers[groups] = power[live[i]]
+            groups += 1
+        ends[groups] = i + 1
+    return groups if total > 0 else 0
+
+
+@kernel
+def _bracket(parts: Floats, ends: Ints, powers: Floats, groups: int, point: float) -> tuple[float, float, float, float]:
+    """The least and greatest of the parts' own quantiles, between which the mixture's lies; their mean; a scale."""
+    low, high, guess, size = np.inf, -np.inf, 0.0, 0.0
+    for g in range(groups):
+        least, most, mass, mean, spread = np.inf, -np.inf, 0.0, 0.0, 0.0
+        for i in range(np.uint64(ends[g]), np.uint64(ends[g + 1])):
+            z = parts[_LOCATION, i] + parts[_SCALE, i] * point
+            least, most = min(least, z), max(most, z)
+            mass += parts[_WEIGHT, i]
+            mean += parts[_WEIGHT, i] * z
+            spread += parts[_WEIGHT, i] * parts[_SCALE, i]
+        middle = _untransform(mean / mass, powers[g])
+        low, high = min(low, _untransform(least, powers[g])), max(high, _untransform(most, powers[g]))
+        guess += mass * middle
+        size += spread if powers[g] == 1 else mass * (_untransform((mean + spread) / mass, powers[g]) - middle)
+    return low, high, guess, size
+
+
+@kernel
+def _untransform(z: float, power: float) -> float:
+    if power == 0:
+        z = math.exp(z)
+    elif power != 1:
+        z = max(z, 0.0)
+        z = z * z if power == 0.5 else z ** (1 / power)
+    return min(max(z, -LARGEST), LARGEST)
+
+
+@vector_kernel
+def _root(
+    parts: Floats,
+    ends: Ints,
+    powers: Floats,
+    sharpest: Floats,
+    groups: int,
+    table: Floats,
+    q: float,
+    low: float,
+    high: float,
+    x: float,
+) -> float:
+    """The least value from `low` to `high` whose probability reaches `q`, sought from `x`."""
+    if not low < high:
+        return high
+    x = min(x, high) if x > low else low
+    low -= 3e-16 * abs(low) + _TINY  # from here on, `low` is known to fall short
+    for attempt in range(300):
+        excess, density, bend, sharpness = -q, 0.0, 0.0, 0.0
+        for g in range(groups):
+            power, z, slope, curve = powers[g], x, 1.0, 0.0
+            if power != 1:
+                sharpness = max(sharpness, 1 / abs(x))  # a transform bends ever more toward zero, and ends there
+                if x < 0:
+                    continue
+                z = math.log(x) if power == 0 else math.sqrt(x) if power == 0.5 else x**power
+                slope = (1.0 if power == 0 else power * z) / x
+                curve = (power - 1) * slope / x
+            below, first, second = _sum_parts(parts, ends[g], ends[g + 1], table, z)
+            excess += below
+            density += first * slope
+            bend += second * slope * slope + first * curve
+            sharpness = max(sharpness, sharpest[g] * slope)
+        if abs(excess) < 1e-12 * min(q, 1 - q):
+            return x
+        low, high = (x, high) if excess < 0 else (low, x)
+        step = -excess / density
+        step /= min(max(1 + step * bend / (2 * density), 0.5), 2.0)
+        if density < np.inf and abs(step) * sharpness < _SETTLED:
+            return min(max(x + step, low), high)
+        trusted = (attempt < _PATIENCE or attempt % 2 == 0) and (groups == 1 or x * (x + step) > 0)
+        x = x + step if trusted and low < x + step < high else _between(low, high, attempt >= _PATIENCE)
+        if not low < x < high:
+            break
+    return high
+
+
+@kernel
+def _between(low: float, high: float, by_magnitude: bool) -> float:
+    """Where to cut a bracket. Zero and its neighbour come first, because a root puts a lump of probability there."""
+    if low < 0 < high:
+        return 0.0
+    if high == 0:
+        return -_TINY
+    near, far = max(min(abs(low), abs(high)), _TINY), max(abs(low), abs(high))
+    if by_magnitude and far > 4 * near:
+        return math.copysign(math.sqrt(near) * math.sqrt(far), high)
+    return low + (high - low) / 2
+
+
+@vector_kernel
+def _sum_parts(parts: Floats, start: int, stop: int, table: Floats, z: float) -> tuple[float, float, float]:
+    """The weighted sum of some parts' distribution functions at `z`, with its first two derivatives."""
+    below, first, second = 0.0, 0.0, 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        weight, sharpness = parts[_WEIGHT, i], parts[_SHARPNESS, i]
+        standard = (z - parts[_LOCATION, i]) * sharpness  # NaN exactly on a part of no width, which then counts whole
+        shrink = 1 / (_BEND + abs(standard)) if abs(standard) < LARGEST else 0.0
+        place = _CELLS * _BEND * shrink
+        cell = np.uint32(place)
+        u = place - cell
+        cubic = table[cell, 3] * u
+        quadratic = table[cell, 2] + cubic
+        linear = table[cell, 1] + quadratic * u
+        tail = table[cell, 0] + linear * u
+        slope = linear + (quadratic + cubic) * u
+        rate = shrink * sharpness
+        pull = weight * place * rate
+        bend = 2 * pull * rate * (slope + place * (quadratic + 2 * cubic))
+        below += weight * (tail if standard < 0 else 1 - tail)
+        first += pull * slope
+        second += bend if standard < 0 else -bend
+    return below, first, second
