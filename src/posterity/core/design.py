@@ -1,0 +1,24 @@
+"""The columns of a batch of regressions, described without being written out for each series."""
+
+from typing import NamedTuple
+
+from posterity.core.compiled import Floats, Ints
+
+SHARED, OWN, LAG = 0, 1, 2  # where a column's values come from
+REQUIRED = 0  # the rank of a column that may not be left out
+
+
+class Design(NamedTuple):
+    """p columns for each of S series, over T rows. A NaN anywhere in a row takes that row out of a fit.
+
+    Column j is a source raised to `power[j]`. The source is `shared[index[j]]`, `own[series, index[j]]`, or the
+    series' own values `index[j]` rows earlier. A power above 1 directly follows the next lower power of its source.
+    """
+
+    shared: Floats  # (a, T)
+    own: Floats  # (S, b, T)
+    kind: Ints  # (p,) SHARED, OWN or LAG
+    index: Ints  # (p,)
+    power: Ints  # (p,)
+    rank: Ints  # (p,) above REQUIRED, a column is left out where those of lower rank, or before it, already span it
+    intercept: bool  # whether column 0 is the constant 1
