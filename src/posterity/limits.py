@@ -4,9 +4,13 @@ from posterity.errors import PosterityError
 
 MODEL_CHARACTERS = 20_000
 MODEL_COLUMNS = 2_000
+DEGREE = 20
+NOISE_ORDER = 12
+SEASONS = 5  # of auto()
+DESIGN_NUMBERS = 100_000_000  # in the columns of one series
 HORIZON = 100_000
 DRAWS = 10_000_000
-RESULT_NUMBERS = 200_000_000  # in one array of draws, paths or columns
+RESULT_NUMBERS = 200_000_000  # in one array of draws or paths
 
 
 def check_count(name: str, count: object, most: int, least: int = 1) -> int:

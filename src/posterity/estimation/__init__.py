@@ -1,0 +1,1 @@
+"""From a block of series and a model to posteriors."""

@@ -1,0 +1,43 @@
+"""The terms of a model, joined by `+`. Model text uses the same names."""
+
+from posterity.terms.covariates import Ar, Covariate, ar, column, lag, poly
+from posterity.terms.curves import Season, Trend, season, sinusoid, trend
+from posterity.terms.dated import Event, Holidays, Step, event, holidays, step
+from posterity.terms.model import Column, Columns, Model, Term
+from posterity.terms.text import as_model
+from posterity.terms.unknowns import Auto, Changepoint, Cycle, Noise, Ridge, auto, changepoint, cycle, noise, ridge
+
+__all__ = [
+    "Ar",
+    "Auto",
+    "Changepoint",
+    "Column",
+    "Columns",
+    "Covariate",
+    "Cycle",
+    "Event",
+    "Holidays",
+    "Model",
+    "Noise",
+    "Ridge",
+    "Season",
+    "Step",
+    "Term",
+    "Trend",
+    "ar",
+    "as_model",
+    "auto",
+    "changepoint",
+    "column",
+    "cycle",
+    "event",
+    "holidays",
+    "lag",
+    "noise",
+    "poly",
+    "ridge",
+    "season",
+    "sinusoid",
+    "step",
+    "trend",
+]

@@ -1,0 +1,115 @@
+"""Models from text. It is parsed over a fixed list of terms, and never evaluated."""
+
+import ast
+import difflib
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+
+from posterity import limits
+from posterity.errors import PosterityError
+from posterity.terms.covariates import ar, column, lag, poly
+from posterity.terms.curves import season, sinusoid, trend
+from posterity.terms.dated import event, holidays, step
+from posterity.terms.model import Model, Term
+from posterity.terms.unknowns import auto, changepoint, cycle, noise, ridge
+
+_MAKERS: tuple[Callable[..., Term], ...] = (
+    *(auto, trend, season, sinusoid, ar, column, lag, poly),
+    *(holidays, event, step, noise, cycle, changepoint, ridge),
+)
+_TERMS = {maker.__name__: maker for maker in _MAKERS}
+_EXAMPLE = 'A model is a sum of terms, like trend(1) + season(12) + price + column("unit cost").'
+
+
+def as_model(model: Model | Term | str) -> Model:
+    """A model from its text, from a single term, or as it is."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, Term):
+        return Model((model,))
+    if not isinstance(model, str):
+        raise PosterityError(f"Expected a model, but got a {type(model).__name__}. {_EXAMPLE}")
+    if len(model) > limits.MODEL_CHARACTERS:
+        raise PosterityError(f"The model has {len(model):,} characters; the limit is {limits.MODEL_CHARACTERS:,}.")
+    return _parse(model)
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str) -> Model:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(text.strip().splitlines()), mode="eval")
+        model = _sum(tree.body)
+    except (RecursionError, MemoryError):
+        raise PosterityError(f"The model is too long or nested too deeply. {_EXAMPLE}") from None
+    except PosterityError:
+        raise
+    except (SyntaxError, ValueError) as error:
+        hint = "Leave out `y ~`, and name the value with value= (--value)." if "~" in text else "Dates go in quotes."
+        reason = getattr(error, "msg", error)
+        raise PosterityError(f"Cannot read the model {text[:200]!r}: {reason}. {_EXAMPLE} {hint}") from None
+    if not model.terms and not model.intercept:
+        raise PosterityError(f"The model has no terms. {_EXAMPLE}")
+    return model
+
+
+def _sum(node: ast.expr) -> Model:
+    parts: list[ast.expr] = []
+    waiting = [node]
+    while waiting:  # a loop, because a long sum is a deep tree
+        part = waiting.pop()
+        if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add):
+            waiting += [part.right, part.left]
+        else:
+            parts.append(part)
+    lead = parts[0].value if isinstance(parts[0], ast.Constant) else None
+    if lead in (0, 1):
+        del parts[0]
+    return Model(tuple(map(_term, parts)), intercept=lead != 0)
+
+
+def _term(node: ast.expr) -> Term:
+    if isinstance(node, ast.Name | ast.Attribute):
+        return column(ast.unparse(node))
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return column(node.value)
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+        raise PosterityError(
+            f"{ast.unparse(node)[:200]!r} is not a term. {_EXAMPLE} Start with `0 +` to leave out the intercept."
+        )
+    name = node.func.id
+    if name not in _TERMS:
+        guess = "".join(f" Did you mean {near}()?" for near in difflib.get_close_matches(name.lower(), _TERMS, 1))
+        raise PosterityError(f"Unknown term {name}().{guess} The terms are: {', '.join(_TERMS)}.")
+    maker = _TERMS[name]
+    arguments = [_argument(argument, name) for argument in node.args]
+    options = {str(option.arg): _argument(option.value, name) for option in node.keywords}
+    signature = inspect.signature(maker)
+    try:
+        signature.bind(*arguments, **options)
+    except TypeError as error:
+        raise PosterityError(f"{name}() takes {', '.join(signature.parameters) or 'nothing'}: {error}.") from None
+    return maker(*arguments, **options)
+
+
+def _argument(node: ast.expr, term: str) -> object:
+    if term == "ridge":
+        return _sum(node)
+    if isinstance(node, ast.Call):
+        return _term(node)
+    if isinstance(node, ast.Name | ast.Attribute):  # a bare word, since a shell eats quotes
+        return ast.unparse(node)
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_argument(element, term) for element in node.elts]
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and term in ("season", "sinusoid", "auto"):
+        above, below = _argument(node.left, term), _argument(node.right, term)
+        if isinstance(above, int | float) and isinstance(below, int | float) and below and abs(above) < 1e300:
+            return above / below
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        raise PosterityError(
+            f'Cannot read {ast.unparse(node)[:200]!r} in {term}(): give a number, a list, or text in quotes, like "2020-03".'
+        ) from None

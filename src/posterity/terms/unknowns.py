@@ -1,0 +1,106 @@
+"""Terms with an unknown that is no coefficient. The posterior is a mixture over it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from posterity import limits
+from posterity.blocks import Block
+from posterity.errors import PosterityError
+from posterity.terms.arguments import Period, as_period, several
+from posterity.terms.model import Column, Model, Term, call_text
+
+
+@dataclass(frozen=True, repr=False)
+class Auto(Term):
+    periods: tuple[Period, ...] | None = None
+    once = True
+
+    def __str__(self) -> str:
+        if self.periods == ():
+            return "auto(period=1)"
+        return call_text("auto", period=self.periods[0] if self.periods and len(self.periods) == 1 else self.periods)
+
+
+@dataclass(frozen=True, repr=False)
+class Noise(Term):
+    order: int = 1
+    white: bool = False
+    once = True
+
+    def __str__(self) -> str:
+        return f"noise(ar={self.order}{', white=True' if self.white else ''})"
+
+
+@dataclass(frozen=True, repr=False)
+class Cycle(Term):
+    once = True
+
+    def __str__(self) -> str:
+        return "cycle()"
+
+
+@dataclass(frozen=True, repr=False)
+class Changepoint(Term):
+    kind: str = "slope"
+    once = True
+
+    def __str__(self) -> str:
+        return "changepoint()" if self.kind == "slope" else call_text("changepoint", self.kind)
+
+
+@dataclass(frozen=True, repr=False)
+class Ridge(Term):
+    shrunk: Model
+    once = True
+
+    def columns(self, block: Block) -> Iterator[Column]:
+        for term in self.shrunk.terms:
+            yield from term.columns(block)
+
+    @property
+    def component(self) -> str:
+        return "ridge"
+
+    @property
+    def inputs(self) -> tuple[tuple[str, int], ...]:
+        return self.shrunk.inputs
+
+    def __str__(self) -> str:
+        return f"ridge({self.shrunk})"
+
+
+def auto(period: object = None) -> Auto:
+    """The automatic forecaster. `period` gives its seasons, one or a list; 1 means none."""
+    if period is None:
+        return Auto()
+    periods = tuple(dict.fromkeys(as_period(each) for each in several(period) if not each == 1))  # noqa: SIM201
+    limits.check_count("The number of periods", len(periods), limits.SEASONS, least=0)
+    return Auto(periods)
+
+
+def noise(ar: int = 1, white: bool = False) -> Noise:
+    """Errors that follow an autoregression of order `ar`, up to a random walk, perhaps with `white` noise on top."""
+    return Noise(limits.check_count("The order of noise", ar, limits.NOISE_ORDER), bool(white))
+
+
+def cycle() -> Cycle:
+    """A sinusoid of unknown period, from 2 steps to half the series."""
+    return Cycle()
+
+
+def changepoint(kind: str = "slope") -> Changepoint:
+    """A change of "slope" or of "level" at an unknown time."""
+    if kind not in ("slope", "level"):
+        raise PosterityError(f'A changepoint is one of "slope" or "level"; got {kind!r}.')
+    return Changepoint(kind)
+
+
+def ridge(terms: Term | Model | str) -> Ridge:
+    """These terms, shrunk together by an amount that is integrated out."""
+    shrunk = Model() + terms
+    if not shrunk.terms or not shrunk.intercept:
+        raise PosterityError("ridge() takes a sum of terms, like ridge(price + promo).")
+    for term in shrunk.terms:
+        if isinstance(term, Auto | Noise | Cycle | Changepoint | Ridge):
+            raise PosterityError(f"{term} cannot go inside ridge(); add it beside it.")
+    return Ridge(shrunk)
