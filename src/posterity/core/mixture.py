@@ -1,5 +1,6 @@
 """Mixtures of transformed t distributions: the form that every forecast and every coefficient takes."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,9 +14,31 @@ from posterity.core.quantiles import LARGEST, solve_quantiles, tail_table
 TRIM = 0.001  # of the probability on each side, which a mean leaves out: the exponential of a t has no mean
 
 
+class Distributions(ABC):
+    """S by H separate distributions: of each series' coefficients, say, or of the steps of its forecast."""
+
+    @abstractmethod
+    def quantile(self, q: ArrayLike) -> Floats:
+        """(S, H, Q) for Q probabilities strictly between 0 and 1. What would overflow is held at ±1e300."""
+
+    @abstractmethod
+    def cdf(self, x: ArrayLike) -> Floats:
+        """(S, H): the probability of `x` or less, where `x` broadcasts to (S, H)."""
+
+    def mean(self) -> Floats:
+        """(S, H): the mean of all but the lowest and the highest 0.1%."""
+        q, weights = _trimmed_rule()
+        values = self.quantile(q)
+        median = values[..., len(q) // 2]
+        deviations = values - median[..., None]
+        # Opposite quantiles are added first, so that a symmetric distribution gives its centre.
+        mean: Floats = median + ((deviations + deviations[..., ::-1]) * weights).sum(axis=-1) / 2
+        return mean
+
+
 @dataclass(frozen=True)
-class Marginals:
-    """S by H separate distributions, each a mixture of K parts.
+class Marginals(Distributions):
+    """Distributions that are each a mixture of K parts.
 
     Part k is z = location + scale * t(df), seen as y = max(lower, unit * untransform(z, power)).
     Parts of zero weight are padding, and may hold anything. A NaN anywhere else gives NaN.
@@ -38,7 +61,6 @@ class Marginals:
         return cls(np.ones((len(df), 1)), location[..., None], scale[..., None], df[:, None], power, 1.0, lower)
 
     def quantile(self, q: ArrayLike) -> Floats:
-        """(S, H, Q) for Q probabilities strictly between 0 and 1. What would overflow is held at ±1e300."""
         q = np.asarray(q, dtype=float).reshape(-1)
         distinct, which = _distinct(self.df)
         points = stdtrit(distinct[:, None], q)
@@ -48,11 +70,12 @@ class Marginals:
                 z[~(self.weights[:, 0] > 0)] = np.nan
             else:
                 z, power = self._solve(q, distinct, which, points)
-            y = untransform(z, _by_series(power)) * _by_series(self.unit)
-        return np.minimum(np.maximum(y, np.maximum(_by_series(self.lower), -LARGEST), out=y), LARGEST, out=y)
+            y: Floats = untransform(z, _by_series(power)) * _by_series(self.unit)
+        np.maximum(y, np.maximum(_by_series(self.lower), -LARGEST), out=y)
+        np.minimum(y, LARGEST, out=y)
+        return y
 
     def cdf(self, x: ArrayLike) -> Floats:
-        """(S, H): the probability of `x` or less, where `x` broadcasts to (S, H)."""
         y = np.asarray(x, dtype=float)[..., None]
         power = np.broadcast_to(self.power, self.weights.shape)[:, None]
         with np.errstate(all="ignore"):
@@ -61,16 +84,6 @@ class Marginals:
             standard = np.where((distance == 0) & (self.scale == 0), np.inf, distance / self.scale)
             impossible = (y < _by_series(self.lower)) | ((y < 0) & (power != 1))
             return self._average(stdtr(self.df[..., None], standard) * ~impossible)
-
-    def mean(self) -> Floats:
-        """(S, H): the mean of all but the lowest and the highest 0.1%."""
-        q, weights = _trimmed_rule()
-        values = self.quantile(q)
-        median = values[..., len(q) // 2]
-        deviations = values - median[..., None]
-        # Opposite quantiles are added first, so that a symmetric distribution gives its centre.
-        mean: Floats = median + ((deviations + deviations[..., ::-1]) * weights).sum(axis=-1) / 2
-        return mean
 
     def spread(self) -> Floats:
         """(S, H): the scale of a single t, or the standard deviation of a mixture (trimmed, under a transform)."""
