@@ -1,0 +1,109 @@
+"""The series from which a calendar is found, and how much say each has."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from posterity.core.compiled import Bools, Floats, Ints
+
+_MOST_SERIES = 1000
+_MOST_ROWS = 200_000
+_LEAST_SERIES = 9
+_FULL_VOTE = 12  # rows; a longer series has no more say, so that one long bad series is outvoted
+
+Numbers = NDArray[Any]
+
+
+def some_series(times: pl.Series, offsets: Ints) -> tuple[pl.Series, Ints]:
+    """The times and offsets of enough whole series, from all over the panel, to show its calendar."""
+    count = len(offsets) - 1
+    wanted = min(_MOST_SERIES, max(_LEAST_SERIES, _MOST_ROWS * count // len(times)))
+    if count <= wanted:
+        return times, offsets
+    # Multiples of the golden ratio spread evenly, and fall in with no cycle of the keys.
+    chosen = np.unique((np.arange(wanted) * 0.6180339887498949 % 1 * count).astype(np.int64))
+    lengths = offsets[chosen + 1] - offsets[chosen]
+    starts = np.append(0, np.cumsum(lengths))
+    return times.gather(np.arange(starts[-1]) + np.repeat(offsets[chosen] - starts[:-1], lengths)), starts
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Series of increasing times, none empty, end to end."""
+
+    times: Numbers
+    offsets: Ints
+
+    @classmethod
+    def of(cls, times: Numbers, offsets: Ints) -> "Sample":
+        """Leaves out empty series, and each time that does not follow the one before it."""
+        if len(offsets) > 2:
+            offsets = np.unique(offsets)
+        new = np.empty(len(times), dtype=np.bool_)
+        np.greater(times[1:], times[:-1], out=new[1:])
+        new[offsets[:-1]] = True
+        return cls(times, offsets) if new.all() else cls(times[new], np.append(0, np.cumsum(new))[offsets])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def votes(self) -> Floats:
+        """(series,), adding up to 1."""
+        votes: Floats = np.minimum(self.lengths, _FULL_VOTE) - 0.99
+        return votes / votes.sum()
+
+    @cached_property
+    def gaps(self) -> Numbers:
+        return self.differences(self.times)
+
+    @cached_property
+    def gap_votes(self) -> Floats:
+        return np.repeat(self.votes / np.maximum(self.lengths - 1, 1), self.lengths - 1)
+
+    def differences(self, values: Numbers) -> Numbers:
+        """From each row's value to the next one's in its series."""
+        differences = values[1:] - values[:-1]
+        return differences if len(self.offsets) == 2 else np.delete(differences, self.offsets[1:-1] - 1)
+
+    def gap_quantiles(self, *quantiles: float) -> list[Any]:
+        if len(self.offsets) == 2:
+            gaps = np.sort(self.gaps)
+            return [gaps[int(q * (len(gaps) - 1))].item() for q in quantiles]
+        order = np.argsort(self.gaps)
+        votes = np.cumsum(self.gap_votes[order])
+        return list(self.gaps[order[np.searchsorted(votes, np.array(quantiles) * votes[-1])]].tolist())
+
+    def count(self, flags: Bools) -> Ints:
+        """(series,): how many rows of each are flagged."""
+        return np.add.reduceat(flags, self.offsets[:-1], dtype=np.int64)
+
+    def follows(self, on_grid: Bools) -> Bools:
+        """(series,): which are on a grid, but for a stray row or two that the user should hear of."""
+        return self.count(~on_grid) <= np.where(self.lengths < 10, 0, np.maximum(1, self.lengths // 100))
+
+    def take(self, chosen: Bools) -> "Sample":
+        if chosen.all():
+            return self
+        return Sample(self.times[np.repeat(chosen, self.lengths)], np.append(0, np.cumsum(self.lengths[chosen])))
+
+    def typical_series(self) -> Numbers:
+        """The times of a series with a full say and a middling spacing."""
+        chosen = 0
+        if len(self.offsets) > 2:
+            able = np.flatnonzero(self.votes == self.votes.max())
+            spans = self.times[self.offsets[able + 1] - 1] - self.times[self.offsets[able]]
+            chosen = able[np.argsort(spans / np.maximum(self.lengths[able] - 1, 1), kind="stable")[(len(able) - 1) // 2]]
+        return self.times[self.offsets[chosen] : self.offsets[chosen + 1]]
+
+    def is_dense(self, steps: Ints) -> bool:
+        """Whether enough rows are one step apart for the rest to be gaps in a grid, not times on none."""
+        moves = self.differences(steps)
+        if len(self.offsets) == 2:
+            return 5 * np.count_nonzero(moves == 1) >= len(moves)
+        return bool(5 * (self.gap_votes @ (moves == 1)) >= self.gap_votes.sum())
