@@ -1,0 +1,127 @@
+"""The filter and the smoother against dense covariance matrices."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag, solve_triangular
+
+from posterity.core.filter import System, predict, sharing_order, simulate, whiten
+from posterity.core.smoother import smooth
+
+ROWS = 30
+
+
+def random_system(rng, candidates=11, lead=3, rest=4, flat=False):
+    transition = rng.uniform(-0.5, 0.5, (candidates, lead, lead)) * (rng.random((lead, lead)) < 0.7)
+    transition[:, :, 0] = np.eye(lead)[0]
+    root = rng.normal(size=(candidates, lead, lead))
+    loadings = rng.normal(size=(ROWS, lead + rest))
+    loadings[:, 0] = 1
+    shocks, decay, variance = (rng.uniform(0.1, 1, (candidates, size)) for size in (lead, rest, rest))
+    noise = rng.random(candidates) * (rng.random(candidates) < 0.7)
+    return System(transition, shocks, root @ root.swapaxes(1, 2), decay, variance, noise, loadings, flat)
+
+
+def dense(system, k, left=1.0, right=1.0):
+    """The covariance between the rows of two parts of candidate k's states."""
+    move = block_diag(system.transition[k], np.diag(system.decay[k]))
+    shocks = np.diag([*system.shocks[k], *system.variance[k] * (1 - system.decay[k] ** 2)])
+    state = block_diag(system.start[k], np.diag(system.variance[k]))
+    result = np.empty((ROWS, ROWS))
+    for s in range(ROWS):
+        cross = state
+        for t in range(s, ROWS):
+            result[t, s] = (system.loadings[t] * left) @ cross @ (system.loadings[s] * right)
+            result[s, t] = (system.loadings[t] * right) @ cross @ (system.loadings[s] * left)
+            cross = move @ cross
+        state = move @ state @ move.T + shocks
+    return result
+
+
+def covariance(system, k):
+    return dense(system, k) + system.noise[k] * np.eye(ROWS)
+
+
+def conditional(system, k, values, end):
+    """The mean and covariance of the rows from `end` on. A flat level is removed by subtracting the first value."""
+    (past,) = np.nonzero(np.isfinite(values[:end]))
+    contrast, origin = np.eye(ROWS), 0
+    if system.flat:
+        contrast[:, past[0]] -= 1
+        origin, past = values[past[0]], past[1:]
+    matrix = contrast @ covariance(system, k) @ contrast.T
+    weights = np.linalg.solve(matrix[np.ix_(past, past)], matrix[past, end:]).T
+    return origin + weights @ (values[past] - origin), matrix[end:, end:] - weights @ matrix[past, end:]
+
+
+def gappy(rng, *shape):
+    values = rng.normal(size=(*shape, ROWS))
+    values[..., 1:][..., rng.random(ROWS - 1) < 0.2] = np.nan
+    return values
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.integers(0, 4))
+def test_whitening_is_the_inverse_cholesky_factor(seed, lead, rest):
+    rng = np.random.default_rng(seed)
+    system, values = random_system(rng, lead=lead, rest=rest), gappy(rng, 2, 3)
+    values[1, 2, 4] = np.nan
+    white, log_det = whiten(system, values)
+    for series, k in [(0, 0), (1, 10)]:
+        seen = np.isfinite(values[series]).all(axis=0)
+        factor = np.linalg.cholesky(covariance(system, k)[np.ix_(seen, seen)])
+        expected = solve_triangular(factor, values[series][:, seen].T, lower=True).T
+        assert_allclose(white[series, k][:, seen], expected, atol=1e-9)
+        assert_allclose(log_det[series, k], 2 * np.log(np.diag(factor)).sum(), atol=1e-9)
+        assert not white[series, k][:, ~seen].any()
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_forecasts_are_the_conditional_normal(rng, flat):
+    system, ends = random_system(rng, flat=flat), np.array([20, 12, 12, 22, 20])
+    values = np.concatenate([gappy(rng, 4, 1), gappy(rng, 1, 1)])
+    values[4, 0, :2] = np.nan
+    means, variances = predict(system, values, ends, 8)
+    for series, end in enumerate(ends):
+        for k in (0, 9):
+            mean, matrix = conditional(system, k, values[series, 0], end)
+            assert_allclose(means[series, 0, end : end + 8, k], mean[:8], atol=1e-9)
+            assert_allclose(variances[series, end : end + 8, k], np.diag(matrix)[:8], rtol=1e-9)
+
+
+def test_a_series_gets_the_same_bits_beside_any_others(rng):
+    system = random_system(rng, flat=True)
+    values = np.concatenate([gappy(rng, 60, 2), gappy(rng, 60, 2)])[rng.permutation(120)]
+    ends = rng.integers(5, 25, 120)
+    order = sharing_order(values[:, 0], ends)
+    together = predict(system, values[order], ends[order], 5)
+    for place, series in enumerate(order):
+        alone, rows = predict(system, values[[series]], ends[[series]], 5), ends[series] + 5
+        assert_array_equal(alone.means[0, :, :rows], together.means[place, :, :rows])
+        assert_array_equal(alone.variances[0, :rows], together.variances[place, :rows])
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_simulated_errors_have_the_joint_covariance(rng, flat):
+    system, history = random_system(rng, flat=flat), gappy(rng)[:24]
+    draws = simulate(system, history, np.repeat([2, 3, 9], 6), np.tile(np.eye(6), (3, 1)))
+    for k, factor in zip([2, 3, 9], draws.reshape(3, 6, 6), strict=True):
+        assert_allclose(factor.T @ factor, conditional(system, k, history, 24)[1], atol=1e-9)
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_smoothed_parts_are_the_conditional_normal(rng, flat):
+    system, values = random_system(rng, candidates=5, flat=flat), gappy(rng, 2)
+    parts = np.array([[1.0, 1, 1, 0, 0, 0, 0], [0, 0, 0, 1, 1, 0, 0]])
+    means, variances = smooth(system, values, parts)
+    if flat:
+        system = replace(system, start=system.start + 1e7 * np.diag([1, 0, 0]))
+    seen = np.isfinite(values[0])
+    for p, part in enumerate(parts):
+        cross = dense(system, 3, part)[:, seen]
+        weights = np.linalg.solve(covariance(system, 3)[np.ix_(seen, seen)], cross.T).T
+        assert_allclose(means[:, p, :, 3], values[:, seen] @ weights.T, atol=1e-4)
+        assert_allclose(variances[p, :, 3], np.diag(dense(system, 3, part, part) - weights @ cross.T), atol=1e-4)
