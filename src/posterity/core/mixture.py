@@ -89,13 +89,13 @@ class Marginals(Distributions):
         """(S, H): the scale of a single t, or the standard deviation of a mixture (trimmed, under a transform)."""
         live = self.weights != 0
         with np.errstate(all="ignore"):
-            spread: Floats = self._average(self.scale)
+            spread = self._average(self.scale)
             if (mixed := live.sum(axis=1, keepdims=True) > 1).any():
                 within = self._average(self.scale**2)
                 within = np.where(within == 0, 0, within / np.maximum(1 - 2 / self.df, 0))
                 between = self._average((self.location - self._average(self.location)[..., None]) ** 2)
                 spread = np.where(mixed, np.sqrt(within + between), spread)
-            spread = spread * np.reshape(self.unit, (-1, 1))
+            spread *= np.reshape(self.unit, (-1, 1))
             if (transformed := (live & (self.power != 1)).any(axis=1, keepdims=True)).any():
                 q, weights = _trimmed_rule()
                 squares = (self.quantile(q) - self.mean()[..., None]) ** 2

@@ -1,0 +1,148 @@
+"""From a batch of fitted regressions to what they say of the rows ahead."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from posterity.core.batch import Posteriors
+from posterity.core.compiled import Floats, Ints
+from posterity.core.design import LAG, Design
+from posterity.core.imputation import first_relevant_row, impute
+from posterity.core.mixture import Distributions, Marginals
+from posterity.core.recursion import Recursion, RecursiveForecast
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Posteriors, with the series that they were fitted to and columns that reach into the future."""
+
+    posteriors: Posteriors
+    design: Design
+    y: Floats  # (S, T), NaN in gaps and after the history
+    lengths: Ints  # (S,) of the histories
+
+    @property
+    def lags(self) -> Ints:
+        """(m,): how far back each lag column looks."""
+        return self.design.index.compress(self.design.kind == LAG)
+
+    def take(self, series: Ints) -> "Fitted":
+        """Some of the series."""
+        gram = self.posteriors.gram
+        sums = {name: getattr(gram, name)[series] for name in ("origin", "unit", "count", "products")}
+        design = self.design._replace(own=self.design.own[series])
+        return Fitted(Posteriors.of(replace(gram, **sums)), design, self.y[series], self.lengths[series])
+
+    def forecast(self, horizon: int, power: float = 1, lower: float = -np.inf, noise: bool = True) -> Distributions:
+        """(S, horizon): new values or, without `noise`, their expectations. `power` and `lower` are `Marginals`'."""
+        posteriors = self.posteriors
+        # Only a step nearer than the shortest lag can have all its lags observed, and so be exactly a t.
+        rows = posteriors.rows(self.design, self.y, self.lengths, int(self.lags.min(initial=horizon)))
+        location, scale = _student(_forms(rows, posteriors, posteriors.root), posteriors.sigma[:, None] * noise)
+        exact = Marginals.student(location, scale, posteriors.df, power, lower)
+        if not len(self.lags):
+            return exact
+        recursion = self.recursion(horizon)
+        return RecursiveForecast(replace(recursion, noise=recursion.noise * noise), horizon, exact)
+
+    def total(self, weights: Floats) -> Marginals | None:
+        """(S, G): sums of the steps ahead by `weights` (S, G, horizon), or None if there are lags."""
+        if len(self.lags):
+            return None
+        posteriors = self.posteriors
+        rows = posteriors.rows(self.design, self.y, self.lengths, weights.shape[2])
+        sums = np.einsum("sgh,shp->sgp", weights, rows)
+        noise = posteriors.sigma[:, None] * np.sqrt((weights**2).sum(axis=2))
+        return Marginals.student(*_student(_forms(sums, posteriors, posteriors.root), noise), posteriors.df)
+
+    def curves(self, horizon: int, count: int, generator: np.random.Generator) -> Floats:
+        """(count, T): draws of the only series' curve. For `horizon` steps past its end, each feeds its own lags."""
+        recursion, (_, root) = self.recursion(horizon), self.lag_coefficients()
+        t, _ = recursion.draw(0, count, generator)
+        rows = self.posteriors.rows(self.design, self.y, np.zeros(1, np.int64), self.y.shape[1])
+        forms = _forms(rows, self.posteriors, root)[0]
+        curves: Floats = forms[:, 0] + (forms[:, 1:] @ t[: root.shape[1]]).T
+        curves[:, self.lengths[0] :][:, :horizon] = recursion.run(0, horizon, t, 0.0)
+        return curves
+
+    def lag_coefficients(self) -> tuple[Floats, Floats]:
+        """The lag coefficients (S, m, 1 + m) as `Recursion` takes them, and the root (S, p, p) with the same axes."""
+        posteriors, is_lag = self.posteriors, self.design.kind == LAG
+        root, m = posteriors.root, len(self.lags)
+        if m:
+            # Their sum goes first: it decides how near a unit root the series is, and that decides far forecasts.
+            leading = np.nan_to_num(root[:, is_lag])
+            leading[:, 0] = leading.sum(axis=1)
+            rotation, triangle = np.linalg.qr(leading.transpose(0, 2, 1), mode="complete")
+            rotation[:, :, :m] *= np.copysign(1, triangle.diagonal(axis1=1, axis2=2))[:, None]
+            root = root @ rotation
+        loadings = posteriors.sigma[:, None, None] * root[:, is_lag, :m]
+        return np.ascontiguousarray(np.dstack([posteriors.basis_coef[:, is_lag], loadings])), root
+
+    def recursion(self, horizon: int) -> Recursion:
+        """The series' next `horizon` steps, ready to run. Without lags, each step is its input and noise."""
+        posteriors, lags = self.posteriors, self.lags
+        reach = int(lags.max(initial=0))
+        coefficients, root = self.lag_coefficients()
+        start, centre = self._start() if reach else (self.lengths, np.zeros(len(self.y)))
+        skip = self.lengths - start
+        inputs = self._inputs(root, centre, start, int(skip.max()) + horizon)
+        past = np.take_along_axis(self.y, np.maximum(start[:, None] + np.arange(-reach, 0), 0), axis=1)
+        gaps = np.isnan(past) & ~posteriors.failed[:, None]
+
+        axes = root.shape[1] + gaps.sum(axis=1)
+        forms = np.zeros((len(past), reach + inputs.shape[1], 1 + axes.max()))
+        forms[:, :reach, 0] = past - centre[:, None]
+        forms[:, reach:, : inputs.shape[2]] = inputs
+        if len(gappy := np.flatnonzero(gaps.any(axis=1))):
+            imputed = self.take(gappy)._impute(coefficients[gappy], root[gappy], centre[gappy], start[gappy])
+            for series, values in zip(gappy, imputed, strict=True):
+                forms[series, np.flatnonzero(gaps[series]), : values.shape[1]] = values
+        return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df)
+
+    def _start(self) -> tuple[Ints, Floats]:
+        """(S,) each: the row from which the recursion runs, and the last value observed.
+
+        It runs from that value on, through any gap at the end, but cannot cross a row that lacks a covariate.
+        """
+        last = self.y.shape[1] - 1 - np.isfinite(self.y[:, ::-1]).argmax(axis=1)
+        start = np.where(self.posteriors.failed, self.lengths, last + 1)
+        if (width := int((self.lengths - start).max())) > 0:
+            rows = self.posteriors.rows(self.design, self.y, start, width)[:, :, self.design.kind != LAG]
+            after = start[:, None] + np.arange(1, width + 1)
+            blocked = np.isnan(rows).any(axis=2) & (after <= self.lengths[:, None])
+            start = np.where(blocked, after, start[:, None]).max(axis=1)
+        return start, self.y[np.arange(len(last)), last]
+
+    def _inputs(self, root: Floats, centre: Floats, start: Ints, width: int) -> Floats:
+        """(S, width, 1 + p): forms of y - centre from row `start` on, were every lag at the centre."""
+        posteriors, is_lag = self.posteriors, self.design.kind == LAG
+        rows = posteriors.rows(self.design, self.y, start, width)
+        rows[:, :, is_lag] = (centre[:, None] - posteriors.origin[:, is_lag])[:, None]
+        forms = _forms(rows, posteriors, root)
+        forms[:, :, 0] -= centre[:, None]
+        return forms
+
+    def _impute(self, coefficients: Floats, root: Floats, centre: Floats, start: Ints) -> list[Floats]:
+        """For each series, the forms of the values missing among the lags of row `start`."""
+        lags, sigma = self.lags, self.posteriors.sigma
+        first = np.array([first_relevant_row(y[:end], int(lags.max())) for y, end in zip(self.y, start, strict=True)])
+        inputs = self._inputs(root, centre, first, int((start - first).max()))
+        imputed = []
+        for s, d in enumerate(self.y - centre[:, None]):
+            window, variation = d[first[s] : start[s]], d[np.isfinite(d)].std()
+            imputed.append(impute(window, inputs[s, : len(window)], lags, coefficients[s], sigma[s], variation))
+        return imputed
+
+
+def _forms(rows: Floats, posteriors: Posteriors, root: Floats) -> Floats:
+    """(S, N, 1 + p): `rows` (S, N, p) times the coefficients, as a mean and loadings on the axes of `root`."""
+    coefficients = np.dstack([posteriors.basis_coef, posteriors.sigma[:, None, None] * root])
+    # Unlike BLAS, einsum adds in one order however many rows there are, so that padding changes no digit.
+    forms: Floats = np.einsum("snp,spq->snq", rows, coefficients)
+    return forms
+
+
+def _student(forms: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """(S, N) each: the location and scale of `forms`, with independent `noise` added."""
+    return forms[:, :, 0], np.sqrt(np.vecdot(forms[:, :, 1:], forms[:, :, 1:]) + noise**2)

@@ -1,0 +1,252 @@
+"""Forecasts that feed on themselves: a regression on the series' own lags, run forward.
+
+Given the lag coefficients, every step is linear in all else that is unknown, and so is exactly a t. A forecast is
+therefore a mixture of t's over fixed points of the lag coefficients alone, which needs few points.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity.core.compiled import Bools, Floats, Ints, kernel, vector_kernel
+from posterity.core.lanes import LANES, fused, load, spread, store
+from posterity.core.mixture import Distributions, Marginals
+from posterity.core.points import t_points
+
+_FEWEST, _MOST = 16, 16384  # points for one step
+_CELLS = 2**23  # the most that points times steps may come to, for one series
+_CACHED_CELLS = 2**17  # the same for the series that are worked together
+_HUGE = 1e150  # an explosive value is held here, where its square is still finite
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """S series that follow d[t] = input[t] + sum(coefficient[j] * d[t - lags[j]]) + noise, for d = y - centre.
+
+    Whatever is unknown is a *form*: a mean, and then loadings on a standard multivariate t with `df` degrees of
+    freedom. The m lag coefficients load on its first m axes alone, and their sum on the first alone.
+    """
+
+    lags: Ints  # (m,)
+    coefficients: Floats  # (S, m, 1 + m) forms
+    forms: Floats  # (S, P + N, 1 + D): d at the last P = max(lags) rows, and then the inputs of N rows
+    axes: Ints  # (S,) how many of the D axes each series has; the rest are padding
+    skip: Ints  # (S,) how many of the N rows lie in a gap before the forecast's first step
+    centre: Floats  # (S,)
+    noise: Floats  # (S,) the scale of new noise
+    df: Floats  # (S,)
+
+    @property
+    def reach(self) -> int:
+        """P, the longest lag."""
+        return int(self.lags.max(initial=0))
+
+    def known(self, horizon: int) -> Bools:
+        """(S, horizon): the steps up to which every input is known."""
+        known = np.logical_and.accumulate(np.isfinite(self.forms[:, :, 0]), axis=1)
+        return np.take_along_axis(known, self.reach + self.skip[:, None] + np.arange(horizon), axis=1)
+
+    def mixture(self, series: Ints, horizon: int, count: int) -> tuple[Marginals, Floats]:
+        """These series' steps as mixtures over `count` points, and (series, horizon) how much the parts differ.
+
+        `count` is a multiple of 8, and more than twice the number of lags.
+        """
+        df = self.df[series]
+        distinct = np.unique(df)
+        weights, points = t_points(distinct, len(self.lags), count)
+        which = np.searchsorted(distinct, df)
+        location, scale = np.empty((2, len(series), horizon, count))
+        arrays = self.lags, self.reach, self.coefficients, self.forms, self.skip, self.noise
+        _run_forms(*arrays, series, points, which, location, scale)
+        discord = _finish_parts(self.centre[series], df, weights, points, which, location, scale)
+        return Marginals(np.tile(weights, (len(series), 1)), location, scale, df[:, None] + len(self.lags)), discord
+
+    def paths(self, series: int, horizon: int, count: int, generator: np.random.Generator) -> Floats:
+        """(count, horizon): one series' steps, each path from its own independent draw of every unknown."""
+        rows, paths = int(self.skip[series]) + horizon, np.empty((count, horizon))
+        for some in np.array_split(paths, 1 + count * (self.reach + rows + self.axes[series]) // _CELLS):
+            t, size = self.draw(series, len(some), generator)
+            noise = generator.standard_normal((rows, len(some))) * (self.noise[series] * size)
+            some[:] = self.run(series, horizon, t, noise)
+        return paths
+
+    def draw(self, series: int, count: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws (axes, count) of one series' t, and for each (count,) how many times its estimate sigma then is."""
+        size = np.sqrt(self.df[series] / generator.chisquare(self.df[series], count))
+        return generator.standard_normal((self.axes[series], count)) * size, size
+
+    def run(self, series: int, horizon: int, t: Floats, noise: Floats | float) -> Floats:
+        """(count, horizon): one series' steps, given its `t` (axes, count) and `noise` (skip + horizon, count)."""
+        forms = self.forms[series, : self.reach + self.skip[series] + horizon, : 1 + len(t)]
+        values = forms[:, :1] + forms[:, 1:] @ t
+        values[self.reach :] += noise
+        if self.reach:
+            coefficients = self.coefficients[series, :, :1] + self.coefficients[series, :, 1:] @ t[: len(self.lags)]
+            _run_values(self.lags, self.reach, coefficients, values)
+        steps: Floats = values[len(values) - horizon :].T + self.centre[series]
+        return steps
+
+
+@dataclass(frozen=True, eq=False)
+class RecursiveForecast(Distributions):
+    """(S, H) steps of a recursion, each from as many points as it needs. Steps with a closed form take none.
+
+    The points of a step depend only on its own series and on the steps before it.
+    """
+
+    recursion: Recursion
+    horizon: int
+    exact: (
+        Marginals  # (S, at most H): the first steps, NaN where a lag is unknown. Its transform and floor hold for all
+    )
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return self._assemble(lambda piece, series: piece.quantile(q), np.size(q))
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        full = np.broadcast_to(x, (len(self.exact.df), self.horizon))
+        return self._assemble(lambda piece, series: piece.cdf(full[series, : piece.scale.shape[1]])[..., None], 1)[
+            ..., 0
+        ]
+
+    def _assemble(self, ask: Callable[[Marginals, Ints], Floats], width: int) -> Floats:
+        """(S, H, width): every piece's answer, in its place."""
+        answers = np.full((len(self.exact.df), self.horizon, width), np.nan)
+        for series, piece in self._pieces():
+            steps = piece.scale.shape[1]
+            answers[series, :steps] = np.fmax(answers[series, :steps], ask(piece, series))
+        return answers
+
+    def _pieces(self) -> Iterator[tuple[Ints, Marginals]]:
+        """Mixtures of ever more parts, for some series each. A step is NaN in all but the one that suits it."""
+        recursion, exact = self.recursion, self.exact
+        yield np.arange(len(exact.df)), exact
+        pending = recursion.known(self.horizon)
+        pending[:, : exact.location.shape[1]] &= np.isnan(exact.location[..., 0])
+        reach = recursion.skip[:, None] + np.arange(self.horizon)
+        count = max(_FEWEST, 2 ** (3 * len(recursion.lags)).bit_length())
+        while len(waiting := np.flatnonzero(pending.any(axis=1))):
+            steps = int(np.flatnonzero(pending.any(axis=0))[-1]) + 1
+            more = min(4 * count, _MOST)
+            together = max(1, _CACHED_CELLS // (count * (steps + len(recursion.lags))))
+            for series in np.split(waiting, range(together, len(waiting), together)):
+                piece, discord = recursion.mixture(series, steps, count)
+                enough = np.maximum.accumulate(discord, axis=1) <= _tolerated_discord(count, len(recursion.lags))
+                settled = pending[series, :steps] & (enough | (more <= count) | (reach[series, :steps] * more > _CELLS))
+                pending[series, :steps] &= ~settled
+                if settled.any():
+                    piece.location[~settled, 0] = np.nan
+                    yield (
+                        series,
+                        Marginals(piece.weights, piece.location, piece.scale, piece.df, exact.power, 1.0, exact.lower),
+                    )
+            count = more
+
+
+def _tolerated_discord(count: int, lags: int) -> float:
+    return 0.1
+
+
+@kernel
+def _run_forms(
+    lags: Ints,
+    past: int,
+    coefficients: Floats,
+    forms: Floats,
+    skip: Ints,
+    noise: Floats,
+    series: Ints,
+    points: Floats,
+    which: Ints,
+    mean: Floats,
+    variance: Floats,
+) -> None:
+    """Fill `mean` and `variance` (series, H, K) of d, given that the first m axes of the t are at each of K points."""
+    m, ring = len(lags), 1
+    while ring <= past:
+        ring *= 2
+    # The state's columns: the mean, the response to one unit of noise, and the loadings on the other axes.
+    width = forms.shape[2] - m + 1
+    state, drawn, earlier = np.empty((ring, width, LANES)), np.empty((m, LANES)), np.empty(m, np.int64)
+    for i in range(len(series)):
+        s = series[i]
+        for k in range(0, points.shape[2], LANES):
+            for j in range(m):
+                value = spread(coefficients[s, j, 0])
+                for axis in range(m):
+                    value = fused(coefficients[s, j, 1 + axis], load(points, (which[i], axis, k)), value)
+                store(drawn, (j, 0), value)
+            echoes = spread(0.0)
+            for row in range(past + skip[s] + mean.shape[1]):
+                here, terms = row & (ring - 1), m if row >= past else 0
+                level, echo = spread(forms[s, row, 0]), spread(noise[s] if row == past else 0.0)
+                for axis in range(m):
+                    level = fused(forms[s, row, 1 + axis], load(points, (which[i], axis, k)), level)
+                for j in range(terms):
+                    earlier[j] = (row - lags[j]) & (ring - 1)
+                    level = fused(load(drawn, (j, 0)), load(state, (earlier[j], 0, 0)), level)
+                    echo = fused(load(drawn, (j, 0)), load(state, (earlier[j], 1, 0)), echo)
+                store(state, (here, 0, 0), level)
+                store(state, (here, 1, 0), echo)
+                squares = echoes = fused(echo, echo, echoes)
+                for column in range(2, width):
+                    value = spread(forms[s, row, np.uint64(m - 1 + column)])
+                    for j in range(terms):
+                        value = fused(load(drawn, (j, 0)), load(state, (earlier[j], column, 0)), value)
+                    store(state, (here, column, 0), value)
+                    squares = fused(value, value, squares)
+                step = row - past - skip[s]
+                if step >= 0:
+                    store(mean, (i, step, k), level)
+                    store(variance, (i, step, k), squares)
+
+
+@vector_kernel
+def _finish_parts(
+    centre: Floats, df: Floats, weights: Floats, points: Floats, which: Ints, location: Floats, scale: Floats
+) -> Floats:
+    """Turn `_run_forms`' results into locations and scales, in place. Gives (series, H) the parts' discord.
+
+    Discord is how far a part's 95% bounds typically lie from those of the central parts, in units of their scale.
+    """
+    count, m = len(weights), points.shape[1]
+    discord, inflation = np.empty(location.shape[:2]), np.empty(count)
+    for i in range(len(location)):
+        for k in range(count):
+            distance = 0.0
+            for axis in range(m):
+                distance += points[which[i], axis, k] ** 2
+            inflation[k] = (df[i] + distance) / (df[i] + m)  # a point far out implies a greater sigma
+        for h in range(location.shape[1]):
+            overflowed = False
+            for k in range(count):
+                location[i, h, k] += centre[i]
+                scale[i, h, k] = np.sqrt(scale[i, h, k] * inflation[k])
+                overflowed |= not abs(location[i, h, k]) + scale[i, h, k] < np.inf
+            for k in range(count if overflowed else 0):
+                if not abs(location[i, h, k]) + scale[i, h, k] < np.inf:  # it stays as it last was
+                    location[i, h, k] = location[i, h - 1, k] if h else centre[i]
+                    scale[i, h, k] = scale[i, h - 1, k] if h else _HUGE
+            middle = (location[i, h, count // 2 - 1] + location[i, h, count - 1]) / 2
+            typical = (scale[i, h, count // 2 - 1] + scale[i, h, count - 1]) / 2
+            per_scale, total = 1 / max(typical, 1e-14 * abs(middle), 1e-300), 0.0
+            for k in range(count):
+                shift = (abs(location[i, h, k] - middle) + 2 * abs(scale[i, h, k] - typical)) * per_scale
+                total += weights[k] * (shift * shift if shift < 30 else 900.0)
+            discord[i, h] = np.sqrt(total)
+    return discord
+
+
+@kernel
+def _run_values(lags: Ints, past: int, coefficients: Floats, values: Floats) -> None:
+    """Run the recursion in place, for each column of `coefficients` (m, count) and `values` (P + N, count)."""
+    for row in range(past, len(values)):
+        for j, lag in enumerate(lags):
+            earlier, now = values[row - lag], values[row]
+            for k in range(len(now)):
+                now[k] += coefficients[j, k] * earlier[k]
+        for k in range(values.shape[1]):
+            if abs(values[row, k]) > _HUGE:
+                values[row, k] = np.sign(values[row, k]) * _HUGE
