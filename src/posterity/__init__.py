@@ -1,1 +1,56 @@
 """Bayesian regression and forecasting for time series: exact posteriors, no MCMC."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from posterity.errors import PosterityError, PosterityWarning
+
+if TYPE_CHECKING:
+    from posterity import terms
+    from posterity.api import fit, forecast, read
+    from posterity.core.posterior import Posterior, regress
+    from posterity.core.student import StudentT
+    from posterity.results.fit import Fit
+    from posterity.results.forecast import Forecast
+    from posterity.results.total import Total
+
+__version__ = "0.1.0"
+__all__ = [
+    "Fit",
+    "Forecast",
+    "Posterior",
+    "PosterityError",
+    "PosterityWarning",
+    "StudentT",
+    "Total",
+    "fit",
+    "forecast",
+    "read",
+    "regress",
+    "terms",
+]
+
+# Each name is imported when it is first used, so that `posterity --help` loads no numerical library.
+_HOMES = {
+    "Fit": "results.fit",
+    "Forecast": "results.forecast",
+    "Posterior": "core.posterior",
+    "StudentT": "core.student",
+    "Total": "results.total",
+    "fit": "api",
+    "forecast": "api",
+    "read": "api",
+    "regress": "core.posterior",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'posterity' has no attribute {name!r}")
+    module = import_module(f"posterity.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

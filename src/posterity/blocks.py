@@ -54,3 +54,8 @@ class Block:
     def ahead(self, horizon: int) -> Ints:
         """(S, horizon): the rows of each series' forecast."""
         return self.lengths[:, None] + np.arange(horizon)
+
+    def steps_at(self, rows: Ints) -> Floats:
+        """(S, n): the calendar steps of some rows (S, n) of each series."""
+        t = self.t[0][rows] if len(self.t) == 1 else np.take_along_axis(self.t, rows, axis=1)
+        return np.asarray(self.first[:, None] + (t - 1))

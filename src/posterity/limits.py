@@ -8,9 +8,15 @@ DEGREE = 20
 NOISE_ORDER = 12
 SEASONS = 5  # of auto()
 DESIGN_NUMBERS = 100_000_000  # in the columns of one series
+STEPS = 50_000_000  # in one series, gaps included
+STEPS_A_ROW = 1_000  # in a series that spans over 100,000 steps
 HORIZON = 100_000
 DRAWS = 10_000_000
 RESULT_NUMBERS = 200_000_000  # in one array of draws or paths
+FILE_COLUMNS = 20_000
+FILE_CELLS = 1_000_000_000  # in a file that is read whole
+PADDED_CELLS = 20_000_000  # in a sheet, or in a table that is mostly absent cells
+UNPACKED_RATIO = 300  # of a compressed file's contents to its size; tables reach about 30
 
 
 def check_count(name: str, count: object, most: int, least: int = 1) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 
 from posterity.blocks import Block
 from posterity.core.compiled import Floats
-from posterity.core.mixture import Marginals
+from posterity.core.mixture import Distributions, Marginals
+from posterity.core.uncertain import Uncertain
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Estimate(ABC):
         """(S, p). A column that was left out of a series' fit is NaN."""
 
     @abstractmethod
-    def forecast(self, block: Block, horizon: int) -> Marginals:
+    def forecast(self, block: Block, horizon: int) -> Distributions:
         """(S, horizon): new values at `block.ahead(horizon)`."""
 
     @abstractmethod
@@ -61,6 +62,14 @@ class Estimate(ABC):
     @abstractmethod
     def findings(self, block: Block, series: int) -> list[str]:
         """Plain sentences for one series' summary: what was found, what was left out, what to beware of."""
+
+    def posterior(self, series: int) -> Uncertain:
+        """The joint posterior of one series' coefficients."""
+        raise NotImplementedError
+
+    def influence(self, block: Block) -> Floats:
+        """(S, T): each row's Cook's distance, where the model has one."""
+        return np.full(block.values.shape, np.nan)
 
     def statistics(self, block: Block) -> dict[str, Floats]:
         """(S,) each: the diagnostics that are particular to this kind of model."""

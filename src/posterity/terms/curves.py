@@ -97,5 +97,7 @@ def period_in_steps(period: Period, block: Block) -> float:
     if steps is None:
         raise PosterityError(f'A period of a "{period}" needs dates; give the period in steps, like season(12).')
     if steps <= 1:
-        raise PosterityError(f"The data is {block.calendar}, too coarse to show a season of a {period}; drop that term.")
+        raise PosterityError(
+            f"The data is {block.calendar}, too coarse to show a season of a {period}; drop that term."
+        )
     return steps

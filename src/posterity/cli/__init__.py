@@ -1,0 +1,50 @@
+"""The `posterity` command. Arguments in, public calls out; nothing numerical is imported until a command runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from posterity import __version__
+from posterity.cli import forecasting
+from posterity.cli.output import say
+from posterity.errors import PosterityError, PosterityWarning
+
+REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+app = App(
+    name="posterity",
+    help="Forecasts and Bayesian regression for time series, from the file that you have.",
+    help_epilogue="Start with: posterity forecast sales.csv --horizon 12",
+    help_format="plaintext",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_none",
+)
+for place, command in enumerate((forecasting.forecast, forecasting.fit, forecasting.read)):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    try:
+        with warnings.catch_warnings(action="always", category=PosterityWarning):
+            warnings.showwarning = lambda message, *_, **__: say(str(message))
+            app(arguments)
+        sys.stdout.flush()
+    except PosterityError as refusal:
+        say(f"Error: {refusal}")
+        return REFUSED
+    except CycloptsError:
+        return REFUSED
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0

@@ -1,0 +1,71 @@
+"""Results go to standard output or to files, and everything else to standard error."""
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from posterity.cli.arguments import TableFlags
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from posterity.display import Passage
+    from posterity.options import Options, Source
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    from posterity.display import printable
+
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def open_source(file: str, options: "Options", named: Sequence[str] = ()) -> "Source":
+    """Read the file, and say how it was read."""
+    from posterity.options import load
+
+    announce_compiling()
+    source = load(file, options, named)
+    say(source.reading.describe())
+    return source
+
+
+def show(
+    table: "pl.DataFrame", flags: TableFlags, inputs: Sequence[str | None], passages: "Sequence[Passage] | None" = None
+) -> None:
+    """Write or print a table. People get the `passages` in its place; for a program their sentences go aside."""
+    from posterity.display import as_text
+    from posterity.files import table_text, write_table
+
+    for_program = flags.format if flags.format in ("csv", "json") else None
+    if flags.output is None and for_program is None:
+        print(as_text(passages or [table]))
+        return
+    for passage in passages or ():
+        if isinstance(passage, str):
+            say(passage)
+    if flags.output is None:
+        print(table_text(table, for_program).rstrip("\n"))
+    else:
+        write_table([table], flags.output, format=for_program, source=list(inputs))
+        say(f"Wrote {len(table):,} rows to {flags.output}")
+
+
+@cache
+def announce_compiling() -> None:
+    """Say so, once, if this run has to compile."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                say("Compiling for this machine. That takes some seconds, and later runs skip it.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

@@ -1,0 +1,46 @@
+"""Distributions that are made from draws, or from another distribution."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity.core.compiled import Floats
+from posterity.core.mixture import TRIM, Distributions
+
+
+class Draws(Distributions):
+    """(S, n) distributions, each known by its draws along the last axis of (S, n, draws)."""
+
+    def __init__(self, draws: Floats) -> None:
+        self.ordered = np.sort(draws, axis=-1)
+        self.ordered[np.isnan(self.ordered[..., -1])] = np.nan
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        count = self.ordered.shape[-1]
+        place = np.clip(np.asarray(q) * (count + 1) - 1, 0, count - 1)
+        below = np.minimum(place.astype(int), count - 2)
+        low, high = self.ordered[..., below], self.ordered[..., below + 1]
+        return np.asarray(low + (place - below) * (high - low))
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        share = (self.ordered <= np.asarray(x)[..., None]).mean(axis=-1)
+        return np.where(np.isnan(self.ordered[..., 0]), np.nan, share)
+
+    def mean(self) -> Floats:
+        cut = int(TRIM * self.ordered.shape[-1])
+        return np.asarray(self.ordered[..., cut : self.ordered.shape[-1] - cut].mean(axis=-1))
+
+
+class Shifted(Distributions):
+    """(S, n) distributions, each moved by a known amount."""
+
+    def __init__(self, inner: Distributions, shift: Floats) -> None:
+        self.inner, self.shift = inner, shift
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return self.inner.quantile(q) + self.shift[..., None]
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        return self.inner.cdf(np.asarray(x) - self.shift)
+
+    def mean(self) -> Floats:
+        return self.inner.mean() + self.shift

@@ -1,0 +1,131 @@
+"""The options of every call that takes data, and loading the data by them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from posterity.errors import PosterityError
+from posterity.estimation.base import Settings
+from posterity.files import Reading, read_file, tidy
+from posterity.panel import Panel, Shaping, with_future
+from posterity.tables import Kind, to_polars
+from posterity.terms.arguments import Moment, as_moment, several
+
+_POWERS = {None: None, "log": 0.0, "sqrt": 0.5}
+
+Name = str | int  # a column, by its name in any case or its position from 1
+
+
+class ReadOptions(TypedDict, total=False):
+    """Where the series are in a table, and how its text is to be read."""
+
+    time: Name | None
+    value: Name | None
+    by: Name | Sequence[Name] | None
+    freq: str | None
+    dates: str | None
+    decimal: str | None
+    sheet: Name | None
+    encoding: str | None
+
+
+class Options(ReadOptions, total=False):
+    """Those, and how the series are to be fitted."""
+
+    transform: Literal["log", "sqrt"] | None
+    exclude: Any
+    missing: Literal["zero", "gap"] | None
+    lower: float | Literal["auto"] | None
+    origin: Any
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's data as a tidy table, and where it came from."""
+
+    reading: Reading
+    kind: Kind
+    path: str | None = None
+
+
+def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: bool = True) -> Source:
+    """Find the series in a file, table or array. `named` are the model's covariates."""
+    if unknown := options.keys() - Options.__annotations__:
+        raise PosterityError(
+            f"There is no option {min(unknown)}=. The options are: {', '.join(Options.__annotations__)}."
+        )
+    if isinstance(data, Source):
+        return data
+    given: dict[str, Any] = {
+        name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
+    }
+    if isinstance(data, str | os.PathLike):
+        return Source(read_file(data, named=named, need_value=need_value, **given), Kind(), os.fspath(data))
+    if for_files := given.keys() & {"sheet", "encoding"}:
+        raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
+    wanted = [given.get("time"), given.get("value"), *key_names(options), *named]
+    table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None)
+    if index is not None:
+        given.setdefault("time", index)
+    return Source(tidy(table, named=named, need_value=need_value, **given), kind)
+
+
+def key_names(options: Options) -> list[Name]:
+    """`by`, as a list."""
+    by = options.get("by")
+    return [] if by is None else [by] if isinstance(by, str | int) else list(by)
+
+
+def load_future(panel: Panel, future: Any, has_time: bool) -> Panel:
+    """The panel with the future covariates of a table or file."""
+    covariates = list(panel.rows.covariates)
+    if isinstance(future, str | os.PathLike):
+        reading = read_file(future, named=covariates, need_value=False)
+        table, time = reading.table, reading.time
+    else:
+        table, _, time = to_polars(future)
+    present = {name.casefold() for name in table.columns}
+    time = panel.time if panel.time.casefold() in present else time
+    by = [key for key in panel.keys.columns if key.casefold() in present]
+    named = [name for name in covariates if name.casefold() in present]
+    reading = tidy(table, time=time, by=by, named=named, need_value=False)
+    if has_time and reading.time is None:
+        raise PosterityError(f"The future is joined by time, so it needs a column {panel.time!r}.")
+    table = reading.table.rename(dict(zip(reading.by, by, strict=False)))
+    return with_future(panel, replace(reading, table=table, by=tuple(by), time=reading.time if has_time else time))
+
+
+def shaping_of(options: Options) -> Shaping:
+    """The options that shape the panel, checked."""
+    missing, origin = options.get("missing"), options.get("origin")
+    if missing not in (None, "zero", "gap"):
+        raise PosterityError(f'missing= is "zero", where absent rows are zeros, or "gap"; got {missing!r}.')
+    ranges = _ranges(options.get("exclude"))
+    return Shaping(options.get("freq"), missing, ranges, None if origin is None else as_moment(origin))
+
+
+def settings_of(options: Options) -> Settings:
+    """The options that the estimate needs, checked."""
+    transform, lower = options.get("transform"), options.get("lower", "auto")
+    if not isinstance(transform, str | None) or transform not in _POWERS:
+        raise PosterityError(f'transform= is "log", "sqrt" or None; got {transform!r}.')
+    if lower is None or lower == "auto":
+        return Settings(_POWERS[transform], -np.inf if lower is None else None)
+    if not isinstance(lower, Real) or not float(lower) < np.inf:
+        raise PosterityError(f"lower= is a number, or None for no floor; got {lower!r}.")
+    return Settings(_POWERS[transform], float(lower))
+
+
+def _ranges(exclude: object) -> tuple[tuple[Moment, Moment], ...]:
+    """A list holds dates and (first, last) pairs; a pair by itself is one range."""
+    if exclude is None:
+        return ()
+    is_pair = isinstance(exclude, tuple) and len(exclude) == 2 and not isinstance(exclude[0], tuple | list)
+    ranges = [several(each) for each in ([exclude] if is_pair else several(exclude))]
+    if any(len(ends) not in (1, 2) for ends in ranges):
+        raise PosterityError(f'exclude= lists dates and ranges, like [("2020-03", "2021-06")]; got {exclude!r}.')
+    return tuple((as_moment(ends[0]), as_moment(ends[-1])) for ends in ranges)

@@ -1,0 +1,161 @@
+"""From a tidy table to a panel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from posterity.calendars import Calendar, infer_calendar, row_calendar
+from posterity.core.compiled import Floats
+from posterity.errors import PosterityError
+from posterity.files import Reading
+from posterity.panel import checks
+from posterity.panel.covariates import as_numbers, is_text, text_levels
+from posterity.panel.grouping import Grouped, group_rows, key_order
+from posterity.panel.series import Panel, Rows
+from posterity.tables import TIME
+from posterity.terms.arguments import Moment
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """The user's choices about which steps a series has, and which of them count."""
+
+    freq: str | None = None
+    missing: str | None = None
+    exclude: tuple[tuple[Moment, Moment], ...] = ()  # both ends included
+    origin: Moment | None = None
+
+
+def build_panel(
+    reading: Reading,
+    covariates: Sequence[str],
+    shaping: Shaping,
+    *,
+    calendar: Calendar | None = None,
+    levels: dict[str, tuple[str, ...]] | None = None,
+    sort: bool = True,
+) -> Panel:
+    """The table's series, sorted by key or in the table's order.
+
+    A piece of a larger panel is given that panel's `calendar` and `levels`, and then its series do not depend on
+    where the piece was cut.
+    """
+    assert reading.value is not None
+    grouped = group_rows(_timed_rows(reading, covariates), reading.by, reading.time)
+    calendar, steps = _locate(grouped, reading.time, shaping, calendar)
+    cutoff = np.inf if shaping.origin is None else calendar.span(shaping.origin)[1]
+    values = as_numbers(grouped.table[reading.value])
+    found = checks.survey(steps, values, grouped.offsets, calendar, cutoff, shaping.missing is None)
+    if levels is None:
+        texts = [name for name in covariates if is_text(grouped.table[name])]
+        levels = {name: text_levels(grouped.table[name].filter(~np.isnan(values) & (steps < cutoff))) for name in texts}
+    numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
+    notes = calendar.notes
+    if reading.time and (found.fault == checks.REPEATED).any():
+        merged = _merge_repeated_hours(grouped, reading, calendar, steps)
+        if merged is not None:
+            panel = build_panel(merged, covariates, shaping, calendar=calendar, levels=levels, sort=sort)
+            return replace(panel, notes=(*notes, "the hour that repeats when clocks go back was averaged"))
+    problems = checks.infinite_covariates(numbers, grouped)
+    problems |= checks.describe_faults(found, grouped, reading, calendar, steps)
+
+    starts, stops = grouped.offsets[:-1].copy(), grouped.offsets[1:].copy()
+    first, last = steps[starts], steps[found.last]
+    if shaping.origin is not None:
+        last = np.full(len(starts), np.ceil(cutoff) - 1 if calendar.regular else np.nextafter(cutoff, -np.inf))
+        problems = checks.distant_origins(last - steps[found.last], shaping.origin) | problems
+    if calendar.regular:
+        slots, base, lengths = steps, first.copy(), last - first + 1
+    else:
+        slots, base, lengths = np.arange(len(steps), dtype=float), starts + 0.0, found.last + 1.0 - starts
+        if shaping.origin is not None:
+            lengths = np.add.reduceat(steps < cutoff, starts, dtype=float)
+    if reading.time is not None:
+        anchors = calendar.anchors(grouped.table[reading.time], grouped.offsets)
+        first, last = first + anchors, last + anchors
+    if problems:
+        faulty = list(problems)
+        stops[faulty], lengths[faulty] = starts[faulty], 1
+        first[faulty] = last[faulty] = _typical(steps[starts])
+    panel = Panel(
+        keys=grouped.keys,
+        time=reading.time or TIME,
+        value=reading.value,
+        calendar=calendar,
+        rows=Rows(starts, stops, base, slots, steps, numbers),
+        values=values,
+        first=first,
+        last=last,
+        lengths=lengths.astype(np.int64),
+        levels=levels,
+        problems=problems,
+        notes=notes,
+        absent=0.0 if shaping.missing == "zero" else np.nan,
+        excluded=tuple(_range(calendar, *ends) for ends in shaping.exclude),
+    )
+    return panel.take(key_order(panel.keys)) if sort and len(panel) > 1 else panel
+
+
+def _timed_rows(reading: Reading, covariates: Sequence[str]) -> pl.DataFrame:
+    """The columns in use. A row with no time is refused, unless it has no value either."""
+    if reading.value in covariates:
+        raise PosterityError(f"{reading.value!r} is the value, so it cannot be a covariate; for its past, use ar(1).")
+    names = dict.fromkeys(name for name in (*reading.by, reading.time, reading.value, *covariates) if name is not None)
+    table = pl.DataFrame([reading.table[name] for name in names])
+    if reading.time is not None and reading.value is not None:
+        times = table[reading.time]
+        if times.has_nulls() or (times.dtype.is_float() and not times.is_finite().all()):
+            untimed = ~times.is_finite().fill_null(False) if times.dtype.is_float() else times.is_null()
+            if len(rows := np.flatnonzero(untimed.to_numpy() & ~np.isnan(as_numbers(table[reading.value])))):
+                raise PosterityError(f"Row {rows[0] + 1:,} has a value but no {reading.time!r}; mend it or remove it.")
+            table = table.filter(~untimed)
+    if table.is_empty():
+        raise PosterityError("The data has no rows.")
+    return table
+
+
+def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Calendar | None) -> tuple[Calendar, Floats]:
+    if time is None:
+        starts = np.repeat(grouped.offsets[:-1], np.diff(grouped.offsets))
+        return row_calendar(shaping.freq), np.arange(len(starts), dtype=float) - starts
+    times = grouped.table[time]
+    calendar = calendar or infer_calendar(times, grouped.offsets, shaping.freq, sparse=shaping.missing is not None)
+    return calendar, calendar.locate(times)
+
+
+def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats) -> Reading | None:
+    """The reading with one row for each time that a local clock showed twice, if there is any."""
+    assert reading.time is not None
+    again = np.r_[False, steps[1:] == steps[:-1]]
+    again[grouped.offsets[:-1]] = False
+    rows = np.flatnonzero(again)
+    twice = calendar.is_repeated_hour(grouped.table[reading.time].gather(rows))
+    # Only a series whose every repeat is such an hour, shown just twice, is mended.
+    series = np.searchsorted(grouped.offsets, rows, "right")
+    rows = rows[~np.isin(series, series[~twice | again[rows - 1]])]
+    if not len(rows):
+        return None
+    merged = []
+    for column in grouped.table:
+        if column.dtype.is_numeric() and column.name not in (*reading.by, reading.time):
+            numbers = as_numbers(column).copy()
+            pair = numbers[rows - 1], numbers[rows]
+            numbers[rows - 1] = (np.fmin(*pair) + np.fmax(*pair)) / 2  # the one that is known, if just one is
+            column = pl.Series(column.name, numbers)
+        merged.append(column)
+    return replace(reading, table=pl.DataFrame(merged).filter(~np.isin(np.arange(len(steps)), rows)))
+
+
+def _typical(steps: Floats) -> float:
+    """A step that is surely on the calendar, for a series that has none."""
+    known = np.sort(steps[~np.isnan(steps)])
+    return float(known[len(known) // 2]) if len(known) else 0.0
+
+
+def _range(calendar: Calendar, start: Moment, end: Moment) -> tuple[float, float]:
+    first, last = calendar.span(start), calendar.span(end)
+    if last[1] < first[1]:
+        raise PosterityError(f"The range to exclude runs backwards, from {start} to {end}; give the earlier end first.")
+    return first[0], last[1]

@@ -1,0 +1,137 @@
+"""What can be wrong with a series' rows, found in one pass and put into words."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.calendars import Calendar
+from posterity.core.arguments import read_only
+from posterity.core.compiled import Floats, Ints, kernel
+from posterity.display import time_text
+from posterity.files import Reading, suggest_keys
+from posterity.panel.grouping import Grouped
+
+FINE, EMPTY, OFF_GRID, REPEATED, INFINITE, STRAY, TOO_LONG, ZEROS_LEFT_OUT = range(8)
+
+_SURE_SPAN = 100_000  # steps that are cheap, however few rows they hold
+
+
+class Survey(NamedTuple):
+    """(S,) each."""
+
+    fault: Ints
+    row: Ints  # the row at fault
+    last: Ints  # the last row that has a value
+
+
+def survey(steps: Floats, values: Floats, offsets: Ints, calendar: Calendar, cutoff: float, ask_zeros: bool) -> Survey:
+    """Look each series over. Values from the step `cutoff` on do not count."""
+    found = Survey(*np.zeros((3, len(offsets) - 1), np.int64))
+    year = calendar.period("year") or 0.0
+    steps_a_row = float(limits.STEPS_A_ROW if calendar.regular else np.inf)
+    _survey(read_only(steps), read_only(values), offsets, cutoff, year, steps_a_row, ask_zeros, *found)
+    return found
+
+
+@kernel
+def _survey(
+    steps: Floats,
+    values: Floats,
+    offsets: Ints,
+    cutoff: float,
+    year: float,
+    steps_a_row: float,
+    ask_zeros: bool,
+    faults: Ints,
+    rows: Ints,
+    lasts: Ints,
+) -> None:
+    for series in range(len(faults)):
+        start, fault, row, last = offsets[series], FINE, 0, -1
+        for i in range(start, offsets[series + 1]):
+            if np.isnan(steps[i]) or (i > start and steps[i] == steps[i - 1]) or np.isinf(values[i]):
+                fault, row = OFF_GRID if np.isnan(steps[i]) else INFINITE if np.isinf(values[i]) else REPEATED, i
+                break
+            if steps[i] < cutoff and not np.isnan(values[i]):
+                last = i
+        if fault == FINE and last < 0:
+            fault = EMPTY
+        elif fault == FINE and steps[last] - steps[start] > last - start:
+            fault, row = _judge_gaps(steps, values, start, last, year, steps_a_row, ask_zeros)
+        faults[series], rows[series], lasts[series] = fault, row, last
+
+
+@kernel
+def _judge_gaps(
+    steps: Floats, values: Floats, start: int, last: int, year: float, steps_a_row: float, ask_zeros: bool
+) -> tuple[int, int]:
+    count, span = last + 1 - start, steps[last] - steps[start] + 1
+    gap, after, smallest, total, whole = 0.0, start, np.inf, 0.0, True
+    for i in range(start, last + 1):
+        if i > start and steps[i] - steps[i - 1] > gap:
+            gap, after = steps[i] - steps[i - 1], i
+        if not np.isnan(values[i]):
+            smallest, total, whole = min(smallest, values[i]), total + values[i], whole and values[i] % 1 == 0
+    apart = min(after - start, last + 1 - after)
+    stray = after - 1 if after - start == apart else after
+    # A row or two, far from a dense rest, is what a mistyped year looks like.
+    if apart <= 2 and count >= 4 * apart + 2 and gap > max(3 * (span - gap), 50, year / 2) and year > 0:
+        return STRAY, stray
+    if span > max(_SURE_SPAN, steps_a_row * count) or (span > limits.STEPS and steps_a_row < np.inf):
+        return TOO_LONG, stray
+    if ask_zeros and whole and 1 <= smallest <= 2 and total <= 15 * count and span - count >= max(4, span / 10):
+        return ZEROS_LEFT_OUT, start
+    return FINE, 0
+
+
+def describe_faults(
+    found: Survey, grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats
+) -> dict[int, str]:
+    """A message for each series at fault."""
+    times = grouped.table[reading.time] if reading.time else pl.int_range(1, len(steps) + 1, eager=True)
+    remedy_for_repeats = _remedy_for_repeats(reading) if (found.fault == REPEATED).any() else ""
+    messages = {}
+    for series in np.flatnonzero(found.fault).tolist():
+        row, start, last = int(found.row[series]), int(grouped.offsets[series]), int(found.last[series])
+        where = f"{time_text(times[row])} (row {grouped.row_number(row):,})"
+        count, span = last + 1 - start, steps[last] - steps[start] + 1
+        messages[series] = {
+            EMPTY: f"The column {reading.value!r} has no values to fit.",
+            OFF_GRID: f'The time {where} is off the calendar, which is {calendar}; mend it. Or name the frequency with freq= (--freq), to read each time as the step that it falls in, or as "irregular".',
+            REPEATED: f"Two rows have the same time, {where}. {remedy_for_repeats}",
+            INFINITE: f"The value at {where} is infinite; mend it, or make it missing.",
+            STRAY: f"The time {where} is far from all the others; is its year mistyped? Mend or remove the row.",
+            TOO_LONG: f"{count:,} rows span {span:,.0f} steps, past the limit of {limits.STEPS_A_ROW:,} a row or "
+            f"{limits.STEPS:,} in all; the widest gap is at {where}. Mend that time, or set a coarser freq= (--freq).",
+            ZEROS_LEFT_OUT: f"The values are small counts with no zero, and {span - count:,.0f} of {span:,.0f} steps "
+            'have no row. If those were zeros, give missing="zero" (--missing zero); if unknown, missing="gap".',
+        }[found.fault[series]]
+    return messages
+
+
+def infinite_covariates(covariates: Mapping[str, Floats], grouped: Grouped) -> dict[int, str]:
+    """A message for each series with an infinity in a covariate."""
+    messages: dict[int, str] = {}
+    for name, column in covariates.items():
+        rows = np.flatnonzero(np.isinf(column))
+        faulty, firsts = np.unique(np.searchsorted(grouped.offsets, rows, "right") - 1, return_index=True)
+        for series, row in zip(faulty.tolist(), rows[firsts].tolist(), strict=True):
+            messages[series] = f"{name!r} is infinite in row {grouped.row_number(row):,}; mend it, or make it missing."
+    return messages
+
+
+def distant_origins(waits: Floats, origin: object) -> dict[int, str]:
+    """A message for each series whose last value is too many steps before the origin."""
+    message = f"The origin {origin} is over {limits.HORIZON:,} steps after the last value; is it mistyped?"
+    return dict.fromkeys(np.flatnonzero(waits > limits.HORIZON).tolist(), message)
+
+
+def _remedy_for_repeats(reading: Reading) -> str:
+    keys = suggest_keys(reading.table, reading.time) if reading.time else ()
+    if not set(keys) - set(reading.by):
+        return "Add such rows up or keep one; if they are of different series, name the column with by= (--by)."
+    by = list(dict.fromkeys([*reading.by, *keys]))
+    return f"If the table holds several series, give by={by[0] if len(by) == 1 else by!r} (--by {','.join(by)})."

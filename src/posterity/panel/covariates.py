@@ -1,0 +1,32 @@
+"""Columns of a table as the numbers that blocks hold."""
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.core.compiled import Floats
+from posterity.errors import PosterityError
+
+
+def is_text(column: pl.Series) -> bool:
+    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def text_levels(column: pl.Series) -> tuple[str, ...]:
+    """The distinct values: in their own order if they have one, and sorted otherwise. The first is the baseline."""
+    distinct = column.drop_nulls().unique()
+    if len(distinct) > limits.MODEL_COLUMNS:
+        raise PosterityError(
+            f"The text column {column.name!r} has {len(distinct):,} different values, and each would be a column of "
+            f"the model; the limit is {limits.MODEL_COLUMNS:,}. Group them, or make them numbers."
+        )
+    return tuple(distinct.sort().cast(pl.String))
+
+
+def as_numbers(column: pl.Series, levels: tuple[str, ...] | None = None) -> Floats:
+    """(N,): a column's numbers, or the codes of its text. What is missing or not among the levels is NaN."""
+    if levels is not None:
+        column = column.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical()
+    elif not (column.dtype.is_numeric() or isinstance(column.dtype, pl.Boolean | pl.Null)):
+        raise PosterityError(f"The column {column.name!r} holds {column.dtype}, where numbers are needed.")
+    return np.asarray((column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy())

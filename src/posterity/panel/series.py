@@ -1,0 +1,151 @@
+"""Many series in flat arrays, and cutting them into blocks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from posterity.blocks import Block
+from posterity.calendars import Calendar
+from posterity.core.arguments import read_only
+from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.errors import PosterityError
+
+_BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
+_BLOCK_SERIES = 1024
+_FEW_BLOCKS = 4  # a small panel is still cut for the cores
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The table rows of S series. Row i of series s goes to row `slots[i] - base[s]` of a block."""
+
+    starts: Ints  # (S,)
+    stops: Ints  # (S,)
+    base: Floats  # (S,)
+    slots: Floats  # (N,)
+    steps: Floats  # (N,) on the calendar
+    covariates: Mapping[str, Floats]  # (N,) each
+
+    def take(self, series: Ints) -> "Rows":
+        return replace(self, starts=self.starts[series], stops=self.stops[series], base=self.base[series])
+
+    def write(self, column: Floats, out: Floats) -> Floats:
+        """Put a column (N,) into its places in `out` (S, T)."""
+        # polars gives read-only and writable arrays, and numba would compile for each.
+        _scatter(read_only(column), read_only(self.slots), self.starts, self.stops, self.base, out)
+        return out
+
+
+@dataclass(frozen=True)
+class Panel:
+    """S series on one calendar. One that cannot be used keeps its place, with no values, and has a problem."""
+
+    keys: pl.DataFrame  # S rows, or none without keys
+    time: str
+    value: str
+    calendar: Calendar
+    rows: Rows
+    values: Floats  # (N,)
+    first: Floats  # (S,) each series' first step
+    last: Floats  # (S,) the step after which its forecast starts
+    lengths: Ints  # (S,) its rows in a block, up to `last`
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    problems: Mapping[int, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    absent: float = np.nan  # the value at a step that has no row
+    excluded: tuple[tuple[float, float], ...] = ()  # ranges of steps
+    future: Rows | None = None  # covariates that were given apart
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def usable(self) -> Bools:
+        """(S,): which series have values on the calendar."""
+        return self.rows.stops > self.rows.starts
+
+    def key(self, series: int) -> tuple[object, ...]:
+        """A series' keys."""
+        return self.keys.row(series) if self.keys.width else ()
+
+    def label(self, series: int) -> str:
+        """A series' keys, for people."""
+        return ", ".join(f"{name}={key}" for name, key in zip(self.keys.columns, self.key(series), strict=True))
+
+    def find(self, key: tuple[object, ...]) -> int:
+        """The place of the series with these keys."""
+        keys = self.keys.rows()
+        if key not in keys:
+            known = f"The first is {self.label(0)}." if keys else "There are no keys, as by= was not given."
+            raise PosterityError(f"There is no series {', '.join(map(repr, key))}. {known}")
+        return keys.index(key)
+
+    def take(self, series: Ints) -> "Panel":
+        """The panel of some of these series."""
+        return replace(
+            self,
+            keys=self.keys[series] if self.keys.width else self.keys,
+            rows=self.rows.take(series),
+            first=self.first[series],
+            last=self.last[series],
+            lengths=self.lengths[series],
+            problems={new: self.problems[old] for new, old in enumerate(series.tolist()) if old in self.problems},
+            future=self.future and self.future.take(series),
+        )
+
+    def chunks(self, horizon: int = 0) -> Iterator[Ints]:
+        """The series of each block: of like length, and few enough that memory stays bounded."""
+        order = np.argsort(self.lengths, kind="stable")
+        lengths = self.lengths[order]
+        most = min(_BLOCK_SERIES, -(-len(order) // _FEW_BLOCKS))
+        width = 1 + (len(self.rows.covariates) + sum(map(len, self.levels.values()))) // 8
+        start = 0
+        while start < len(order):
+            fitting = _BLOCK_CELLS // (width * (int(lengths[start]) + horizon))
+            stop = min(start + max(1, min(most, fitting)), int(np.searchsorted(lengths, 2 * lengths[start], "right")))
+            yield order[start:stop]
+            start = stop
+
+    def block(self, series: Ints, horizon: int = 0, *, excluding: bool = True) -> Block:
+        """These series side by side, up to `horizon` rows past the longest."""
+        rows, lengths, first = self.rows.take(series), self.lengths[series], self.first[series]
+        future = self.future and self.future.take(series)
+        shape = (len(series), int(lengths.max()) + horizon)
+        place = np.arange(shape[1])
+
+        def spread(column: Floats, later: Floats | None) -> Floats:
+            out = rows.write(column, np.full(shape, np.nan))
+            return out if future is None or later is None else future.write(later, out)
+
+        if self.calendar.regular:
+            t = place[None] + 1.0
+        else:  # past the times that were given, go on at the typical spacing
+            steps = spread(rows.steps, future and future.steps)
+            latest = np.fmax(
+                np.fmax.accumulate(steps, axis=1),
+                np.where(place >= lengths[:, None], self.last[series, None], first[:, None]),
+            )
+            t = np.where(np.isnan(steps), latest + np.isnan(steps).cumsum(axis=1), steps) - first[:, None] + 1
+        values = rows.write(self.values, np.full(shape, self.absent))
+        if lengths.min() < shape[1]:
+            values[place >= lengths[:, None]] = np.nan
+        if self.problems:
+            values[rows.stops == rows.starts] = np.nan
+        covariates = {
+            name: spread(each, future and future.covariates.get(name)) for name, each in rows.covariates.items()
+        }
+        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels)
+        for start, stop in self.excluded if excluding else ():
+            np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
+        return block
+
+
+@kernel
+def _scatter(column: Floats, slots: Floats, starts: Ints, stops: Ints, base: Floats, out: Floats) -> None:
+    for series in range(len(starts)):
+        for i in range(starts[series], stops[series]):
+            row = int(slots[i] - base[series])
+            if row < out.shape[1]:
+                out[series, row] = column[i]

@@ -1,0 +1,122 @@
+"""A model fitted to one series or many."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.core.uncertain import tails
+from posterity.display import Passage, Readable
+from posterity.errors import PosterityError
+from posterity.estimation.loop import Run, report_problems
+from posterity.options import Source, load_future
+from posterity.panel import Shaping, build_panel
+from posterity.results import history
+from posterity.results.assembly import problems_table
+from posterity.results.forecast import Forecast, check_horizon, future_problems
+from posterity.results.summary import summary
+from posterity.tables import Table
+from posterity.terms import Model
+from posterity.terms.arguments import as_moment
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Readable):
+    """The posterior of each series. Tables come back as the kind that went in, sorted by key."""
+
+    _run: Run
+    _source: Source
+    _shaping: Shaping
+
+    @property
+    def model(self) -> Model:
+        """The model, whose `str` reads back."""
+        return self._run.model
+
+    @property
+    def keys(self) -> Table:
+        """The series' keys, in the order of the arrays."""
+        return self._out(self._run.panel.keys)
+
+    @property
+    def problems(self) -> Table:
+        """keys, message: the series that could not be fitted."""
+        return self._out(problems_table(self._run.panel, self._run.problems))
+
+    @property
+    def posterior(self) -> Any:
+        """The joint posterior of one series' coefficients: a `Posterior`, or a mixture of them."""
+        if len(self._run.panel) > 1:
+            example = ", ".join(map(repr, self._run.panel.key(0)))
+            raise PosterityError(
+                f"This fit has {len(self._run.panel):,} series; pick one, as fit[{example}].posterior."
+            )
+        return self._run.kept[0][1].posterior(0)
+
+    def __getitem__(self, key: object) -> "Fit":
+        """The fit of the series with this key, or tuple of keys."""
+        panel = self._run.panel
+        series = panel.find(key if isinstance(key, tuple) else (key,))
+        run = self._run.take(np.array([series])).keep()
+        report_problems(run.panel, run.problems)
+        reading = self._source.reading
+        table = reading.table.join(run.panel.keys, on=reading.by, how="semi", nulls_equal=True)
+        return Fit(run, replace(self._source, reading=replace(reading, table=table)), self._shaping)
+
+    __iter__ = None  # or Python would try fit[0], fit[1], …
+
+    def coefficients(self, level: float = 0.95) -> Table:
+        """keys, term, estimate, stderr, lower, upper, p_positive."""
+        return self._out(history.coefficients(self._run, level))
+
+    def fitted(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
+        """keys, time, estimate, lower, upper: the fitted curve. Its band has no new noise, unlike a forecast's."""
+        tails(level)
+        return self._out(history.fitted(*self._reaching(horizon, future), level))
+
+    def components(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
+        """keys, time, component, estimate, lower, upper: the parts of the fitted curve."""
+        tails(level)
+        return self._out(history.components(*self._reaching(horizon, future), level))
+
+    def design(self) -> Table:
+        """keys, time, and the model's columns."""
+        return self._out(history.design(self._run))
+
+    def residuals(self) -> Table:
+        """keys, time, actual, residual (standardised), influence (Cook's distance)."""
+        return self._out(history.residuals(self._run))
+
+    def diagnostics(self) -> Table:
+        """A row of checks for each series: its fit, its residuals' autocorrelation, its influential points."""
+        return self._out(history.diagnostics(self._run))
+
+    def forecast(self, horizon: int, future: Any = None, *, origin: object = None) -> Forecast:
+        """The next `horizon` steps, after each series' last value or after `origin`.
+
+        `future` is a table or file of covariates, joined by key, time and name. Nothing after `origin` is used.
+        """
+        horizon, run = check_horizon(horizon, len(self._run.panel)), self._run
+        if origin is not None:
+            shaping = replace(self._shaping, origin=as_moment(origin))
+            panel = build_panel(self._source.reading, run.model.covariates, shaping, calendar=run.panel.calendar)
+            run = Run(panel, run.model, run.settings).keep()
+        if future is not None:
+            run = replace(run, panel=load_future(run.panel, future, self._source.reading.time is not None))
+        problems = future_problems(run, horizon)
+        if problems != self._run.problems:
+            report_problems(run.panel, problems)
+        return Forecast(run, self._source, horizon, problems)
+
+    def _reaching(self, horizon: int, future: Any) -> tuple[Run, int]:
+        if limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:
+            return self._run, 0
+        return self.forecast(horizon, future)._run, horizon
+
+    def _out(self, table: pl.DataFrame) -> Table:
+        return self._source.kind.restore(table)
+
+    def _passages(self) -> list[Passage]:
+        return summary(self._run)

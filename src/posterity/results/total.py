@@ -1,0 +1,174 @@
+"""The forecast of a sum of steps, from their joint distribution."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.core.compiled import Bools, Floats
+from posterity.core.draws import Draws, Shifted
+from posterity.core.mixture import Distributions
+from posterity.core.uncertain import Uncertain
+from posterity.display import Passage, Readable, time_text
+from posterity.errors import PosterityError
+from posterity.estimation.loop import Part, Run
+from posterity.options import Source
+from posterity.results.assembly import Piece, long_table, timed_piece
+from posterity.results.forecast import LEVELS, Request
+from posterity.tables import Table
+
+PERIODS = ("day", "week", "month", "quarter", "year")
+
+DRAWS = 5_000  # a 95% bound is then off by about 1% of the interval's width, and 2% under the heaviest tails
+_STEPS_AT_ONCE = 20_000_000
+
+
+class Periods(NamedTuple):
+    """The G sums of each series of a block."""
+
+    weights: Floats  # (S, G, horizon): 1 at the forecast's steps in each
+    observed: Floats  # (S, G): what each has gathered in the history; NaN if part of that is unknown
+    starts: Floats  # (S, G): the first step of each
+    whole: Bools  # (S, G): whether the horizon finishes it
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Total(Uncertain, Readable):
+    """Sums of a forecast. Arrays have a series axis if there are keys, then a period axis if there are periods."""
+
+    _run: Run
+    _source: Source
+    horizon: int
+    per: str | None
+    _problems: dict[int, str]
+
+    def __post_init__(self) -> None:
+        if self.per is not None and self.per not in PERIODS:
+            raise PosterityError(f"A total is over the horizon, or by {', '.join(PERIODS)}; got {self.per!r}.")
+        self._count()
+
+    def table(
+        self,
+        levels: float | Sequence[float] = LEVELS,
+        *,
+        mean: bool = False,
+        above: float | None = None,
+        below: float | None = None,
+    ) -> Table:
+        """keys, time, median and bounds, as a forecast's. The time is the first of the sum's steps."""
+        return self._source.kind.restore(self._table(Request(levels, mean, above, below)))
+
+    def mean(self) -> Floats:
+        """The mean, trimmed by 0.1% a side."""
+        return self._ask(lambda sums, _: sums.mean())
+
+    def _quantile(self, q: Floats) -> Floats:
+        return self._ask(lambda sums, _: sums.quantile(q))
+
+    def _cdf(self, x: Floats) -> Floats:
+        count = len(self._run.panel)
+        thresholds = np.broadcast_to(x, (count, self._count())) if self.per else np.broadcast_to(x, count)[:, None]
+        return self._ask(lambda sums, part: sums.cdf(thresholds[part.series]))
+
+    def _ask(self, question: Callable[[Distributions, Part], Floats]) -> Floats:
+        count = self._count()
+
+        def answer(part: Part) -> Floats:
+            periods = self._periods(part, count)
+            array = np.array(question(sums_of(part, periods), part))
+            array[~periods.whole] = np.nan
+            return array
+
+        array = self._run.gather(answer, self.horizon, DRAWS * self.horizon)
+        array[list(self._problems)] = np.nan
+        array = array if self.per else array[:, 0]
+        return array if self._run.panel.keys.width else array[0]
+
+    def _table(self, request: Request) -> pl.DataFrame:
+        count = self._count()
+
+        def rows(part: Part) -> Piece:
+            periods = self._periods(part, count)
+            failed = np.array([series in self._problems for series in part.series.tolist()])[:, None]
+            columns = {
+                name: np.where(failed, np.nan, each) for name, each in request.columns(sums_of(part, periods)).items()
+            }
+            return timed_piece(
+                self._run.panel, part, periods.starts, columns, periods.whole | (np.arange(count) == 0) & failed
+            )
+
+        return long_table(self._run.panel, self._run.each(rows, self.horizon, DRAWS * self.horizon))
+
+    def _count(self) -> int:
+        """The most periods that any series finishes."""
+        if self.per is None:
+            return 1
+        panel = self._run.panel
+        if not panel.calendar.regular:
+            raise PosterityError(f"These times are on no grid, so a {self.per} has no set steps; use total() alone.")
+        groups = panel.calendar.groups(np.unique(panel.last)[:, None] + np.arange(1, self.horizon + 2), self.per)
+        count = int((np.diff(groups, axis=1) != 0).sum(axis=1).max())
+        if count == 0:
+            raise PosterityError(f"{self.horizon:,} steps do not finish a {self.per}; lengthen the horizon.")
+        if count * self.horizon > limits.DESIGN_NUMBERS:
+            raise PosterityError(f"{count:,} totals over {self.horizon:,} steps are too many; shorten the horizon.")
+        return count
+
+    def _periods(self, part: Part, count: int) -> Periods:
+        block = part.block
+        steps = block.steps_at(block.ahead(self.horizon))
+        if self.per is None:
+            return Periods(
+                np.ones((len(block), 1, self.horizon)),
+                np.zeros((len(block), 1)),
+                steps[:, :1],
+                np.ones((len(block), 1), bool),
+            )
+        groups = block.calendar.groups(np.column_stack([steps, steps[:, -1] + 1]), self.per)
+        place = np.cumsum(np.diff(groups, axis=1, prepend=groups[:, :1]) != 0, axis=1)
+        weights = (place[:, None, :-1] == np.arange(count)[:, None]).astype(float)
+        starts = np.take_along_axis(steps, weights.argmax(axis=2), axis=1)
+        observed = np.zeros(starts.shape)
+        begun, observed[:, 0] = self._begun(part, groups[:, :1])
+        starts[:, 0] -= begun
+        return Periods(weights, observed, starts, np.arange(count) < place[:, -1:])
+
+    def _begun(self, part: Part, group: np.ndarray) -> tuple[Floats, Floats]:
+        """(S,) each: how many steps of the first period lie in the history, and their sum."""
+        panel = self._run.panel
+        block = panel.block(part.series, excluding=False)  # what was left out of the fit was still sold
+        within = block.calendar.groups(block.steps, str(self.per)) == group
+        within &= np.arange(within.shape[1]) < block.lengths[:, None]
+        sums = np.where(within, block.values, 0).sum(axis=1)
+        if np.isnan(sums[0]) and not panel.keys.width:
+            gap = block.calendar.times(block.steps[0, within[0] & np.isnan(block.values[0])])[0]
+            raise PosterityError(
+                f"The {self.per} that has begun has no value for {time_text(gap)}, so its total is unknown. "
+                'Fill that in, or give missing="zero" (--missing zero) if absent rows are zeros.'
+            )
+        return within.sum(axis=1), sums
+
+    def _passages(self) -> list[Passage]:
+        over = f"by {self.per}" if self.per else f"over the next {self.horizon:,} steps"
+        return [
+            f"Forecast of the total of {self._run.panel.value} {over}, by {self._run.model}.",
+            self._table(Request()),
+        ]
+
+
+def sums_of(part: Part, periods: Periods) -> Distributions:
+    """(S, G): in closed form if the model has one, and otherwise from paths that are the same on every run."""
+    exact = part.estimate.total(part.block, periods.weights)
+    if exact is not None:
+        return Shifted(exact, periods.observed)
+    horizon = periods.weights.shape[2]
+    generators = [np.random.default_rng(0) for _ in part.series]
+    batch = max(1, _STEPS_AT_ONCE // horizon)
+    sums = [
+        periods.weights @ part.estimate.paths(part.block, horizon, min(batch, DRAWS - done), generators).swapaxes(1, 2)
+        for done in range(0, DRAWS, batch)
+    ]
+    return Shifted(Draws(np.concatenate(sums, axis=2)), periods.observed)

@@ -1,0 +1,143 @@
+"""Tables in and out. Inside, every table is a polars frame; it goes back as the kind that came in."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from posterity.errors import PosterityError
+
+Table = Any  # a pandas, polars or pyarrow table; two of the three need not be installed
+
+TIME, VALUE = "time", "value"  # for columns that come without a name
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The library that a table came from, and the pandas types that polars has no match for."""
+
+    library: Literal["polars", "pandas", "pyarrow"] = "polars"
+    dtypes: Mapping[str, Any] = field(default_factory=dict)
+
+    def restore(self, table: pl.DataFrame) -> Table:
+        """The table as this kind."""
+        if self.library == "pandas":
+            import pandas as pd
+
+            return pd.DataFrame({each.name: _to_pandas(each, self.dtypes.get(each.name)) for each in table}, copy=False)
+        return table.to_arrow() if self.library == "pyarrow" else table
+
+
+def library_of(data: object) -> str:
+    """The top package that defines the data's class, or for a user's subclass, the table class that it extends."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+    return next((package for package in packages if package in ("pandas", "polars", "pyarrow")), packages[0])
+
+
+def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.DataFrame, Kind, str | None]:
+    """A table, series or array as polars, with its kind, and the name of the time if an index gives it.
+
+    Where all the `wanted` columns are there by those names, the others may be left behind.
+    """
+    library = library_of(data)
+    try:
+        if library == "pandas" and hasattr(data, "iloc"):
+            return _from_pandas(data, wanted)
+        if library in ("polars", "pyarrow"):
+            table = pl.from_arrow(data) if library == "pyarrow" else data
+            table = table.to_frame(table.name or VALUE) if isinstance(table, pl.Series) else table
+            return table.collect() if isinstance(table, pl.LazyFrame) else table, Kind(library), None  # type: ignore[arg-type]
+        if isinstance(data, Mapping):
+            return pl.DataFrame(dict(data), strict=False).clone(), Kind(), None
+        return _from_array(data), Kind(), None
+    except PosterityError:
+        raise
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise PosterityError(
+            f"The data must be a table, a pandas Series, a 1-D array of numbers or a file's path; "
+            f"this {type(data).__name__} is none: {error}"
+        ) from None
+
+
+def _from_array(data: Any) -> pl.DataFrame:
+    values = np.ma.filled(np.ma.array(data, dtype=np.float64, copy=True), np.nan)
+    if values.ndim != 1:
+        raise ValueError(f"its shape is {values.shape}. For y and a matrix X, use regress(y, X).")
+    return pl.DataFrame({VALUE: values})
+
+
+def _from_pandas(data: Any, wanted: Collection[object] | None) -> tuple[pl.DataFrame, Kind, str | None]:
+    frame = data if data.ndim == 2 else data.to_frame(VALUE if data.name is None else data.name)
+    if not frame.columns.is_unique:
+        raise PosterityError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one.")
+    names = frame.columns.tolist()
+    chosen = wanted if wanted is not None and all(name in names for name in wanted) else names
+    columns = {str(name): frame[name] for name in names if name in chosen}
+    time = None
+    for level in range(frame.index.nlevels):
+        index = frame.index.get_level_values(level)
+        dated = index.inferred_type in ("datetime64", "datetime", "date", "period")
+        if dated or index.name is not None or (index.inferred_type == "string" and data.ndim == 1):
+            name = TIME if index.name is None else str(index.name)
+            columns.setdefault(name, index)
+            time = name if dated else time
+    dtypes = {name: column.dtype for name, column in columns.items() if column.dtype.kind == "O"}
+    return pl.DataFrame([_series(name, column) for name, column in columns.items()]), Kind("pandas", dtypes), time
+
+
+def _series(name: str, column: Any) -> pl.Series:
+    """One pandas column, copied where the user could change it under us. None of this needs pyarrow."""
+    import pandas as pd
+
+    dtype, array = column.dtype, column.array
+    if isinstance(dtype, pd.PeriodDtype):
+        return pl.Series(name, array.to_timestamp().as_unit("us").to_numpy())
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = pl.Series(array.codes)
+        levels = _series(name, dtype.categories)
+        levels = levels.cast(pl.Enum(levels)) if levels.dtype == pl.String else levels
+        return levels.gather(codes.set(codes < 0, None))
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return pl.Series(name, array.__arrow_array__())
+    if isinstance(array, pd.arrays.DatetimeArray):
+        instants = pl.Series(name, array.to_numpy(f"M8[{'ms' if array.unit == 's' else array.unit}]", copy=True))
+        return instants if array.tz is None else instants.dt.convert_time_zone(_zone_name(array.tz))
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return pl.Series(name, array.to_numpy(copy=True))
+    cells = column.to_numpy(object, na_value=None).tolist()
+    try:
+        return pl.Series(name, cells)
+    except TypeError:  # cells of mixed types, which the reader sorts out as it does a file's
+        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+
+
+def _zone_name(zone: Any) -> str:
+    """polars knows zones only by name, and a fixed offset only in whole hours."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    offset = zone.utcoffset(None)
+    if offset is None:
+        raise PosterityError(f'The time zone {zone!r} has no name; convert to one that has, like "Europe/Paris".')
+    hours, rest = divmod(int(offset.total_seconds()), 3600)
+    return f"Etc/GMT{-hours:+}" if hours and not rest else _ZONES_BY_MINUTES.get(hours * 60 + rest // 60, "UTC")
+
+
+_ZONES_BY_MINUTES = {210: "Asia/Tehran", 270: "Asia/Kabul", 330: "Asia/Kolkata", 345: "Asia/Kathmandu"}
+
+
+def _to_pandas(column: pl.Series, dtype: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(column.dtype.time_zone)
+    if isinstance(dtype, pd.PeriodDtype):
+        return pd.DatetimeIndex(column.to_numpy()).to_period(dtype.freq)
+    if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
+        return column.to_numpy(writable=True)
+    # Keys and names repeat, so each distinct one is converted once.
+    text = column.cast(pl.String)
+    distinct = text.drop_nulls().unique()
+    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    return pd.array(distinct.to_list(), dtype="str" if dtype is None else dtype).take(codes, allow_fill=True)
