@@ -12,7 +12,7 @@ import polars as pl
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.errors import PosterityError
 
-YEAR = 365.2425
+YEAR = 365.25  # days, on average, from 1901 to 2099
 DAYS_IN = {"day": 1.0, "week": 7.0, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
 
 

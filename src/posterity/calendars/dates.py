@@ -1,9 +1,10 @@
 """The calendar of a column of dates."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,16 +12,14 @@ from numpy.typing import NDArray
 
 from posterity.calendars.base import Calendar, count_between, days_in
 from posterity.calendars.grids import Even, Grid, Months, Opening, month_of
+from posterity.calendars.lookup import Value, by_table
 from posterity.calendars.parsing import parse_when
 from posterity.calendars.timeline import Timeline
 from posterity.calendars.wording import duration
 from posterity.core.compiled import Bools, Floats, Ints
 
 MOST_GRIDS = 32  # a power of two, so that anchors add to steps exactly
-_CHUNK = 16_384  # rows whose temporaries stay in the cache
 _GRIDS: dict[str, type[Grid]] = {kind.__name__: kind for kind in (Even, Opening, Months)}
-
-Value = TypeVar("Value", bound=np.generic)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +29,8 @@ class DateCalendar(Calendar):
     timeline: Timeline
     grids: tuple[Grid, ...]  # the first is that of most series; the rest label the same periods in other ways
     on_clock: bool = True  # whether the grids follow the local clock, or elapsed time
-    tolerance: int | None = 0  # how far a time may be from its label; None for anywhere in its period
+    tolerance: int = 0  # how far a time may be from its label
+    takes_any_time: bool = False  # whether a time further off is read as the step that it falls in
     resolution: int = 1  # the ticks to which times on no grid are rounded
 
     @property
@@ -38,11 +38,7 @@ class DateCalendar(Calendar):
         return self.grids[0]
 
     def locate(self, times: pl.Series) -> Floats:
-        ticks = self.timeline.ticks(times)
-        steps = np.empty(len(ticks))
-        for start in range(0, len(ticks), _CHUNK):
-            steps[start : start + _CHUNK] = self._locate(self._grid_ticks(ticks[start : start + _CHUNK]))
-        return steps
+        return by_table(self._locate, self.timeline.ticks(times))
 
     def anchors(self, times: pl.Series, offsets: Ints) -> Floats:
         if len(self.grids) == 1:
@@ -71,10 +67,11 @@ class DateCalendar(Calendar):
         ticks = np.array([self._tick(start), self._tick(start + length)])
         if not self.regular:
             ticks[1] = max(ticks[1], ticks[0] + 1)
-            first, stop = self._locate(ticks)
-            return first, max(stop, np.nextafter(first, np.inf))
+            first, stop = self._elapsed_steps(ticks).tolist()
+            return first, max(stop, math.nextafter(first, math.inf))
         if length / timedelta(days=1) * self.timeline.day < 0.9 * self.grid.length:
-            step = self.grid.containing(ticks[:1])
+            early = self.tolerance if self.grid.length < self.timeline.day else 0
+            step = self.grid.containing(ticks[:1] + early)
             return float(step[0] + (self.grid.end(step)[0] <= ticks[0])), float(step[0] + 1)
         steps = self.grid.nearest(ticks)
         first, stop = (steps + (self.grid.label(steps) < ticks)).tolist()
@@ -116,7 +113,7 @@ class DateCalendar(Calendar):
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "DateCalendar":
         grids = tuple(_GRIDS[grid["kind"]](**without_kind(grid)) for grid in fields["grids"])
-        return cls(**without_kind(fields) | {"timeline": Timeline(**fields["timeline"]), "grids": grids})
+        return cls(**without_kind(fields | {"timeline": Timeline(**fields["timeline"]), "grids": grids}))
 
     def __str__(self) -> str:
         if self.regular:
@@ -135,26 +132,23 @@ class DateCalendar(Calendar):
             return int(self._grid_ticks(ticks)[0])
         return int((ticks if self.on_clock else self.timeline.elapsed(ticks))[0])
 
-    def _locate(self, ticks: Ints) -> Floats:
+    def _locate(self, elapsed: Ints) -> Floats:
+        ticks = self._grid_ticks(elapsed)
         if not self.regular:
-            return (ticks - self.grid.label(np.zeros(1, dtype=np.int64))) / self.grid.length
-        steps = self._on(self.grid, ticks, self.tolerance if len(self.grids) == 1 else 0)
-        if len(self.grids) > 1:
-            for grid, tolerance in [*((grid, 0) for grid in self.grids[1:]), (self.grid, self.tolerance)]:
-                off = np.flatnonzero(np.isnan(steps))
-                steps[off] = self._on(grid, ticks[off], tolerance)
+            return self._elapsed_steps(ticks)
+        # A time right on any series' grid is that step, before one that is only near the main grid.
+        tries = [(grid, 0) for grid in self.grids if len(self.grids) > 1] + [(self.grid, self.tolerance)]
+        steps = _steps_on(*tries[0], ticks)
+        for grid, tolerance in tries[1:]:
+            off = np.isnan(steps)
+            steps[off] = _steps_on(grid, tolerance, ticks[off])
+        if self.takes_any_time and (off := np.isnan(steps)).any():
+            within = self.grid.containing(ticks[off])
+            steps[off] = np.where(ticks[off] < self.grid.end(within), within, np.nan)
         return steps
 
-    @staticmethod
-    def _on(grid: Grid, ticks: Ints, tolerance: int | None) -> Floats:
-        if tolerance is None:
-            steps = grid.containing(ticks)
-            return np.where(ticks < grid.end(steps), steps, np.nan)
-        steps = grid.nearest(ticks)
-        labels = tabulated(grid.label, steps)
-        found = steps.astype(np.float64)
-        found[np.abs(labels - ticks) > tolerance if tolerance else labels != ticks] = np.nan
-        return found
+    def _elapsed_steps(self, ticks: Ints) -> Floats:
+        return (ticks - self.grid.label(np.zeros(1, dtype=np.int64))) / self.grid.length
 
     def _each(self, steps: Floats, value: Callable[[Grid, Floats], NDArray[Value]]) -> NDArray[Value]:
         """`value(grid, steps)`, each step on the grid that its anchor names, and each distinct step only once."""
@@ -163,7 +157,7 @@ class DateCalendar(Calendar):
         if not self.regular:
             values = value(self.grid, flat)
         elif count == 1:
-            values = tabulated(lambda at: value(self.grid, at.astype(np.float64)), np.floor(flat).astype(np.int64))
+            values = by_table(lambda at: value(self.grid, at.astype(np.float64)), np.floor(flat).astype(np.int64))
         else:
             whole = np.floor(flat)
             anchors = np.minimum((flat - whole) * MOST_GRIDS, count - 1).astype(np.int64)
@@ -175,7 +169,7 @@ class DateCalendar(Calendar):
         origin = grid.label(np.zeros(1, dtype=np.int64))
         if len(steps):
             length = 7 * grid.day / (grid.steps_in(7) or 1)
-            self.timeline.check_holds(origin + np.array([steps.min() + 1, steps.max() + 1]) * length)
+            self.timeline.check_holds(origin + np.array([steps.min() + 1, steps.max() + 0.5]) * length)
         if self.regular:
             return grid.label(steps.astype(np.int64))
         return origin + np.rint(steps * (grid.length / self.resolution)).astype(np.int64) * self.resolution
@@ -189,13 +183,9 @@ class DateCalendar(Calendar):
         return ticks if self.on_clock else self.timeline.local(ticks)
 
 
-def tabulated(function: Callable[[Ints], NDArray[Value]], steps: Ints) -> NDArray[Value]:
-    """`function(steps)`, through a table where steps repeat, as they do in a panel."""
-    if len(steps) > 2000:
-        least, most = steps.min(), steps.max()
-        if most - least < len(steps) // 2:
-            return function(np.arange(least, most + 1)).take(steps - least)
-    return function(steps)
+def _steps_on(grid: Grid, tolerance: int, ticks: Ints) -> Floats:
+    steps = grid.nearest(ticks)
+    return np.where(np.abs(grid.label(steps) - ticks) <= tolerance, steps, np.nan)
 
 
 def without_kind(fields: dict[str, Any]) -> dict[str, Any]:

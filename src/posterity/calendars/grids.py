@@ -14,6 +14,8 @@ from posterity.core.compiled import Ints
 MONDAY = -3  # the Monday before 1 January 1970, in days
 WEEKDAYS = "1111100"
 LAST = 31  # as a day of the month
+DAYS_IN_400_YEARS = 146_097
+_MEAN_MONTH = DAYS_IN_400_YEARS / 4800
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Opening(Grid):
     def steps_in(self, days: float) -> float | None:
         if days >= 7:
             return days / 7 * len(self._open)
-        # A day whose hours vary has no period, unless whole days' worth are cut off: a market that opens Sunday night.
+        # A day has a period if each open time of day comes equally often in a week, as from Sunday noon to Friday noon.
         times_of_day = np.bincount(self._open % self._per_day)
         times_of_day = times_of_day[times_of_day > 0]
         return float(len(times_of_day)) if (times_of_day == times_of_day[0]).all() else None
@@ -157,23 +159,21 @@ class Months(Grid):
 
     @property
     def length(self) -> float:
-        return DAYS_IN["month"] * self.day * self.months / len(self.days)
+        return _MEAN_MONTH * self.day * self.months / len(self.days)
 
     def label(self, steps: Ints) -> Ints:
-        if len(self.days) == 1:
-            months, day = self.month + steps * self.months, self.days[0]
-        else:
-            months, day = self.month + steps // len(self.days), np.array(self.days)[steps % len(self.days)]
+        turns, places = np.divmod(steps, len(self.days)) if len(self.days) > 1 else (steps, 0)
+        months = self.month + turns * self.months
         days = month_start(months)
         if self.days != (1,):
-            days = np.minimum(days + day, month_start(months + 1)) - 1
+            days = np.minimum(days + np.array(self.days)[places], month_start(months + 1)) - 1
         if self.weekmask:
             dates = days.view("datetime64[D]")
             days = np.busday_offset(dates, 0, "backward" if self.roll_back else "forward", self.weekmask).view(np.int64)
         return days * self.day + self.time
 
     def nearest(self, ticks: Ints) -> Ints:
-        origin = (self.month * DAYS_IN["month"] + min(self.days[0], 30) - 1) * self.day + self.time
+        origin = (self.month * _MEAN_MONTH + min(self.days[0], 30) - 1) * self.day + self.time
         return np.rint((ticks - origin) * (1 / self.length)).astype(np.int64)
 
     def begin(self, steps: Ints) -> Ints:
@@ -191,7 +191,7 @@ class Months(Grid):
         return (month_of(ticks // self.day) - first) // self.months
 
     def steps_in(self, days: float) -> float:
-        return round(days / DAYS_IN["month"], 12) * len(self.days) / self.months
+        return days / DAYS_IN["month"] * len(self.days) / self.months
 
     def __str__(self) -> str:
         return every_months(self.months, len(self.days))
@@ -205,7 +205,8 @@ def month_of(days: Ints) -> Ints:
 def month_start(months: Ints) -> Ints:
     """The first day of each month. The calendar repeats every 400 years, so a table of those serves for all."""
     cycles = months // 4800
-    return _month_starts()[months - cycles * 4800] + cycles * 146_097
+    days: Ints = _month_starts().take(months - cycles * 4800) + cycles * DAYS_IN_400_YEARS
+    return days
 
 
 @cache

@@ -6,10 +6,11 @@ import polars as pl
 
 from posterity.calendars.base import Calendar
 from posterity.calendars.dates import DateCalendar, without_kind
-from posterity.calendars.numbers import NumberCalendar, find_number_calendar
+from posterity.calendars.number_search import find_number_calendar
+from posterity.calendars.numbers import NumberCalendar
 from posterity.calendars.parsing import parse_frequency
 from posterity.calendars.sample import some_series
-from posterity.calendars.search import find_date_calendar
+from posterity.calendars.search import Search
 from posterity.calendars.timeline import Timeline
 from posterity.core.compiled import Ints
 from posterity.errors import PosterityError
@@ -27,7 +28,8 @@ def infer_calendar(times: pl.Series, offsets: Ints, freq: str | None = None, *, 
     times, offsets = some_series(times, offsets)
     if isinstance(times.dtype, pl.Date | pl.Datetime):
         timeline = Timeline.of(times)
-        return find_date_calendar(timeline, timeline.ticks(times), offsets, frequency, sparse)
+        search = Search.over(timeline, timeline.ticks(times), offsets)
+        return search.as_told(frequency) if frequency else search.found(sparse)
     if times.dtype.is_numeric():
         return find_number_calendar(times, offsets, frequency, sparse)
     raise PosterityError(f"The time column {times.name!r} holds {times.dtype}. Give it as dates or numbers.")

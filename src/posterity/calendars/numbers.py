@@ -1,8 +1,8 @@
 """The calendar of a column of numbers: an index, years, or decimal years."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars.base import DAYS_IN, YEAR, Calendar, count_between, days_in
-from posterity.calendars.parsing import Frequency, parse_when
-from posterity.calendars.sample import Sample
-from posterity.calendars.wording import every_months
+from posterity.calendars.parsing import DAY, parse_when
+from posterity.calendars.sample import Numbers
+from posterity.calendars.wording import every_months, every_span
 from posterity.core.compiled import Floats, Ints
 from posterity.errors import PosterityError
 
@@ -20,9 +20,6 @@ _DTYPES = {
     str(dtype): dtype
     for dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.Float32)
 }
-_YEAR_NAMES = re.compile(r"(?<![a-z])(years?|yr|yyyy|fy|jahr|ann[ée]e|año|anno|ano|jaar)(?![a-z])", re.IGNORECASE)
-_STEPS_IN_YEAR = (2, 3, 4, 6, 12, 24, 26, 52, 365.25 / 7, 365, 365.25)
-_ROUNDING = 0.12  # of a step: how far the few decimals of a year, or months of unequal length, move a time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +30,7 @@ class NumberCalendar(Calendar):
     origin: float = 1
     spacing: float = 1
     tolerance: float = 0  # in steps
+    decimals: int | None = None  # to which the data's times are rounded
     in_years: bool = False
     step_days: float | None = None  # the length of a step, where the numbers or the user tell it
 
@@ -51,7 +49,7 @@ class NumberCalendar(Calendar):
         dtype = _DTYPES.get(self.dtype, pl.Float64)
         if not dtype.is_integer():
             times = pl.Series(self.origin + elapsed, nan_to_null=True)
-            return times.round(12 - int(np.log10(abs(self.origin) + self.spacing))).cast(dtype)
+            return (times if self.decimals is None else times.round(self.decimals)).cast(dtype)
         times = pl.Series(np.rint(elapsed), nan_to_null=True).cast(pl.Int64) + int(self.origin)
         narrow = times.cast(dtype, strict=False)
         return narrow if narrow.null_count() == times.null_count() else times
@@ -74,7 +72,7 @@ class NumberCalendar(Calendar):
             raise PosterityError(f"The data's times are numbers, not dates, so {when!r} is not one. Give a number.")
         first, stop = ((time - self.origin) / self.spacing for time in (start, start + length))
         if not self.regular:
-            return first, max(stop, np.nextafter(first, np.inf))
+            return first, max(stop, math.nextafter(first, math.inf))
         if length >= 0.9 * self.spacing:
             return float(np.ceil(first - self.tolerance)), float(np.ceil(stop - self.tolerance))
         if not np.isfinite(number):
@@ -104,8 +102,9 @@ class NumberCalendar(Calendar):
         months = self.step_days / DAYS_IN["month"]
         if abs(months - round(months)) < 1e-6 < months:
             return every_months(round(months))
-        names = {168: "weekly", 169: "weekly", 24: "daily", 1: "hourly"}
-        return names.get(round(self.step_days * 24), f"{YEAR / self.step_days:.6g} steps a year")
+        if self.in_years:
+            return f"{YEAR / self.step_days:.5g} steps a year"
+        return every_span(round(self.step_days * DAY), DAY)
 
     @property
     def _lead(self) -> float:
@@ -128,61 +127,8 @@ class NumberCalendar(Calendar):
             raise PosterityError(f"{what} need dates, but the data's times are plain numbers. Give a column of dates.")
 
 
-def as_numbers(times: pl.Series) -> np.ndarray:
+def as_numbers(times: pl.Series) -> Numbers:
     return times.cast(pl.Int64 if times.dtype.is_integer() else pl.Float64).to_numpy()
-
-
-def find_number_calendar(times: pl.Series, offsets: Ints, freq: Frequency | None, sparse: bool) -> NumberCalendar:
-    numbers = as_numbers(times)
-    if not np.isfinite(numbers).all():
-        raise PosterityError(f"The time column {times.name!r} has a value that is not finite. Remove that row.")
-    sample = Sample.of(numbers, offsets)
-    typical = sample.typical_series()
-    middle = typical[len(typical) // 2].item()
-    low, median, high = sample.gap_quantiles(0.15, 0.5, 0.85) if len(sample.gaps) else (1, 1, 1)
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", times.name)
-    is_decimal_year = 1500 <= typical[0] <= 2200 and low < 0.6 and any(abs(low * n - 1) < 0.1 for n in _STEPS_IN_YEAR)
-    in_years = is_decimal_year or (_YEAR_NAMES.search(name) is not None and not re.search(r"(?i)of.?year", name))
-    in_years &= abs(middle) < 100_000
-    calendar = NumberCalendar(dtype=str(times.dtype), in_years=bool(in_years))
-
-    def with_steps(origin: float, spacing: float) -> NumberCalendar:
-        step_days = spacing * YEAR if in_years else freq.days if freq and freq.days else None
-        return replace(calendar, origin=origin, spacing=spacing, step_days=step_days)
-
-    spacings = _spacings(sample, low, median, high, bool(in_years))
-    if freq is not None and (in_years or not freq.days):
-        spacings = iter([round(freq.days / YEAR, 12) if freq.months < 12 else round(freq.months / 12)] * (freq.days > 0))
-    for spacing in spacings:
-        steps = (sample.times - middle) / spacing
-        whole = np.rint(steps)
-        tolerance = 0.0
-        origin = middle % spacing
-        if times.dtype.is_float():
-            tolerance = _ROUNDING if in_years and spacing < 1 else 0.02
-            shift = float(np.median(steps - whole))
-            steps -= shift
-            origin = middle + shift * spacing
-            if abs(halves := 2 * origin / spacing - round(2 * origin / spacing)) <= tolerance * in_years + 1e-6:
-                origin -= halves * spacing / 2
-        follows = sample.follows(np.abs(steps - whole) <= tolerance)
-        if sample.votes @ follows >= 0.5 and (sparse or freq or sample.is_dense(whole.astype(np.int64))):
-            return replace(with_steps(origin, spacing), tolerance=tolerance)
-    note = f"The times are on no grid, so a step is their typical spacing, {median:g}."
-    return replace(with_steps(middle, median), regular=False, notes=(note,))
-
-
-def _spacings(sample: Sample, low: float, median: float, high: float, in_years: bool) -> Iterator[float]:
-    """Likely spacings, the coarser first."""
-    if sample.times.dtype.kind == "i":
-        yield from dict.fromkeys([low, int(np.gcd.reduce([low, median, high])), int(np.gcd.reduce(sample.gaps)) or 1])
-        return
-    if in_years:
-        yield from (1 / count for count in _STEPS_IN_YEAR if abs(low * count - 1) < 0.25)
-    for gap in (low, sample.gaps.min(initial=low)):
-        # Rounding blurs one gap, but not the mean of many.
-        mean = float(sample.gaps[np.abs(sample.gaps - gap) < 0.3 * gap].mean()) if len(sample.gaps) else 1.0
-        yield from dict.fromkeys([float(f"{mean:.3g}"), mean][abs(float(f"{mean:.3g}") / mean - 1) > 1e-5 :])
 
 
 def _decimal_year(moment: datetime) -> float:

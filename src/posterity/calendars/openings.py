@@ -5,9 +5,10 @@ from math import lgamma, log
 
 import numpy as np
 
-from posterity.calendars.grids import MONDAY, Even, Opening
+from posterity.calendars.grids import MONDAY, Even, Grid, Opening
 from posterity.calendars.sample import Sample
-from posterity.core.compiled import Bools, Ints
+from posterity.calendars.wording import days_of_week
+from posterity.core.compiled import Bools, Floats, Ints
 
 WEEKDAYS = np.arange(7) < 5
 _MOST_SLOTS = 86_400  # in a day
@@ -23,18 +24,27 @@ def find_opening(grid: Even, sample: Sample, known_to_close: bool = False) -> Op
     sample = Sample.of(slots, sample.offsets)
     is_open = None
     if (sample.gaps > 1).any():
-        usual = _without_odd_series(sample, 7 * per_day)
-        is_open = _best_pattern(usual, per_day)
+        is_open = _best_pattern(_without_odd_series(sample, 7 * per_day), per_day)
     if is_open is None and known_to_close:
-        is_open = np.repeat(WEEKDAYS, per_day)
+        hours = np.bincount(sample.times % per_day, minlength=per_day) > 0
+        is_open = np.outer(WEEKDAYS, hours).ravel()
     if is_open is None:
         return None
     edges = np.flatnonzero(np.diff(is_open, prepend=False, append=False)).tolist()
     return Opening(grid.day, grid.spacing, phase, tuple(zip(edges[::2], edges[1::2], strict=True)))
 
 
+def rare_days(grid: Grid, steps: Ints) -> tuple[str, ...]:
+    """A note if a few rows keep a day of the week in the calendar, such as one Saturday among trading days."""
+    counts = np.bincount((grid.label(steps) // grid.day - MONDAY) % 7, minlength=7)
+    rare = np.flatnonzero((counts > 0) & (20 * counts < counts.max()))
+    if not len(rare):
+        return ()
+    return (f"Few rows fall on {days_of_week(rare.tolist())}; remove them if those days should not be forecast.",)
+
+
 def _without_odd_series(sample: Sample, per_week: int) -> Sample:
-    """Leave out a series that alone has rows when all the others, with plenty of rows, have none."""
+    """Leave out a series that alone has rows when all the others have none."""
     count = len(sample.lengths)
     if count < 3:
         return sample
@@ -43,9 +53,7 @@ def _without_odd_series(sample: Sample, per_week: int) -> Sample:
     owner[slots] = series
     shared = np.bincount(slots[owner[slots] != series], minlength=per_week) > 0
     odd = sample.count(~shared[slots]) > 0
-    if odd.sum() == 1 and sample.lengths[~odd].sum() >= 10 * shared.sum():
-        return sample.take(~odd)
-    return sample
+    return sample.take(~odd) if odd.sum() == 1 else sample
 
 
 def _best_pattern(sample: Sample, per_day: int) -> Bools | None:
@@ -81,7 +89,7 @@ def _skipped(sample: Sample, per_week: int) -> Ints:
     return skipped
 
 
-def _patterns(used: Bools, misses: np.ndarray) -> Iterator[tuple[Bools, float]]:
+def _patterns(used: Bools, misses: Floats) -> Iterator[tuple[Bools, float]]:
     """Patterns (7, per_day) that hold every row, each with its log prior odds. An absence must recur to count."""
     per_day = used.shape[1]
     every_day, all_day = np.ones(7, dtype=np.bool_), np.ones(per_day, dtype=np.bool_)

@@ -39,9 +39,9 @@ _SPELLINGS = {
     "weekending": Frequency(nanoseconds=7 * DAY, ends_on_label=True),
     "weekstarting weekbeginning": Frequency(nanoseconds=7 * DAY, ends_on_label=False),
     "d day daily": Frequency(nanoseconds=DAY),
-    "b c weekday business businessday workday workingday tradingday": Frequency(nanoseconds=DAY, working=True),
+    "b c weekday business businessday workday tradingday": Frequency(nanoseconds=DAY, working=True),
     "h hr hour hourly": Frequency(nanoseconds=DAY // 24),
-    "bh businesshour workinghour": Frequency(nanoseconds=DAY // 24, working=True),
+    "bh businesshour": Frequency(nanoseconds=DAY // 24, working=True),
     "halfhour halfhourly": Frequency(nanoseconds=DAY // 48),
     "t min minute minutely": Frequency(nanoseconds=60 * 10**9),
     "s sec second secondly": Frequency(nanoseconds=10**9),
@@ -56,15 +56,19 @@ _ANCHOR = r"-(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oc
 
 def parse_frequency(text: str) -> Frequency:
     """A word, or an alias of pandas or polars. The data, not the alias, says which day labels a period."""
-    match = re.fullmatch(r"(?:every)?\s*([1-9]\d{0,5})?\s*([a-z _-]+)", str(text).strip(), re.IGNORECASE)
+    match = re.fullmatch(r"(?:every|(working))?\s*([1-9]\d{0,5})?\s*([a-z _-]+)", str(text).strip(), re.IGNORECASE)
     if match:
-        count, word = int(match[1] or 1), re.sub(rf"{_ANCHOR}|[ _-]", "", match[2].lower())
+        working, digits, letters = match.groups()
+        count, word = int(digits or 1), re.sub(rf"{_ANCHOR}|[ _-]", "", letters.lower())
         # Only case tells these from months: "ms" is pandas' millisecond, and "15m" is polars' 15 minutes.
-        if match[2] == "ms" or (match[2] == "m" and match[1]):
+        if letters == "ms" or (letters == "m" and digits):
             word = "milli" if word == "ms" else "min"
         unit = _FREQUENCIES.get(word) or _FREQUENCIES.get(word.removesuffix("s"))
-        if unit and (count == 1 or not (unit.working or unit.months % 1)) and count * unit.days <= 100 * 366:
-            return Frequency(count * unit.months, count * unit.nanoseconds, unit.working, unit.ends_on_label)
+        if unit and (count == 1 or unit.months % 1 == 0) and count * unit.days <= 100 * DAYS_IN["year"]:
+            closes = unit.working or working is not None
+            frequency = Frequency(count * unit.months, count * unit.nanoseconds, closes, unit.ends_on_label)
+            if not closes or (frequency.nanoseconds and DAY % frequency.nanoseconds == 0):
+                return frequency
     raise PosterityError(
         f"freq={text!r} is not a frequency. Use yearly, quarterly, monthly, weekly, daily, weekdays, hourly, "
         "a length such as 15min or 2w, or irregular."
@@ -88,6 +92,8 @@ def _parse_when(when: object) -> tuple[datetime, timedelta]:
     if hasattr(when, "start_time") and hasattr(when, "end_time"):  # a pandas Period
         start, last = (_parse_when(end)[0] for end in (when.start_time, when.end_time))
         return start, last - start + INSTANT
+    if isinstance(when, float) and when.is_integer():
+        when = int(when)
     if not isinstance(when, str | date | np.datetime64 | Integral):
         raise TypeError
     text = str(when).strip()

@@ -1,15 +1,26 @@
 """The frequencies and the grids that are worth trying on some dates."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import timedelta
 from math import gcd
 
 import numpy as np
 
 from posterity.calendars.base import DAYS_IN
-from posterity.calendars.grids import LAST, MONDAY, WEEKDAYS, Even, Grid, Months, month_of, month_start
+from posterity.calendars.grids import (
+    DAYS_IN_400_YEARS,
+    LAST,
+    MONDAY,
+    WEEKDAYS,
+    Even,
+    Grid,
+    Months,
+    month_of,
+    month_start,
+)
 from posterity.calendars.parsing import DAY, Frequency
 from posterity.calendars.sample import Sample
+from posterity.calendars.timeline import EPOCH
 from posterity.core.compiled import Ints
 
 _ROUND_SECONDS = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)
@@ -22,31 +33,29 @@ _PARTS_OF_MONTH = {2: ((1, 15), (15, LAST), (1, 16)), 3: ((1, 11, 21), (10, 20, 
 
 
 def frequencies(sample: Sample, day: int) -> Iterator[Frequency]:
-    """Likely frequencies, the coarser first: a finer grid fits whatever a coarser one does."""
+    """Likely frequencies, some more than once. The coarser come first: a finer grid fits whatever they do."""
     least, low, middle, high = sample.gap_quantiles(0, 0.15, 0.5, 0.85)
-    month = DAYS_IN["month"] * day
-    if low >= 25 * day:
-        counts = [round(gap / month) for gap in (low, middle, high, least)]
-        for months in dict.fromkeys([counts[0], gcd(*counts[:3]), gcd(*counts)]):
-            yield Frequency(months=months)
-    elif 8 * day <= low <= 16 * day and low != high:
-        yield Frequency(months=1 / 2 if low > 11 * day else 1 / 3)
+    if middle >= 25 * day:
+        counts = [round(gap / day / DAYS_IN["month"]) for gap in (middle, low, high, least)]
+        yield from (Frequency(months=count) for count in (*counts[:2], gcd(*counts[:3]), gcd(*counts)) if count)
+    for gap in (middle, low):
+        if 9 * day <= gap <= 17 * day and (least != high or gap == 15 * day):
+            yield Frequency(months=1 / 2 if gap > 11 * day else 1 / 3)
     tick = DAY // day
-    common = gcd(low, middle, high)
-    rounded = [round_length(gap * tick) // tick for gap in (middle, low)]
-    for spacing in dict.fromkeys([*rounded, low, common, gcd(common, least)]):
-        if spacing:
-            yield Frequency(nanoseconds=spacing * tick)
+    for gap in (middle, low, gcd(low, middle, high), gcd(least, low, middle, high)):
+        for length in (_round_length(gap * tick), gap * tick):
+            if length and length % tick == 0:
+                yield Frequency(nanoseconds=length)
     yield Frequency(nanoseconds=int(np.gcd.reduce(sample.gaps)) * tick)
 
 
-def round_length(nanoseconds: int) -> int:
-    """The round length that this one, give or take some jitter, is; or 0."""
+def _round_length(nanoseconds: int) -> int:
+    """The round length that this one is, give or take some jitter; or 0."""
     nearest = int(_ROUND_LENGTHS[np.abs(np.log(_ROUND_LENGTHS / float(nanoseconds))).argmin()])
-    return nearest if abs(nearest - nanoseconds) <= 2 * jitter(nearest, DAY) else 0
+    return nearest if abs(nearest - nanoseconds) <= 2 * most_jitter(nearest, DAY) else 0
 
 
-def jitter(length: float, day: int) -> int:
+def most_jitter(length: float, day: int) -> int:
     """How far from its label a time may be, and still be read as on a grid with steps of this length."""
     if length >= 25 * day:
         return 7 * day
@@ -62,12 +71,13 @@ def grids(frequency: Frequency, times: Ints, day: int) -> Iterator[Grid]:
         return
     spacing = frequency.nanoseconds * day // DAY
     last = int(times[-1])
-    yield _even(frequency, spacing, last, day)
+    if all((last - time) % spacing == 0 for time in times[-4:].tolist()):
+        yield _even(frequency, spacing, last, day)
     # The last time is astray, or all are: go by the middle of the others, and by the round time nearest to it.
     middle = last + int(np.median((times[-1000:] - last + spacing // 2) % spacing)) - spacing // 2
-    for unit in (min(spacing, day), max(1, day // 1440), 1):
+    for unit in (min(spacing, day), max(1, day // 1440), max(1, day // 86_400)):
         rounded = (middle + unit // 2) // unit * unit
-        if abs(rounded - middle) <= jitter(spacing, day) / 2:
+        if abs(rounded - middle) <= most_jitter(spacing, day) / 2:
             yield _even(frequency, spacing, rounded, day)
     yield _even(frequency, spacing, middle, day)
 
@@ -86,8 +96,9 @@ def _month_grids(months: float, times: Ints, day: int) -> Iterator[Grid]:
         if months < 1:
             yield from (Months(day, 1, 0, days, time) for days in _PARTS_OF_MONTH[round(1 / months)])
             continue
-        when = date.fromordinal(number % 146_097 + date(1970, 1, 1).toordinal())
-        rule = (day, int(months), ((when.year + number // 146_097 * 400 - 1970) * 12 + when.month - 1) % int(months))
+        cycles, within = divmod(number, DAYS_IN_400_YEARS)  # a mistyped year may be past those of Python's dates
+        when = EPOCH + timedelta(within)
+        rule = (day, int(months), ((when.year + cycles * 400 - 1970) * 12 + when.month - 1) % int(months))
         if when.day >= 28:
             yield Months(*rule, (LAST,), time)
         yield Months(*rule, (when.day,), time)
@@ -100,6 +111,8 @@ def _month_grids(months: float, times: Ints, day: int) -> Iterator[Grid]:
         yield Months(*rule, (usual,), time)
         if 3 < usual < 26:
             yield from (Months(*rule, (usual,), time, WEEKDAYS, roll_back) for roll_back in (False, True))
+        if len(set(np.diff(days).tolist())) < 2:
+            continue  # a whole number of weeks is simpler
         same_weekday = "".join("01"[weekday == when.weekday()] for weekday in range(7))
         if when.day <= 28:
             yield Months(*rule, ((when.day - 1) // 7 * 7 + 1,), time, same_weekday)  # such as the third Friday

@@ -13,6 +13,7 @@ from posterity.core.compiled import Bools, Floats, Ints
 _MOST_SERIES = 1000
 _MOST_ROWS = 200_000
 _LEAST_SERIES = 9
+_SPARSE_MOVE = 30  # steps
 _FULL_VOTE = 12  # rows; a longer series has no more say, so that one long bad series is outvoted
 
 Numbers = NDArray[Any]
@@ -40,13 +41,17 @@ class Sample:
 
     @classmethod
     def of(cls, times: Numbers, offsets: Ints) -> "Sample":
-        """Leaves out empty series, and each time that does not follow the one before it."""
+        """Leaves out empty series and repeated times."""
         if len(offsets) > 2:
             offsets = np.unique(offsets)
-        new = np.empty(len(times), dtype=np.bool_)
-        np.greater(times[1:], times[:-1], out=new[1:])
-        new[offsets[:-1]] = True
-        return cls(times, offsets) if new.all() else cls(times[new], np.append(0, np.cumsum(new))[offsets])
+        sample = cls(times, offsets)
+        if not len(sample.gaps) or sample.gaps.min() > 0:
+            return sample
+        series = np.repeat(np.arange(len(offsets) - 1), sample.lengths)
+        if sample.gaps.min() < 0:  # the clocks went back
+            times = times[np.lexsort((times, series))]
+        is_new = np.append(True, (times[1:] != times[:-1]) | (series[1:] != series[:-1]))
+        return cls(times[is_new], np.append(0, np.cumsum(is_new))[offsets])
 
     @cached_property
     def lengths(self) -> Ints:
@@ -55,8 +60,9 @@ class Sample:
     @cached_property
     def votes(self) -> Floats:
         """(series,), adding up to 1."""
-        votes: Floats = np.minimum(self.lengths, _FULL_VOTE) - 0.99
-        return votes / votes.sum()
+        says = np.minimum(self.lengths, _FULL_VOTE) - 0.99
+        votes: Floats = says / says.sum()
+        return votes
 
     @cached_property
     def gaps(self) -> Numbers:
@@ -98,12 +104,17 @@ class Sample:
         if len(self.offsets) > 2:
             able = np.flatnonzero(self.votes == self.votes.max())
             spans = self.times[self.offsets[able + 1] - 1] - self.times[self.offsets[able]]
-            chosen = able[np.argsort(spans / np.maximum(self.lengths[able] - 1, 1), kind="stable")[(len(able) - 1) // 2]]
+            chosen = able[
+                np.argsort(spans / np.maximum(self.lengths[able] - 1, 1), kind="stable")[(len(able) - 1) // 2]
+            ]
         return self.times[self.offsets[chosen] : self.offsets[chosen + 1]]
 
-    def is_dense(self, steps: Ints) -> bool:
-        """Whether enough rows are one step apart for the rest to be gaps in a grid, not times on none."""
-        moves = self.differences(steps)
+    def fills(self, steps: Ints, sparse: bool) -> bool:
+        """Whether the rows, at these steps, are a grid with gaps rather than times on none.
+
+        They are if a fifth of the rows follow on from the last; where absent rows are expected, if they come soon.
+        """
+        soon = self.differences(steps) <= (_SPARSE_MOVE if sparse else 1)
         if len(self.offsets) == 2:
-            return 5 * np.count_nonzero(moves == 1) >= len(moves)
-        return bool(5 * (self.gap_votes @ (moves == 1)) >= self.gap_votes.sum())
+            return bool(5 * np.count_nonzero(soon) >= len(soon))
+        return bool(5 * (self.gap_votes @ soon) >= self.gap_votes.sum())

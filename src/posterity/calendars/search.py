@@ -1,194 +1,158 @@
 """The search for the calendar that a panel's dates follow."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity.calendars import proposals
 from posterity.calendars.dates import MOST_GRIDS, DateCalendar
-from posterity.calendars.grids import Even, Grid
-from posterity.calendars.openings import find_opening
+from posterity.calendars.grids import Even, Grid, month_of
+from posterity.calendars.matching import PERFECT, Match
+from posterity.calendars.openings import find_opening, rare_days
 from posterity.calendars.parsing import DAY, Frequency
 from posterity.calendars.sample import Sample
 from posterity.calendars.timeline import Timeline
-from posterity.calendars.wording import duration
-from posterity.core.compiled import Bools, Ints
+from posterity.calendars.wording import duration, rough_duration
+from posterity.core.compiled import Ints
 from posterity.errors import PosterityError
 
-
-@dataclass(frozen=True)
-class _Match:
-    """How well series follow a grid."""
-
-    grid: Grid
-    steps: Ints  # (rows,)
-    distances: Ints  # (rows,) from the label
-    exact: Bools  # (series,)
-    near: Bools  # (series,) including those that are exact
-    score: float
+_MONDAY_AND_NEW_YEAR = datetime(2001, 1, 1)
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(NamedTuple):
     calendar: DateCalendar
-    share: float  # of the votes
+    share: float  # of the votes, from the series that follow it
     is_exact: bool
 
 
-def find_date_calendar(timeline: Timeline, ticks: Ints, offsets: Ints, freq: Frequency | None, sparse: bool) -> DateCalendar:
-    """The coarsest grid that most series follow exactly, or else nearly, or else none."""
-    local = Sample.of(timeline.local(ticks), offsets)
-    elapsed = Sample.of(ticks, offsets) if timeline.has_zone else local
-    if freq is not None:
-        return _as_told(timeline, local, elapsed, freq) if freq.days else _irregular(timeline, local, elapsed)
-    if len(local.times) == len(local.lengths):
-        return _from_lone_times(timeline, local, elapsed)
-    best = None
-    for frequency in dict.fromkeys(()) or _distinct(proposals.frequencies(local, timeline.day)):
-        for reading in _readings(timeline, local, elapsed, frequency, sparse):
-            if reading.share > 0.5 and reading.is_exact:
-                return reading.calendar if best is None or best.share <= 0.5 or _is_rival(reading, best) else best.calendar
-            if best is None or (best.share <= 0.5 and reading.share > best.share):
+@dataclass(frozen=True)
+class Search:
+    """Some series' times, on the local clock and in elapsed time. Without a zone the two are one."""
+
+    timeline: Timeline
+    local: Sample
+    elapsed: Sample
+
+    @classmethod
+    def over(cls, timeline: Timeline, ticks: Ints, offsets: Ints) -> "Search":
+        elapsed = Sample.of(ticks, offsets)
+        return cls(timeline, Sample.of(timeline.local(ticks), offsets) if timeline.has_zone else elapsed, elapsed)
+
+    def found(self, sparse: bool) -> DateCalendar:
+        """The coarsest grid that most series follow, or else the one that a good many do, or else none."""
+        if not len(self.local.gaps):
+            return self._guessed()
+        best, tried = None, set()
+        for frequency in proposals.frequencies(self.local, self.timeline.day):
+            # Times that are only near a grid may be right on one of about its spacing: 4 weeks, not a month.
+            settled = best is not None and best.share > 0.5
+            if frequency in tried or (best and settled and frequency.days * (best.calendar.period("day") or 0) < 0.6):
+                continue
+            tried.add(frequency)
+            reading = self._read(frequency, sparse, may_close=True)
+            if reading and reading.share > 0.5 and reading.is_exact:
+                return reading.calendar
+            if reading and not settled and (best is None or reading.share > best.share):
                 best = reading
-    return best.calendar if best is not None and best.share >= 0.4 else _irregular(timeline, local, elapsed)
+        return best.calendar if best and best.share >= 0.4 else self.irregular()
 
-
-def _is_rival(exact: _Reading, near: _Reading) -> bool:
-    """Whether an exact grid has about the steps of one that is only near: 4 weeks against a month."""
-    return exact.calendar.grid.length > 0.6 * near.calendar.grid.length
-
-
-def _distinct(frequencies: Iterator[Frequency]) -> Iterator[Frequency]:
-    seen = set()
-    for frequency in frequencies:
-        if frequency not in seen:
-            seen.add(frequency)
-            yield frequency
-
-
-def _readings(
-    timeline: Timeline, local: Sample, elapsed: Sample, frequency: Frequency, sparse: bool, told: bool = False
-) -> Iterator[_Reading]:
-    """This frequency on the local clock and in elapsed time. Steps of up to an hour go on through a clock change."""
-    scales = [True]
-    if timeline.has_zone and not frequency.months:
-        scales = [False, True] if frequency.nanoseconds <= DAY // 24 else [True, False]
-    for on_clock in scales:
-        sample = local if on_clock else elapsed
-        match = _best_match(frequency, sample, timeline.day)
-        grids, followers = _with_other_anchors(frequency, sample, match)
-        if not followers.any():
-            continue
-        main, steps = sample.take(match.near), match.steps[np.repeat(match.near, sample.lengths)]
-        is_dense = match.near.any() and main.is_dense(steps)
-        if isinstance(match.grid, Even) and match.near.any() and not (told and frequency == Frequency(nanoseconds=DAY)):
-            clock = local.take(match.near)
-            grid = match.grid if on_clock else replace(match.grid, origin=_phase(match.grid, main, clock))
-            if opening := find_opening(grid, clock, frequency.working):
-                phases = [other.origin % other.spacing for other in grids[1:] if isinstance(other, Even) and on_clock]
-                grids, on_clock = (opening, *(replace(opening, phase=phase) for phase in phases)), True
-                is_dense = clock.is_dense(opening.nearest(clock.times))
-        if is_dense or sparse:
-            moved = match.distances[np.repeat(match.near, sample.lengths)]
-            tolerance = proposals.jitter(match.grid.length, timeline.day)
-            moved = moved[(moved > 0) & (moved <= tolerance)]
-            calendar = DateCalendar(timeline=timeline, grids=grids, on_clock=on_clock)
-            if len(moved):
-                note = (
-                    f"{len(moved):,} of the times are up to {duration(int(moved.max()), timeline.day)} off the "
-                    f"calendar ({calendar}); each is read as the nearest step."
-                )
-                calendar = replace(calendar, tolerance=tolerance, notes=(note,))
-            yield _Reading(calendar, float(sample.votes @ followers), sample.votes @ match.exact >= sample.votes @ match.near / 2)
-
-
-def _phase(grid: Even, elapsed: Sample, local: Sample) -> int:
-    return grid.origin + int(local.times[0] - elapsed.times[0])
-
-
-def _match(grid: Grid, sample: Sample) -> _Match:
-    steps = grid.nearest(sample.times)
-    distances = np.abs(grid.label(steps) - sample.times)
-    if not distances.any():
-        everyone = np.ones(len(sample.lengths), dtype=np.bool_)
-        return _Match(grid, steps, distances, everyone, everyone, np.inf)
-    is_near = distances <= proposals.jitter(grid.length, grid.day)
-    is_near[1:] &= (steps[1:] != steps[:-1]) | (sample.times[1:] <= sample.times[:-1])
-    exact = sample.follows(distances == 0)
-    hits = sample.count(distances == 0) / sample.lengths
-    # A few rows are near some grid by chance, and so are many that are a day or two from a weekly one.
-    near = exact | (sample.follows(is_near) & (sample.lengths >= 5))
-    if 7 * grid.day <= grid.length < 25 * grid.day:
-        near &= sample.count(distances < grid.day) >= 0.7 * sample.lengths
-    return _Match(grid, steps, distances, exact, near, float(sample.votes @ (near + hits * (hits > 0.3))))
-
-
-def _best_match(frequency: Frequency, sample: Sample, day: int) -> _Match:
-    matches = []
-    for grid in proposals.grids(frequency, sample.typical_series(), day):
-        if all(grid != match.grid for match in matches):
-            matches.append(_match(grid, sample))
-            if matches[-1].score == np.inf:
-                break
-    return max(reversed(matches) if not frequency.months else matches, key=lambda match: match.score)
-
-
-def _with_other_anchors(frequency: Frequency, sample: Sample, match: _Match) -> tuple[tuple[Grid, ...], Bools]:
-    """The grid of most series and those that others follow exactly, with the series that follow any."""
-    grids, followers = [match.grid], match.exact.copy()
-    untried = ~followers & (sample.lengths >= 3)
-    failures = 0
-    while untried.any() and len(grids) < MOST_GRIDS and failures < 2 and len(sample.lengths) > 1:
-        rest = sample.take(untried)
-        other = _best_match(frequency, rest, match.grid.day)
-        if other.exact.any() and rest.take(other.exact).is_dense(other.steps[np.repeat(other.exact, rest.lengths)]):
-            grids.append(other.grid.numbered_like(match.grid))
-            followers[untried] = other.exact
-            untried &= ~followers
+    def as_told(self, frequency: Frequency) -> DateCalendar:
+        """The calendar of this frequency, labelled like the data. Any time is read as the step that it falls in."""
+        day = self.timeline.day
+        if not frequency.days:
+            return self.irregular()
+        if frequency.nanoseconds * day % DAY:
+            raise PosterityError(
+                f"freq is {duration(frequency.nanoseconds, DAY)}, but the times are in whole "
+                f"{duration(1, day).removeprefix('1 ')}s. Give a longer freq, or finer times."
+            )
+        reading = self._read(frequency, sparse=None, may_close=frequency.working)
+        if reading and reading.share >= 0.5:
+            calendar = reading.calendar
         else:
-            failures += 1
-    return tuple(grids), followers | match.near
+            grid = next(proposals.grids(frequency, np.array([self.timeline.tick_of(_MONDAY_AND_NEW_YEAR)]), day))
+            if frequency.working and isinstance(grid, Even):
+                floors = Sample.of(grid.label(grid.containing(self.local.times)), self.local.offsets)
+                grid = find_opening(grid, floors, known_to_close=True) or grid
+            on_clock = not self.timeline.has_zone or frequency.working or frequency.days > 1 / 24
+            calendar = DateCalendar(timeline=self.timeline, grids=(grid,), on_clock=on_clock)
+        notes = calendar.notes
+        if np.isnan(calendar.locate(self.timeline.series(self.elapsed.times))).any():
+            notes = (f"Some times are off the calendar ({calendar}); each is read as the step that it falls in.",)
+        return replace(calendar, takes_any_time=True, notes=notes)
 
-
-def _as_told(timeline: Timeline, local: Sample, elapsed: Sample, frequency: Frequency) -> DateCalendar:
-    if frequency.nanoseconds * timeline.day % DAY:
-        raise PosterityError(
-            f"freq is {duration(frequency.nanoseconds, DAY)}, but the times are whole numbers of "
-            f"{duration(1, timeline.day).removeprefix('1 ')}s. Give a longer freq, or finer times."
+    def irregular(self) -> DateCalendar:
+        """Elapsed time, in steps of the median gap, rounded so that future times look like the past ones."""
+        day = self.timeline.day
+        whole_days = not (self.local.times % day).any()
+        sample = self.local if whole_days else self.elapsed
+        gap = sample.gap_quantiles(0.5)[0] if len(sample.gaps) else day
+        units = [max(1, day // count) for count in (1, 24, 1440, 86_400, 86_400 * 10**3, 86_400 * 10**6)]
+        unit = next((unit for unit in units if gap >= 5 * unit), 1)
+        grid = Even(day, round(gap / unit) * unit, int(sample.typical_series()[0]))
+        return DateCalendar(
+            timeline=self.timeline,
+            grids=(grid,),
+            on_clock=sample is self.local,
+            regular=False,
+            resolution=day if whole_days else 1 if (sample.times % units[-1]).any() else units[-1],
+            notes=(f"The times are on no grid, so a step is their typical spacing, {duration(grid.spacing, day)}.",),
         )
-    for reading in _readings(timeline, local, elapsed, frequency, sparse=True, told=True):
-        if reading.share > 0.5:
-            return reading.calendar
-    on_clock = not timeline.has_zone or frequency.days > 1 / 24
-    grid = _best_match(frequency, local if on_clock else elapsed, timeline.day).grid
-    if frequency.working and isinstance(grid, Even):
-        grid, on_clock = find_opening(grid, local, known_to_close=True) or grid, True
-    note = f"The times are not on the calendar ({grid}); each is read as the step that it falls in."
-    tolerance = None if frequency.days >= 1 else int(grid.length) // 2
-    return DateCalendar(timeline=timeline, grids=(grid,), on_clock=on_clock, tolerance=tolerance, notes=(note,))
 
+    def _guessed(self) -> DateCalendar:
+        """With one time a series there is no spacing to see, only whether it starts or ends a month or a day."""
+        days, time_of_day = np.divmod(self.local.times, self.timeline.day)
+        frequency = Frequency(nanoseconds=DAY // 24 if time_of_day.any() else DAY)
+        if not time_of_day.any() and (month_of(days - 1) != month_of(days + 1)).all():
+            frequency = Frequency(months=1)
+        calendar = self.as_told(frequency)
+        note = f"A single time shows no frequency, so it is taken to be {calendar}; freq= (--freq) sets another."
+        return replace(calendar, notes=(note,))
 
-def _from_lone_times(timeline: Timeline, local: Sample, elapsed: Sample) -> DateCalendar:
-    """With one time a series there is no spacing to see. Take the longest period that they all begin."""
-    days = local.times // timeline.day
-    first_of_month = days.view("datetime64[D]").astype("datetime64[M]") == days.view("datetime64[D]")
-    frequency = Frequency(months=1) if first_of_month.all() else Frequency(nanoseconds=DAY)
-    if (local.times % timeline.day).any():
-        frequency = Frequency(nanoseconds=DAY // 24)
-    calendar = _as_told(timeline, local, elapsed, frequency)
-    return replace(calendar, notes=(f"One time does not show a frequency; it is taken to be {calendar}. Set freq.",))
+    def _read(self, frequency: Frequency, sparse: bool | None, may_close: bool) -> _Reading | None:
+        """The best calendar of this frequency, if series fill it. With `sparse` None, any rows are enough."""
+        match = self._match(frequency)
+        others, followers = match.other_anchors(frequency, MOST_GRIDS - 1)
+        share, is_exact = float(match.sample.votes @ followers), match.is_exact
+        notes: tuple[str, ...] = ()
+        if not share:
+            return None
+        if may_close and frequency.days <= 1 and (frequency.working or match.has_gaps):
+            match, others = self._with_opening(frequency, match, others)
+            notes = rare_days(match.grid, match.steps) if frequency.days == 1 else ()
+        # That every date is a day tells nothing, but that every one begins a month or a week does.
+        if sparse is not None and not match.fills_grid(sparse or (is_exact and frequency.days >= 7)):
+            return None
+        tolerance = proposals.most_jitter(match.grid.length, self.timeline.day) if match.jitter else 0
+        if tolerance:
+            off = rough_duration(match.jitter, self.timeline.day)
+            notes += (f"Some times are up to {off} off the calendar ({match.grid}); each is read as its nearest step.",)
+        calendar = DateCalendar(
+            timeline=self.timeline,
+            grids=(match.grid, *others),
+            on_clock=match.sample is self.local,
+            tolerance=tolerance,
+            notes=notes,
+        )
+        return _Reading(calendar, share, is_exact)
 
+    def _match(self, frequency: Frequency) -> Match:
+        """Unless the data shows otherwise, steps under a day follow elapsed time, and longer ones the clock."""
+        first, second = (self.elapsed, self.local) if frequency.days < 1 else (self.local, self.elapsed)
+        match = Match.best(frequency, first, self.timeline.day)
+        if match.score == PERFECT or second is first:
+            return match
+        return max(match, Match.best(frequency, second, self.timeline.day), key=lambda each: each.score)
 
-def _irregular(timeline: Timeline, local: Sample, elapsed: Sample) -> DateCalendar:
-    day = timeline.day
-    on_clock = not timeline.has_zone or not (local.times % day).any()
-    sample = local if on_clock else elapsed
-    typical = sample.gap_quantiles(0.5)[0] if len(sample.gaps) else day
-    units = [unit for unit in (day, day // 24, day // 1440, day // 86_400, day // 86_400_000, 1) if unit]
-    unit = next(unit for unit in units if typical >= 3 * unit or unit == 1 or typical % unit == 0)
-    grid = Even(day, round(typical / unit) * unit, int(sample.typical_series()[0]))
-    calendar = DateCalendar(timeline=timeline, grids=(grid,), on_clock=on_clock, regular=False)
-    resolution = day if day > 1 and not (sample.times % day).any() else max(1, day // (86_400 * 10**6))
-    note = f"The times are on no grid, so a step is their typical spacing, {duration(grid.spacing, day)}."
-    return replace(calendar, resolution=resolution, notes=(note,))
+    def _with_opening(self, frequency: Frequency, match: Match, others: list[Grid]) -> tuple[Match, list[Grid]]:
+        """The same grids without the days or hours that are always closed, which follow the local clock."""
+        clock = match if match.sample is self.local else Match.best(frequency, self.local, self.timeline.day)
+        if not (isinstance(clock.grid, Even) and clock.near.any()):
+            return match, others
+        opening = find_opening(clock.grid, self.local.take(clock.near), frequency.working)
+        if opening is None:
+            return match, others
+        phases = [grid.origin % grid.spacing for grid in others if isinstance(grid, Even) and clock is match]
+        return Match.of(opening, self.local), [replace(opening, phase=phase) for phase in phases]

@@ -63,7 +63,20 @@ class Timeline:
         """What the local clock shows at these elapsed ticks."""
         if not self.has_zone:
             return ticks
-        return self.series(ticks).dt.replace_time_zone(None).to_physical().to_numpy()
+        if len(ticks) < 2000:
+            return self._on_clock(ticks)
+        # Looking up a zone is slow, and its offset holds all day but on the two days a year when it changes.
+        days = ticks // self.day
+        first, last = days.min(), days.max()
+        if last - first > len(ticks) // 2:
+            return self._on_clock(ticks)
+        midnights = np.arange(first, last + 2) * self.day
+        shifts = self._on_clock(midnights) - midnights
+        days -= first
+        local: Ints = ticks + shifts.take(days)
+        changing = np.flatnonzero((shifts[1:] != shifts[:-1]).take(days))
+        local[changing] = self._on_clock(ticks[changing])
+        return local
 
     def elapsed(self, local: Ints) -> Ints:
         """When the local clock first shows these ticks. A time that it skips moves on by the hour skipped."""
@@ -95,6 +108,9 @@ class Timeline:
             if self.unit != "ns":
                 years, remedy = "1 to 9999", ""
             raise PosterityError(f"The dates would leave the years {years}. Use a shorter horizon{remedy}.")
+
+    def _on_clock(self, ticks: Ints) -> Ints:
+        return self.series(ticks).dt.replace_time_zone(None).to_physical().to_numpy()
 
     def _in_zone(self, local: Ints, zone: str | None, which: Literal["earliest", "latest"]) -> pl.Series:
         clock = Timeline(self.unit).series(local)

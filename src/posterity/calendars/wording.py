@@ -22,6 +22,13 @@ def duration(ticks: int, day: int) -> str:
     return f"{count} {name}{'s' * (count != 1)}"
 
 
+def rough_duration(ticks: int, day: int) -> str:
+    """Rounded up to a whole number of the largest unit that it reaches."""
+    nanoseconds = ticks * (_NANOSECONDS["day"] // day)
+    unit = next(size for size in _NANOSECONDS.values() if size <= nanoseconds)
+    return duration(-(-nanoseconds // unit) * unit, _NANOSECONDS["day"])
+
+
 def every_span(ticks: int, day: int) -> str:
     length = duration(ticks, day)
     return _ADVERBS.get(length, f"every {length.removeprefix('1 ')}")
@@ -37,18 +44,19 @@ def opening_times(slots: Ints, spacing: int, phase: int, day: int) -> str:
     """Like "weekdays", or "hourly, 09:00 to 16:00 on weekdays", for the open slots of a week."""
     weekdays, slots = np.divmod(slots, day // spacing)
     if spacing == day:
-        return _days(weekdays.tolist())
+        return days_of_week(weekdays.tolist())
     days_with: dict[str, list[int]] = {}
     for weekday in np.unique(weekdays).tolist():
         runs = _runs(slots[weekdays == weekday].tolist())
         times = [[_clock(phase + slot * spacing, day) for slot in dict.fromkeys(run)] for run in runs]
         hours = _listed([" to ".join(run) for run in times]) if len(runs) <= 4 else "at set times"
         days_with.setdefault(hours, []).append(weekday)
-    parts = [hours if len(days) == 7 else f"{hours} on {_days(days)}" for hours, days in days_with.items()]
+    parts = [hours if len(days) == 7 else f"{hours} on {days_of_week(days)}" for hours, days in days_with.items()]
     return f"{every_span(spacing, day)}, {'; '.join(parts)}"
 
 
-def _days(weekdays: list[int]) -> str:
+def days_of_week(weekdays: list[int]) -> str:
+    """Monday is 0."""
     if weekdays == [0, 1, 2, 3, 4]:
         return "weekdays"
     firsts = [day for day in weekdays if (day - 1) % 7 not in weekdays]
