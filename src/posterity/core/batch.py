@@ -50,12 +50,12 @@ class Posteriors(Solution):
 
         Rows before `start` only supply lags. The work does not depend on how many rows were fitted before.
         """
-        return Posteriors.of(self.gram.plus(design, y, np.full(len(y), start, np.int64)))
+        return Posteriors.of(self.gram.plus(design, y, np.full(len(y), np.maximum(start, 0), np.int64)))
 
     def posterior(self, series: int, names: Sequence[str] | None = None) -> Posterior:
         """One series' posterior, over the columns that it kept. A series that failed is refused with its problem."""
         columns = np.flatnonzero(self.kept[series] | self.failed[series])
-        labels = None if names is None else [names[j] for j in columns]
+        labels = None if names is None else [names[j] for j in columns.tolist()]
         return Posterior(self.gram.select(series, columns), labels)
 
 

@@ -22,3 +22,7 @@ class Design(NamedTuple):
     power: Ints  # (p,)
     rank: Ints  # (p,) above REQUIRED, a column is left out where those of lower rank, or before it, already span it
     intercept: bool  # whether column 0 is the constant 1
+
+    def take(self, series: Ints) -> "Design":
+        """The columns of some of the series. One may be taken more than once."""
+        return self._replace(own=self.own[series])

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from posterity.core.basis import NO_ANCHOR
-from posterity.core.compiled import Floats, Ints, in_parallel, kernel
-from posterity.core.design import OWN, SHARED, Design
+from posterity.core.compiled import Floats, Ints, in_parallel
+from posterity.core.design import LAG, OWN, SHARED, Design
 from posterity.core.lanes import LANES, fused, has_nan, load, root, spread, store
 from posterity.core.precise import Pair, add, aligned_zeros, inlined, times, whole_lanes
 from posterity.core.strided import strided_kernel
@@ -38,20 +38,25 @@ class Gram:
     products: Floats  # (S, 2, q (q + 1) / 2): the high and low halves of the lower triangle, row by row
 
     @classmethod
-    def of(cls, design: Design, y: Floats, anchor: int, start: Ints | None = None) -> "Gram":
-        """The sums over each series' rows, from `start` (S,) on."""
+    def of(cls, design: Design, y: Floats, anchor: int) -> "Gram":
+        """The sums over each series' complete rows."""
         shape = (len(y), len(design.kind) + 1)
-        origin, unit = np.zeros(shape), np.empty(shape)
-        count, products = _sum_rows(design, y, anchor, origin, unit, np.zeros(len(y), np.int64), start)
+        origin, unit, zeros = np.empty(shape), np.empty(shape), np.zeros(len(y), np.int64)
+        count, products = _sum_rows(design, y, anchor, origin, unit, earlier=zeros, start=zeros)
         return cls(design.power, design.rank, anchor, origin, unit, count, products)
 
-    def plus(self, design: Design, y: Floats, start: Ints | None = None) -> "Gram":
-        """These sums and those of more rows. A series that had no rows gets its basis now."""
+    def plus(self, design: Design, y: Floats, start: Ints) -> "Gram":
+        """These sums and those of more rows, from `start` (S,) on. A series that had no rows gets its basis now."""
         origin, unit = self.origin.copy(), self.unit.copy()
         count, products = _sum_rows(design, y, self.anchor, origin, unit, self.count, start)
         return replace(
             self, origin=origin, unit=unit, count=self.count + count, products=_plus(self.products, products)
         )
+
+    def take(self, series: Ints) -> "Gram":
+        """The sums of some of the series."""
+        origin, unit, products = self.origin[series], self.unit[series], self.products[series]
+        return replace(self, origin=origin, unit=unit, count=self.count[series], products=products)
 
     def select(self, series: int, columns: Ints) -> "Gram":
         """The sums of one series over some of its columns, in rising order, and y."""
@@ -81,18 +86,17 @@ def _plus(a: Floats, b: Floats) -> Floats:
 
 
 def _sum_rows(
-    design: Design, y: Floats, anchor: int, origin: Floats, unit: Floats, earlier: Ints, start: Ints | None
+    design: Design, y: Floats, anchor: int, origin: Floats, unit: Floats, earlier: Ints, start: Ints
 ) -> tuple[Ints, Floats]:
     """The counts and products of the rows. It fills in `origin` and `unit` for the series with no `earlier` rows."""
     series, length = y.shape
     q = origin.shape[1]
-    first = np.zeros(series, np.int64) if start is None else start
     columns = (design.shared, design.own, y, design.kind, design.index)
-    _choose_basis(*columns, anchor, first, earlier, origin, unit)
+    _choose_basis(*columns, anchor, start, earlier, origin, unit)
 
     def sum_chunk(begin: int) -> tuple[Ints, Floats]:
         count, products = np.zeros(series, np.int64), np.empty((series, 2, packed(q, 0)))
-        _sum_chunk(*columns, design.power, anchor, origin, unit, first, begin, count, products)
+        _sum_chunk(*columns, design.power, anchor, origin, unit, start, begin, count, products)
         return count, products
 
     if length <= _CHUNK:
@@ -109,15 +113,9 @@ def _gather(columns: Any, s: int, rows: Ints, tile: Floats) -> None:
     """Copy some rows of a series' sources, and last of its y, to the top left of `tile`."""
     shared, own, y, kind, index = columns
     for j in range(len(kind) + 1):
-        source, lag = y[s], 0
-        if j == len(kind):
-            pass
-        elif kind[j] == SHARED:
-            source = shared[index[j]]
-        elif kind[j] == OWN:
-            source = own[s, index[j]]
-        else:
-            lag = index[j]
+        where, which = (kind[j], index[j]) if j < len(kind) else (LAG, 0)
+        source = shared[which] if where == SHARED else own[s, which] if where == OWN else y[s]
+        lag = which if where == LAG else 0
         for r in range(len(rows)):
             row = np.uint64(rows[r] - lag)  # a negative row becomes a huge one
             tile[r, j] = source[row] if row < np.uint64(len(source)) else np.nan
@@ -207,7 +205,7 @@ def _sum_chunk(
             size = 0
             while size < _TILE and row < end:
                 rows[size] = row
-                size += y[s, row] == y[s, row]
+                size += not np.isnan(y[s, row])
                 row += 1
             _gather((shared, own, y, kind, index), s, rows[:size], sources)
             size = _to_basis(sources, size, basis, power, max(anchor, 0), tile)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,8 +100,8 @@ class Posterior(StudentMargins):
 
     def sigma_interval(self, level: float = 0.95) -> Floats:
         """(2,): the central interval of the noise's standard deviation."""
-        chi_squared: Floats = special.chdtri(self._df, tails(level))
-        return self.sigma * np.sqrt(self._df / chi_squared)
+        chi_squared = cast(Floats, special.chdtri(self._df, tails(level)))
+        return np.sqrt(self._df / chi_squared) * self.sigma
 
     def sum_of_squares(self, beta: ArrayLike) -> Floats:
         """S(beta) = ‖y - X @ beta‖², at `beta` (p,) or at each row of `beta` (..., p)."""
@@ -158,7 +158,7 @@ class Posterior(StudentMargins):
         design = _design(matrix, before.power)
         if before.power.max() > 1:
             _check_powers(matrix, design, before.anchor)
-        gram = before.plus(design, values[None])
+        gram = before.plus(design, values[None], np.zeros(1, np.int64))
         _check_finite(gram, before.count[0] + len(values), values, matrix)
         return Posterior(gram, self._names)
 
@@ -215,7 +215,7 @@ def _as_rows(y: Any, X: Any) -> tuple[Floats, Floats]:
         )
     if len(values) != len(matrix):
         raise PosterityError(
-            f"The lengths differ: y has {len(values):,} values and X has {len(matrix):,} rows. Give a row for each value."
+            f"The lengths differ: y has {len(values):,} values and X has {len(matrix):,} rows. Give one row a value."
         )
     if hasattr(y, "iloc") and hasattr(X, "iloc") and not y.index.equals(X.index):
         raise PosterityError("y and X have different indexes, so their rows may not match. Align them, or pass arrays.")

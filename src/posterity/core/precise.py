@@ -16,8 +16,11 @@ Pair = tuple[Any, Any]
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels call a function. It is compiled as part of them, and stays plain Python for other callers."""
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
+    """Let kernels call a function. It is compiled as part of them, and stays plain Python for other callers.
+
+    It only borrows arrays, and so can neither make nor return one: counting references would take half the time.
+    """
+    return cast(Function, register_jitable(forceinline=True, fastmath=False, error_model="numpy", _nrt=False)(function))
 
 
 @inlined
@@ -60,7 +63,7 @@ def whole_lanes(count: int) -> int:
     return (count + LANES - 1) & -LANES
 
 
-@inlined
+@register_jitable  # type: ignore[untyped-decorator]
 def aligned_zeros(planes: int, rows: int, width: int) -> Floats:
     """(planes, rows, width) zeros that begin on a cache line, so that no load of whole lanes straddles two."""
     size = planes * rows * width

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,14 +27,14 @@ class StudentMargins(Uncertain, Shown):
     _df: float
 
     def _quantile(self, q: Floats) -> Floats:
-        standard: Floats = special.stdtrit(self._df, q)
+        standard = cast(Floats, special.stdtrit(self._df, q))
         return self._location[..., None] + self._scale[..., None] * standard
 
     def _cdf(self, x: Floats) -> Floats:
-        return special.stdtr(self._df, self._standardise(x))
+        return cast(Floats, special.stdtr(self._df, self._standardise(x)))
 
     def _survival(self, x: Floats) -> Floats:
-        return special.stdtr(self._df, -self._standardise(x))
+        return cast(Floats, special.stdtr(self._df, -self._standardise(x)))
 
     def _standardise(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -150,7 +150,7 @@ class StudentT(StudentMargins):
             check_size("The scale matrix", size, size)
             rows = np.hstack([rows, self._noise * np.eye(size)])
         if size <= rows.shape[1]:
-            triangle: Floats = np.linalg.qr(rows[::-1].T, mode="r").T[::-1, ::-1]
+            triangle = np.asarray(np.linalg.qr(rows[::-1].T, mode="r")).T[::-1, ::-1]
             if (np.abs(np.diag(triangle)) > 1e-14 * self._scale).all():
                 return triangle
         raise PosterityError(
