@@ -1,19 +1,28 @@
 """From a file or a table to its series: which columns are the keys, the time and the value."""
 
 import os
-import sys
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, Unpack
 
 import polars as pl
 
 from posterity.errors import PosterityError
+from posterity.files.columns import Name, Names, find_column, find_columns, match_name
+from posterity.files.dating import TOTAL, counts_rows, find_time, part_held, read_time
+from posterity.files.draft import SURPLUS, Draft, counted, listed, sample
+from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
+from posterity.files.spellings import meaning
+from posterity.files.times import check_dates_option
+from posterity.files.wide import unpivot
+
+INDEX = re.compile(r"(?i)|#|unnamed: 0|_?id|index|idx|n[or]\.?|row(?: ?names?)?|\.\.\.1|x")
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A typed table, the roles of its columns, and what had to be done to get it."""
+    """A typed table in the order of its source, the roles of its columns, and what was done to get it."""
 
     table: pl.DataFrame
     time: str | None
@@ -23,48 +32,206 @@ class Reading:
 
     def describe(self) -> str:
         """One line that says how the table was read."""
-        return "; ".join([f"Read {self.table.height:,} rows: time {self.time!r}, value {self.value!r}", *self.notes])
+        roles = ["no time column, so in row order"]
+        if self.time is not None:
+            times = self.table[self.time]
+            roles = [f"time {self.time!r} from {times.min()!s} to {times.max()!s}"]
+        if self.value is not None:
+            missing = self.table[self.value].null_count()
+            roles.append(f"value {self.value!r}" + f" ({missing:,} missing)" * bool(missing))
+        if self.by:
+            roles.append(f"by {listed(self.by)}")
+        return "; ".join([f"Read {counted(self.table.height, 'row')}: {', '.join(roles)}", *self.notes]) + "."
 
 
-def read_file(source: str | os.PathLike[str], **options: Any) -> Reading:
-    """Read a path, or "-" for standard input."""
-    if str(source).endswith(".parquet"):
-        return tidy(pl.read_parquet(str(source)), **options)
-    return tidy(pl.read_csv(sys.stdin.buffer.read() if source == "-" else str(source), try_parse_dates=True), **options)
+class Choices(TypedDict, total=False):
+    """What the caller knows about the table. Columns are given by name, in any case, or by position from 1."""
+
+    time: Names  # several if it is split, like year and month
+    value: Name | None
+    by: Names
+    freq: str | None  # picks among stacked frequencies
+    named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
+    need_value: bool
+    dates: str | None  # dmy, mdy, ymd, excel, unix or a strftime pattern
+    decimal: str | None
 
 
-def tidy(
-    table: pl.DataFrame,
+def read_file(
+    source: str | os.PathLike[str],
     *,
-    time: str | int | None = None,
-    value: str | int | None = None,
-    by: str | int | Sequence[str | int] | None = None,
-    freq: str | None = None,
-    named: Sequence[str] = (),
-    need_value: bool = True,
-    dates: str | None = None,
-    decimal: str | None = None,
+    sheet: Name | None = None,
+    encoding: str | None = None,
+    **choices: Unpack[Choices],
 ) -> Reading:
-    """Find the series in a table."""
+    """Find the series in a file, or in standard input if `source` is "-"."""
+    from posterity.files.sources import load
 
-    def find(name: str | int) -> str:
-        for number, column in enumerate(table.columns, 1):
-            if str(name).casefold() in (column.casefold(), str(number)):
-                return column
-        raise PosterityError(f"There is no column {name!r}. The columns are {table.columns}.")
+    def kept_as_text(names: list[str]) -> tuple[str, ...]:
+        # Keys, lest a 007 far down be merged with 7. And numbers, if polars would not read them as we were told to.
+        return tuple(names) if choices.get("decimal") == "," or choices.get("dates") else _keys(names, choices)
 
-    keys = tuple(find(key) for key in ([by] if isinstance(by, str | int) else by or ()))
-    time, value = None if time is None else find(time), None if value is None else find(value)
-    free = {name: kind for name, kind in table.schema.items() if name not in (*keys, *named, time, value)}
-    time = time or next((name for name, kind in free.items() if kind.is_temporal()), None)
+    source = os.fspath(source)
+    try:
+        return _find_series(load(source, sheet, encoding, kept_as_text), choices)
+    except (PosterityError, OSError, MemoryError) as error:
+        cause = (
+            "It does not fit in memory. Split it, or save it as Parquet." if isinstance(error, MemoryError) else error
+        )
+        raise PosterityError(f"Cannot read {'standard input' if source == '-' else source}: {cause}") from error
+
+
+def tidy(table: pl.DataFrame, **choices: Unpack[Choices]) -> Reading:
+    """Find the series in a table. Typed columns are taken as they are, and are not even scanned."""
+    return _find_series(Draft(table, typed=True), choices)
+
+
+def _keys(names: Sequence[str], choices: Choices) -> tuple[str, ...]:
+    return find_columns(names, choices.get("by"), "by")
+
+
+def _find_series(draft: Draft, choices: Choices) -> Reading:
+    dates, decimal, need_value = choices.get("dates"), choices.get("decimal"), choices.get("need_value", True)
+    _check(draft, choices)
+    named = _take_names(draft, choices.get("named", ()))
+    columns = draft.table.columns
+    keys, given = _keys(columns, choices), find_columns(columns, choices.get("time"), "time")
+    value = None if (wanted := choices.get("value")) is None else find_column(columns, wanted, "value")
+    roles = [*keys, *given, *[value] * (value is not None)]
+    if len(set(roles)) < len(roles):
+        raise PosterityError(f"Column {max(roles, key=roles.count)!r} can be only one of time=, value= and by=.")
+
+    period = None
+    if value is None and need_value and (turned := unpivot(draft, {*roles, *named})):
+        period, value = turned
+        given = (period,) if meaning(period) == "date" else ()
+    free = [name for name in draft.table.columns if name not in (*keys, *given, *named, value, SURPLUS)]
+    parts = find_time(draft, given, free, keys, spare=value is not None or not need_value)
+    if period is not None and period not in parts.values():
+        raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
+    time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else _trim_undated(draft)
+    _refuse_surplus(draft)
+
     if value is None and need_value:
-        numbers = [name for name, kind in free.items() if kind.is_numeric()]
-        if len(numbers) != 1:
-            raise PosterityError(f"Choose the value with value= (--value): one of {numbers}.")
-        value = numbers[0]
-    return Reading(table, time, value, keys)
+        value = _find_value(draft, [name for name in free if name not in parts.values()])
+    if value is not None:
+        _type_value(draft, value, decimal)
+    for name in named:
+        if name not in (*keys, time) and draft.table[name].dtype == pl.String and holds_numbers(draft.table[name]):
+            draft.put(read_numbers(draft, name, decimal))
+    if not draft.typed:
+        _type_the_rest(draft, keys, {time, value, *named})
+        time, value = _name_if_unnamed(draft, time, "time"), _name_if_unnamed(draft, value, "value")
+    return Reading(draft.table, time, value, keys, tuple(draft.notes))
 
 
-def suggest_keys(table: pl.DataFrame, time: str) -> tuple[str, ...]:
-    """The columns that would explain repeated times."""
-    return tuple(name for name, kind in table.schema.items() if kind == pl.String and name != time)
+def _check(draft: Draft, choices: Choices) -> None:
+    if unknown := choices.keys() - Choices.__optional_keys__:
+        raise PosterityError(f"There is no option {min(unknown)}= for reading a table.")
+    check_dates_option(choices.get("dates"))
+    if choices.get("decimal") not in (None, ".", ","):
+        raise PosterityError(f'decimal= (--decimal) must be "." or ","; got {choices["decimal"]!r}.')
+    if draft.table.is_empty():
+        raise PosterityError("The table is empty: it has no rows of data.")
+
+
+def _take_names(draft: Draft, named: Sequence[str]) -> list[str]:
+    """Give the model's columns the model's spelling. Those that the table lacks are for the model to complain of."""
+    present = []
+    for name in named:
+        if (column := match_name(draft.table.columns, name)) is not None:
+            if column != name and column in named:
+                draft.put(draft.table[column].alias(name))
+            elif column != name:
+                draft.rename(column, name)
+            present.append(name)
+    return present
+
+
+def _trim_undated(draft: Draft) -> None:
+    """With no time, only the ends of a table can be told from gaps in it."""
+    if not draft.typed:
+        text = pl.all().cast(pl.String)
+        is_data = pl.any_horizontal(text.str.contains(NUMBER)) & ~pl.any_horizontal(text.str.contains(TOTAL)).fill_null(
+            False
+        )
+        data = draft.table.select(is_data.fill_null(False)).to_series()
+        if data.any():
+            draft.skip(~data.cum_max(reverse=True) | (draft.blank_rows() & (draft.table.width > 1)))
+
+
+def _refuse_surplus(draft: Draft) -> None:
+    if SURPLUS not in draft.table.columns:
+        return
+    if (surplus := draft.table[SURPLUS].is_not_null()).any():
+        raise PosterityError(
+            f"There are more cells than columns in {counted(surplus.sum(), 'row')}, first {draft.first(surplus)}. "
+            "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."
+        )
+    draft.table = draft.table.drop(SURPLUS)
+
+
+def _find_value(draft: Draft, free: Sequence[str]) -> str:
+    table = draft.table
+    found = [name for name in free if holds_numbers(table[name])]
+    if len(found) > 1:
+        found = [name for name in found if not _is_bookkeeping(draft, table[name])] or found
+    if len(found) > 1:
+        raise PosterityError(
+            f"Several columns could be the value: {listed(found, 30)}. Choose one with value= (--value), by name or "
+            "position; by= (--by) names those that tell series apart."
+        )
+    if not found:
+        held = [f"{name!r} ({listed(sample(table[name]).head(2)) or 'empty'})" for name in free[:6]]
+        raise PosterityError(
+            f"No column of numbers is left for the value{': there is only ' * bool(held)}{', '.join(held)}. "
+            "Add one, or choose it with value= (--value)."
+        )
+    return found[0]
+
+
+def _is_bookkeeping(draft: Draft, column: pl.Series) -> bool:
+    """Whether the column only numbers the rows, repeats a part of the time, or is empty."""
+    if (INDEX.fullmatch(column.name) or column.name in draft.unnamed) and counts_rows(column):
+        return True
+    # A name of two letters is too little to go on: mm may be rain, and hr a heart rate.
+    return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
+
+
+def _type_value(draft: Draft, name: str, decimal: str | None) -> None:
+    dtype = draft.table[name].dtype
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        draft.put(draft.table[name].cast(pl.String))
+        draft.put(read_numbers(draft, name, decimal))
+    elif dtype in (pl.Boolean, pl.Null):
+        draft.put(draft.table[name].cast(pl.Float64))
+    elif not dtype.is_numeric():
+        raise PosterityError(f"Column {name!r} holds {dtype}, not numbers. Choose another with value= (--value).")
+    if not draft.typed:
+        if not draft.table[name].count():
+            raise PosterityError(f"Column {name!r} has no values. Choose another with value= (--value).")
+        draft.put(without_sentinel(draft, draft.table[name]))
+
+
+def _type_the_rest(draft: Draft, keys: Sequence[str], done: set[str | None]) -> None:
+    """Other columns become numbers only where they are plain numbers throughout."""
+    typed = []
+    for column in draft.table:
+        if column.dtype == pl.String and (column.name in keys or column.name not in done):
+            column = whole_labels(column)
+            if column.dtype == pl.String and column.name not in keys and not draft.semicolons and holds_numbers(column):
+                numbers = column.cast(pl.Float64, strict=False)
+                if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any():
+                    column = numbers
+        if column.name in keys and column.has_nulls():
+            draft.notes.append(f"{column.name!r} is blank in {counted(column.null_count(), 'row')}")
+        typed.append(column)
+    draft.table = pl.DataFrame(typed)
+
+
+def _name_if_unnamed(draft: Draft, name: str | None, role: str) -> str | None:
+    if name is None or name not in draft.unnamed:
+        return name
+    draft.notes.append(f"{role} from {name}")
+    draft.rename(name, better := draft.free_name(role))
+    return better

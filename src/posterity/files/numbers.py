@@ -1,0 +1,155 @@
+"""Numbers as people write them: 1.234,5 €, (1,200), 12%, n/a."""
+
+import re
+import unicodedata
+
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.files.draft import Draft, counted, listed, sample
+
+MISSING = (
+    r"(?i)^(?:[-–—−.…:*?_/x ]*|n\.?/?[acd]\.?|-?nan|<na>|nat|null|none|nil|missing|\\n|k\. ?a\.|s/d|[mcz]"
+    r"|no ?data|not available|#[a-z/0]+[!?]?|#+|: [a-z]+|[(\[](?:[a-z]|na)[)\]])$"
+)
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|kr\.?|zł|Kč|Rs\.?)"
+DIGITS = r"(?:[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|[.,]?[0-9][0-9.,]*)(?:[eE][-+]?[0-9]+)?"
+NUMBER = (
+    rf"^(?P<bound><)? ?(?P<before>[-−–+(]?) ?(?P<currency>{CURRENCY})? ?(?P<between>[-−–(]?)(?P<digits>{DIGITS})"
+    rf" ?(?P<unit>{CURRENCY}|%)?(?P<after>[-−)]?)(?P<flag> ?\*+| [bdeprsu]{{1,3}}| ?[(\[][a-zA-Z][)\]])?$"
+)
+# For each decimal mark, the digits that it can explain. The other mark groups thousands, or lakhs.
+WRITTEN_WITH = {
+    ".": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?(?:[eE].+)?$",
+    ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?(?:[eE].+)?$",
+}
+EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+SENTINELS = (-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
+
+_NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 100 and bool(_NUMBER.match(unicodedata.normalize("NFKC", cell).strip()))
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.match(cell.strip()))
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether `column` is numbers, apart from missing values and a minority of stray text."""
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
+    cells = [cell for cell in sample(column) if not is_missing(cell)]
+    if not cells:  # the numbers may be few and far between
+        cells = sample(column.filter(~column.str.contains(MISSING))).to_list()
+    return 2 * sum(map(is_number, cells)) >= len(cells) > 0
+
+
+def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
+    """The text column `name` as numbers. A cell that is neither a number nor a mark for a missing one is refused."""
+    cells = draft.table[name]
+    numbers, stray = parse_numbers(draft, cells, decimal)
+    if stray.any():
+        raise PosterityError(
+            f"Column {name!r} should hold numbers, but has {counted(stray.sum(), 'cell')} of other text, first "
+            f"{draft.first(stray, cells)}. Correct that, or leave the cell empty if its value is missing."
+        )
+    return numbers
+
+
+def parse_numbers(draft: Draft, cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
+    """The numbers in `cells`, and a mask of the cells that could not be read."""
+    plain = cells.cast(pl.Float64, strict=False)
+    odd = cells.filter(plain.is_null()).drop_nulls()
+    if decimal != "," and not draft.semicolons and odd.str.contains(MISSING).all():
+        numbers, marks, stray = plain, odd, pl.repeat(False, len(cells), eager=True)
+    else:
+        text = cells.str.normalize("NFKC").str.strip_chars()
+        missing = text.str.contains(MISSING).fill_null(True)
+        numbers, marks = _parse_spelled(draft, text, decimal), text.filter(missing).drop_nulls()
+        stray = numbers.is_null() & ~missing
+    if shown := [mark for mark in marks.unique(maintain_order=True) if mark]:
+        draft.notes.append(f"{listed(shown, 4)} in {cells.name!r} taken as missing")
+    return _whole_if_written_so(numbers.fill_nan(None), cells), stray
+
+
+def _parse_spelled(draft: Draft, text: pl.Series, decimal: str | None) -> pl.Series:
+    parts = text.str.extract_groups(NUMBER).struct.unnest()
+    digits = parts["digits"].str.replace_all("[ '’]", "")
+    mark = decimal or _decimal_mark(draft, text, digits, dollars=parts["currency"].is_in(["$", "US$", "£"]).any())
+    grouping = "," if mark == "." else "."
+    signs = pl.concat_str("before", "between", "after")
+    size = digits.str.replace_all(grouping, "", literal=True).str.replace(",", ".").cast(pl.Float64, strict=False)
+    factor = pl.when(signs.is_in(["", "+"])).then(1.0).when(signs.str.contains(r"^([-−–]|\(\))$")).then(-1.0)
+    spelled = pl.when(digits.str.contains(WRITTEN_WITH[mark])).then(
+        size * factor * pl.when(pl.col("bound").is_null()).then(1.0).otherwise(0.5)
+    )
+    infinite = pl.when(text.str.contains("(?i)inf")).then(text.cast(pl.Float64, strict=False))
+    units = pl.concat([parts["currency"], parts["unit"], parts["flag"]]).drop_nulls().unique(maintain_order=True)
+    remarks = {
+        "decimal commas": mark == "," and digits.str.contains(",").any(),
+        f"{grouping!r} between thousands": digits.str.contains(grouping, literal=True).any(),
+        f"{listed(units, 4)} ignored": len(units) > 0,
+        "'<x' taken as half of x": parts["bound"].count() > 0,
+    }
+    if said := [remark for remark, applies in remarks.items() if applies]:
+        draft.notes.append(f"{' and '.join(said)} in {text.name!r}")
+    return parts.select(pl.coalesce(spelled, infinite).alias(text.name)).to_series()
+
+
+def _decimal_mark(draft: Draft, text: pl.Series, digits: pl.Series, dollars: bool) -> str:
+    """The mark that explains more cells: of this column if they tell, and otherwise of the whole table."""
+    unclear = digits.str.contains(EITHER_WAY)
+    if mark := _vote(digits):
+        return mark
+    commas = digits.str.contains(",").any()
+    if not unclear.any() or dollars or not (commas or draft.semicolons):
+        return "."
+    others = [sample(column) for column in draft.table.select(pl.col(pl.String)) if holds_numbers(column)]
+    if mark := _vote(pl.concat([text.clear(), *others]).str.extract(f"^[^0-9.,]*({DIGITS})[^0-9]*$")):
+        return mark
+    # Beside 987, a reading of 1,234 as little more than one is absurd.
+    bare = digits.cast(pl.Int64, strict=False).drop_nulls()
+    leading = digits.filter(unclear).str.head(-4).cast(pl.Int64)
+    if len(bare) and 100 <= bare.sort()[-1] < 1000 and bare.sort()[-1] > 2 * leading.sort()[-1]:
+        return "." if commas else ","
+    example = digits.filter(unclear)[0]
+    readings = {mark: example.replace(other, "").replace(",", ".") for mark, other in (".,", ",.")}
+    raise PosterityError(
+        f"In column {text.name!r}, {draft.first(unclear, text)} could be {readings['.']} or {readings[',']}. "
+        'Give the decimal mark: decimal="." (--decimal .) for the first, decimal="," (--decimal ,) for the second.'
+    )
+
+
+def _vote(digits: pl.Series) -> str | None:
+    points, commas = (digits.str.contains(WRITTEN_WITH[mark]).sum() for mark in ".,")
+    return None if points == commas else "." if points > commas else ","
+
+
+def _whole_if_written_so(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    whole = cells.cast(pl.Int64, strict=False)
+    return whole if whole.count() == numbers.count() > 0 and (whole == numbers).all() else numbers
+
+
+def without_sentinel(draft: Draft, numbers: pl.Series) -> pl.Series:
+    """`numbers` without a code such as -999, if it is far outside the range of the rest."""
+    for extreme in {numbers.min(), numbers.max()}:
+        if isinstance(extreme, int | float) and extreme in SENTINELS:
+            coded = numbers == extreme
+            if not coded.all() and (numbers.filter(~coded) / extreme < 0.5).all():
+                draft.notes.append(f"{extreme} in {numbers.name!r} taken as missing, first in {draft.first(coded)}")
+                numbers = numbers.set(coded.fill_null(False), None)
+    return numbers
+
+
+def whole_labels(cells: pl.Series) -> pl.Series:
+    """Labels as integers if that loses nothing, so that 2 sorts before 10 while 007 stays 007."""
+    if sample(cells).cast(pl.Int64, strict=False).has_nulls():
+        return cells
+    whole = cells.cast(pl.Int64, strict=False)
+    # Text that sorts before "1" starts with a sign or a zero.
+    suspects = cells.filter(cells < "1")
+    exact = whole.count() == cells.count() > 0 and (suspects.cast(pl.Int64).cast(pl.String) == suspects).all()
+    return whole if exact else cells

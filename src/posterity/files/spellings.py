@@ -1,0 +1,140 @@
+"""The ways in which times are spelled, as patterns that both Python and polars understand. Text is in lower case."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# In English, then what German, French, Spanish, Portuguese, Italian and Dutch add.
+_MONTHS = (
+    "january jan januar jän jänner janvier janv enero ene janeiro gennaio gen januari",
+    "february feb februar février févr fév febrero fevereiro fev febbraio februari",
+    "march mar märz mär mrz mars marzo março maart mrt",
+    "april apr avril avr abril abr aprile",
+    "may mai mayo maio maggio mag mei",
+    "june jun juni juin junio junho giugno giu",
+    "july jul juli juillet juil julio julho luglio lug",
+    "august aug août agosto ago augustus",
+    "september sep sept septembre septiembre setembro set settembre",
+    "october oct oktober okt octobre octubre outubro out ottobre ott",
+    "november nov novembre noviembre novembro",
+    "december dec dezember dez décembre déc diciembre dic dezembro dicembre",
+)
+MONTH_NUMBERS = {word: number for number, words in enumerate(_MONTHS, 1) for word in words.split()}
+
+_PIECES = {
+    "_": r"[-/., ]+",
+    "~": r"[-/.,:' ]*",
+    "YEAR": r"(?P<year>[0-9]{4})",
+    "YY": r"(?P<year>[0-9]{4}|[0-9]{2})",
+    "MONTH": r"(?P<month>[0-9]{1,2})",
+    "NAME": rf"(?P<month>{'|'.join(MONTH_NUMBERS)})\.?",
+    "DAY": r"(?P<day>[0-9]{1,2})",
+    "WEEK": r"(?:w|wk|week|kw|cw)",
+    "QUARTER": r"(?:q|qtr|quarter|quartal|t|trimestre|k)",
+    "HALF": r"(?:h|s|half)",
+    "NTH": r"(?P<nth>[0-9]{1,2})",
+}
+# The first that fits a cell reads it. NTH counts periods of the unit within the year.
+_SPELLINGS = (
+    ("day", "YEAR_MONTH_DAY"),
+    ("day", "(?P<year>[0-9]{4})m?(?P<month>[0-9]{2})d?(?P<day>[0-9]{2})"),
+    ("day", r"(?P<first>[0-9]{1,2})_(?P<second>[0-9]{1,2})_(?P<third>[0-9]{4}|[0-9]{2})\.?"),
+    ("day", "YEAR~NAME~DAY"),
+    ("day", "DAY~NAME~YY"),
+    ("day", "NAME~DAY_YY"),
+    ("day", "YEAR~WEEKNTH-(?P<weekday>[1-7])"),
+    ("year", "YEAR~m13"),
+    ("month", "YEAR(?:_|~m~)MONTH"),
+    ("month", "(?P<year>[0-9]{4})(?P<month>[0-9]{2})"),
+    ("month", "m?MONTH_YEAR"),
+    ("month", "YEAR~NAME"),
+    ("month", "NAME~YY"),
+    ("month", "(?P<year>[0-9]{2})-NAME"),
+    ("month", "(?P<month>[0-9]{1,2})/(?P<year>[0-9]{2})"),
+    *(
+        (unit, form.replace("UNIT", unit.upper()))
+        for unit in ("week", "quarter", "half")
+        for form in ("(?:fy ?)?YY~UNIT~NTH", "UNIT~NTH[-/.,' ]+(?:fy ?)?YY", "NTH~UNIT~YY", "YEAR_NTH~UNIT")
+    ),
+    ("year", "(?:fy ?|yr|[xyf])?YEAR(?:~a(?:01)?)?"),
+    ("year", "(?:fy ?)?YEAR[-/–](?:19|20)[0-9]{2}"),
+)
+SPELLINGS = tuple(
+    (unit, "^" + re.sub("|".join(_PIECES), lambda piece: _PIECES[piece[0]], form) + "$") for unit, form in _SPELLINGS
+)
+
+# Rewritings that leave only a date and a clock, in order.
+NOISE = (
+    (r"[\s_年月日년월일]+", " "),
+    (r"(?: [-–] | to )[0-9][0-9:/., -]{4,}.*$", ""),  # the end of a range
+    (r"^([0-9-]{10})/[0-9-]{10}$", "${1}"),
+    (r"(?: ?\*+| ?\[[^\[]*\]| ?\([^(]*\)| [pre])$", ""),  # a footnote
+    (r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?[., ]+", ""),
+    (r"([0-9])(?:st|nd|rd|th|er)\b", "${1}"),
+    (r" (?:of|de|at) ", " "),
+    (r"^([0-9]{8})t?([0-9]{2})([0-9]{2})([0-9]{2})(z?)$", "${1} ${2}:${3}:${4}${5}"),
+    (r"^([0-9]{8})[t :]?([0-9]{2})([0-9]{2})$", "${1} ${2}:${3}"),
+    (r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}[t ])([0-9]{2})$", "${1} ${2}:00"),
+    (r" ([0-9]{1,2}) ?([ap]m)$", " ${1}:00 ${2}"),
+)
+CLOCK = (
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<noon>[ap]\.?m\.?)?"
+    r" ?(?P<zone>z|[a-z]{3,4})? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(?: [a-z]{3,4})?"
+)
+DATE_AND_CLOCK = rf"^ ?(?P<date>.*?)(?:(?:,? +|t){CLOCK})? ?$"
+
+_NOISE = [(re.compile(pattern), re.sub(r"\$\{(.)\}", r"\\g<\1>", new)) for pattern, new in NOISE]
+_DATE = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", pattern) for _, pattern in SPELLINGS))
+_DATE_AND_CLOCK, _CLOCK = re.compile(DATE_AND_CLOCK), re.compile(CLOCK)
+
+
+def folded(text: str) -> str:
+    """`text` without the differences that a reader would not notice."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+@lru_cache(maxsize=4096)
+def is_time(cell: str) -> bool:
+    """Whether `cell` has the shape of a time. Some numbers do, such as 1999."""
+    if not 4 <= len(cell) <= 80:
+        return False
+    text = folded(cell)
+    for pattern, new in _NOISE:
+        text = pattern.sub(new, text)
+    parts = _DATE_AND_CLOCK.match(text)
+    return bool(parts and _DATE.match(parts["date"]))
+
+
+def is_clock(cell: str) -> bool:
+    return bool(_CLOCK.fullmatch(folded(cell).split(" - ")[0]))
+
+
+def month_number(cell: str) -> int | None:
+    return MONTH_NUMBERS.get(folded(cell).rstrip("."))
+
+
+# What a column's name says that it holds. "date" is a whole time, and "step" may be a mere count.
+_NAMES = {
+    "year": "year|years|yr|yyyy|jahr|année|annee|año|ano|anno|jaar|år|rok|年|fy|(?:fiscal|financial|calendar|iso) ?year",
+    "quarter": "quarter|qtr|quartal|trimestre",
+    "month": "month|mon|mo|mm|mnth|monat|mois|mes|mês|mese|maand|月|month (?:name|number|num|no)",
+    "week": "week|wk|kw|woche|semaine|semana|(?:iso|calendar) ?week|week (?:number|num|no|of year)",
+    "day": "day|dd|dy|tag|jour|día|dia|giorno|dag|日|day of month",
+    "yearday": "doy|yday|day of year",
+    "hour": "hour|hr|hh|stunde|heure|hora|uur|hour (?:ending|of day)",
+    "minute": "minute",
+    "step": "t|step|time ?step|time (?:index|idx)",
+    "date": (
+        "ds|dt|time|zeit|period|periode|période|time period|timestamp|datetime|datum|fecha|日付|日期|дата|epoch"
+        "|(?:year|yyyy) ?(?:month|mm|week|quarter)|yyyymmdd|decimal year|(?:.* )?(?:date|timestamp)(?: .*)?"
+    ),
+}
+_NAME = re.compile("|".join(f"(?P<{meaning}>{words})" for meaning, words in _NAMES.items()))
+
+
+@lru_cache(maxsize=4096)
+def meaning(name: str) -> str | None:
+    """The part of a time that a column's name promises, if any."""
+    words = re.sub(r"[\s_.-]+", " ", folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:80])))
+    found = _NAME.fullmatch(re.sub(r" ?[(\[].*", "", words))
+    return found.lastgroup if found else None
