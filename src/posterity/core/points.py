@@ -14,36 +14,50 @@ from posterity.core.compiled import Floats
 def t_points(df: Floats, dimensions: int, count: int) -> tuple[Floats, Floats]:
     """Weights (count,) and points (len(df), dimensions, count) for a standard t with each of `df`.
 
-    The points come in opposite pairs, of which there must be more than `dimensions`. They are most even along the
-    first axis, and reach far into its tails, so that axis should be the one that matters most.
+    `count` is even, and more than twice `dimensions`. The points come in opposite pairs. They are most even
+    along the first axis, and reach far into its tails, so that axis should be the one that matters most.
     """
-    weights, _, normals = _lattice(dimensions, count)
-    first, radius = np.stack([_first_and_radius(each, count) for each in df.tolist()], axis=1)
+    weights, _, _, normals = _normal_points(dimensions, count)
+    first, radius = np.stack([_first_and_radius(each, dimensions, count) for each in df.tolist()], axis=1)
     half = np.concatenate([first[:, None], radius[:, None] * normals], axis=1)
     return np.tile(weights / 2, 2), np.concatenate([half, -half], axis=2)
 
 
 @lru_cache(maxsize=512)
-def _first_and_radius(df: float, count: int) -> Floats:
+def _first_and_radius(df: float, dimensions: int, count: int) -> Floats:
     """(2, count / 2): the first coordinate, and what turns normals into the others, which given it are t(df + 1)."""
-    first = stdtrit(df, _lattice(1, count)[1])
-    return np.stack([first, np.sqrt((df + first**2) / chdtri(df + 1, _shuffles(1, count // 2)[0]))])
+    _, first, radius, _ = _normal_points(dimensions, count)
+    first = stdtrit(df, first)
+    return np.stack([first, np.sqrt((df + first**2) / chdtri(df + 1, radius))])
 
 
 @lru_cache(maxsize=32)
-def _lattice(dimensions: int, count: int) -> tuple[Floats, Floats, Floats]:
-    """For one of each pair: its weight, its first coordinate as a probability, and normals for the other axes."""
-    angles = np.pi * (np.arange(count // 2) + 0.5) / count
-    weights, probabilities = np.sin(angles) / np.sin(angles).sum(), np.sin(angles / 2) ** 2
-    normals = ndtri(np.vstack([probabilities, _shuffles(dimensions, count // 2)[1:]]))
+def _normal_points(dimensions: int, count: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """For one of each pair: its weight, its first coordinate and radius as probabilities, and normals for the rest."""
+    cube = _hammersley(dimensions + 1, count // 2)
+    angles = np.pi / 2 * cube[0]  # points crowd toward the tail, and weigh less there
+    weights, first = np.sin(angles) / np.sin(angles).sum(), np.sin(angles / 2) ** 2
+    normals = ndtri(np.vstack([first, cube[1:-1]]))
     # Making the axes exactly uncorrelated, with unit variance, leaves no error in any quadratic function.
     basis, triangle = np.linalg.qr((normals * np.sqrt(weights)).T)
-    return weights, probabilities, (basis * np.sign(np.diag(triangle))).T[1:] / np.sqrt(weights)
+    normals = (basis * np.sign(np.diag(triangle))).T[1:] / np.sqrt(weights)
+    return weights, first, cube[-1], normals
 
 
-def _shuffles(rows: int, count: int) -> Floats:
-    """(rows, count): the midpoints of `count` equal strata, each row in the order of multiples of a prime's root."""
+def _hammersley(axes: int, count: int) -> Floats:
+    """(axes, count): points that share out the unit cube evenly, one in each of `count` strata of every axis.
+
+    The first axis counts up. Each other axis reads the count's digits backward in a prime base of its own, with the
+    digits shuffled as Owen does, so that no two axes move together.
+    """
+    shuffler = np.random.RandomState(0)  # the one generator whose stream NumPy promises never to change
     primes = (n for n in integers(2) if all(n % d for d in range(2, isqrt(n) + 1)))
-    turns = np.outer(np.sqrt(list(islice(primes, rows))), np.arange(1, count + 1)) % 1
-    midpoints: Floats = (turns.argsort(axis=1).argsort(axis=1) + 0.5) / count
-    return midpoints
+    index = np.arange(count)
+    ranks = [index]
+    for base in islice(primes, axes - 1):
+        digits, period = [], 1
+        while period < count:
+            period *= base
+            digits.append(shuffler.permutation(min(period, count))[index % period])
+        ranks.append(np.lexsort(digits[::-1]).argsort())
+    return (np.array(ranks) + 0.5) / count

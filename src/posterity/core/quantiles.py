@@ -60,8 +60,8 @@ def solve_quantiles(
         for j in range(len(q)):
             offsets[j] = 0.0
         for h in range(out.shape[1]):
-            known = groups > 0
-            for g in range(groups):
+            known = groups > 0 and not np.isnan(location[s, h, live[0]])
+            for g in range(groups if known else 0):
                 sharpest[g] = 0.0
                 for i in range(ends[g], ends[g + 1]):
                     centre, spread = location[s, h, live[i]], scale[s, h, live[i]]

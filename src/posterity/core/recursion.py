@@ -15,7 +15,7 @@ from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.mixture import Distributions, Marginals
 from posterity.core.points import t_points
 
-_FEWEST, _MOST = 16, 16384  # points for one step
+_FEWEST, _MOST = 32, 65536  # points for one step
 _CELLS = 2**23  # the most that points times steps may come to, for one series
 _CACHED_CELLS = 2**17  # the same for the series that are worked together
 _HUGE = 1e150  # an explosive value is held here, where its square is still finite
@@ -137,7 +137,7 @@ class RecursiveForecast(Distributions):
                 settled = pending[series, :steps] & (enough | (more <= count) | (reach[series, :steps] * more > _CELLS))
                 pending[series, :steps] &= ~settled
                 if settled.any():
-                    piece.location[~settled, 0] = np.nan
+                    piece.location[~settled] = np.nan
                     yield (
                         series,
                         Marginals(piece.weights, piece.location, piece.scale, piece.df, exact.power, 1.0, exact.lower),
@@ -146,7 +146,8 @@ class RecursiveForecast(Distributions):
 
 
 def _tolerated_discord(count: int, lags: int) -> float:
-    return 0.1
+    """The discord up to which `count` points leave 95% bounds within about 1% of their width, as found by trial."""
+    return float(count**0.5 / 2 if lags == 1 else min(0.22 * (count / lags) ** 0.4, 5))
 
 
 @kernel
@@ -229,11 +230,15 @@ def _finish_parts(
                 if not abs(location[i, h, k]) + scale[i, h, k] < np.inf:  # it stays as it last was
                     location[i, h, k] = location[i, h - 1, k] if h else centre[i]
                     scale[i, h, k] = scale[i, h - 1, k] if h else _HUGE
-            middle = (location[i, h, count // 2 - 1] + location[i, h, count - 1]) / 2
-            typical = (scale[i, h, count // 2 - 1] + scale[i, h, count - 1]) / 2
-            per_scale, total = 1 / max(typical, 1e-14 * abs(middle), 1e-300), 0.0
+            # Weighing the parts by their sharpness finds a centre that explosive ones cannot move.
+            per_scale = middle = total = 0.0
             for k in range(count):
-                shift = (abs(location[i, h, k] - middle) + 2 * abs(scale[i, h, k] - typical)) * per_scale
+                sharpness = weights[k] / (scale[i, h, k] + 1e-13 * abs(location[i, h, k]) + 1e-300)
+                per_scale += sharpness
+                middle += sharpness * location[i, h, k]
+            middle, typical = middle / per_scale, 1 / per_scale
+            for k in range(count):
+                shift = (abs(location[i, h, k] - middle) + 2 * max(scale[i, h, k] - typical, 0.0)) * per_scale
                 total += weights[k] * (shift * shift if shift < 30 else 900.0)
             discord[i, h] = np.sqrt(total)
     return discord
