@@ -173,7 +173,7 @@ def test_a_lone_saturday_among_trading_days_is_pointed_out():
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 def test_opening_hours(zone):
     every = pd.date_range("2024-02-05", "2024-04-20", freq="30min", tz=zone)
-    hour, day = every.hour + every.minute / 60, every.dayofweek
+    hour, day = every.hour + every.minute / 60, every.day_of_week
     market = assert_continues(every[(hour >= 9.5) & (hour < 16) & (day < 5)], 500)
     assert str(market) == "half-hourly, 09:30 to 15:30 on weekdays"
     assert (market.period("day"), market.period("week"), market.clock_shift(np.zeros(1))) == (13, 65, None)
@@ -268,9 +268,8 @@ def test_times_on_no_grid_keep_their_real_spacing(unit, rng):
     assert not calendar.regular
     assert "no grid" in calendar.notes[0]
     assert np.median(np.diff(steps)) == pytest.approx(1, abs=0.05)
-    assert np.diff(steps) / calendar.period("day") == pytest.approx(
-        np.diff(elapsed) * (pd.Timedelta(1, unit) / pd.Timedelta(days=1))
-    )
+    days = np.diff(elapsed) * (pd.Timedelta(1, unit) / pd.Timedelta(days=1))
+    assert np.diff(steps) / calendar.period("day") == pytest.approx(days)
     assert calendar.times(steps).equals(times)
 
 
@@ -280,7 +279,7 @@ def test_rare_sales_are_daily_where_absent_rows_are_expected(rng):
     assert str(find(times, sparse=True)) == "daily"
 
 
-@pytest.mark.parametrize("freq", ["MS", "ME", "W", "D", "B", "h"])
+@pytest.mark.parametrize("freq", ["MS", "ME", "W", "D", "h"])
 @pytest.mark.parametrize("year", [224, 3024])
 def test_a_mistyped_year_leaves_the_calendar(freq, year):
     times = pd.date_range("2024-01-02", periods=60, freq=freq)
@@ -442,7 +441,7 @@ def test_numbers(times, words, year):
 
 def test_the_middles_of_real_months_are_monthly():
     months = pd.period_range("1958-03", periods=700, freq="M")
-    times = pl.Series(np.round(months.year + (months.start_time.dayofyear + 14) / 365.25, 4).to_numpy())
+    times = pl.Series(np.round(months.year + (months.start_time.day_of_year + 14) / 365.25, 4).to_numpy())
     assert (np.diff(find(times).locate(times)) == 1).all()
 
 

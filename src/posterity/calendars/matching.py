@@ -62,7 +62,10 @@ class Match:
 
     @property
     def has_gaps(self) -> bool:
-        return bool((self.sample.differences(self.steps) > 1).any())
+        """Whether a good share of the series pass over steps, as all would if some were closed."""
+        offsets = self.sample.offsets
+        spans = self.steps[offsets[1:] - 1] - self.steps[offsets[:-1]]
+        return bool(self.sample.votes @ (spans >= self.sample.lengths) >= 0.4)
 
     def fills_grid(self, sparse: bool) -> bool:
         """Whether there are series near the grid, and enough of their rows are adjacent for it to be theirs."""

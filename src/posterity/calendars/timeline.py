@@ -48,7 +48,7 @@ class Timeline:
         if not isinstance(times.dtype, pl.Date | pl.Datetime):
             raise PosterityError(f"The data's times are dates, but {times.name!r} holds {times.dtype}. Give dates.")
         other = Timeline.of(times)
-        ticks: Ints = times.to_physical().to_numpy().astype(np.int64, copy=False)
+        ticks: Ints = times.to_numpy().view(np.int64)
         if other == self:
             return ticks
         if self.zone is None:
@@ -110,7 +110,7 @@ class Timeline:
             raise PosterityError(f"The dates would leave the years {years}. Use a shorter horizon{remedy}.")
 
     def _on_clock(self, ticks: Ints) -> Ints:
-        return self.series(ticks).dt.replace_time_zone(None).to_physical().to_numpy()
+        return self.series(ticks).dt.replace_time_zone(None).to_numpy().view(np.int64)
 
     def _in_zone(self, local: Ints, zone: str | None, which: Literal["earliest", "latest"]) -> pl.Series:
         clock = Timeline(self.unit).series(local)
