@@ -156,6 +156,6 @@ def _typical(steps: Floats) -> float:
 
 def _range(calendar: Calendar, start: Moment, end: Moment) -> tuple[float, float]:
     first, last = calendar.span(start), calendar.span(end)
-    if last[1] < first[1]:
+    if last[1] <= first[0] and last[0] < first[0] < first[1]:
         raise PosterityError(f"The range to exclude runs backwards, from {start} to {end}; give the earlier end first.")
     return first[0], last[1]

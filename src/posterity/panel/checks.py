@@ -78,7 +78,8 @@ def _judge_gaps(
     apart = min(after - start, last + 1 - after)
     stray = after - 1 if after - start == apart else after
     # A row or two, far from a dense rest, is what a mistyped year looks like.
-    if apart <= 2 and count >= 4 * apart + 2 and gap > max(3 * (span - gap), 50, year / 2) and year > 0:
+    far = min(3 * (span - gap), year * (5 if stray == after else 50))  # a stray last row would move the forecast too
+    if apart <= 2 and count >= 4 * apart + 2 and gap > max(far, 50, year / 2) and year > 0:
         return STRAY, stray
     if span > max(_SURE_SPAN, steps_a_row * count) or (span > limits.STEPS and steps_a_row < np.inf):
         return TOO_LONG, stray
@@ -100,7 +101,8 @@ def describe_faults(
         count, span = last + 1 - start, steps[last] - steps[start] + 1
         messages[series] = {
             EMPTY: f"The column {reading.value!r} has no values to fit.",
-            OFF_GRID: f'The time {where} is off the calendar, which is {calendar}; mend it. Or name the frequency with freq= (--freq), to read each time as the step that it falls in, or as "irregular".',
+            OFF_GRID: f"The time {where} is off the calendar, which is {calendar}; mend it. Or name the frequency with "
+            'freq= (--freq), to read each time as the step that it falls in; freq="irregular" uses real time.',
             REPEATED: f"Two rows have the same time, {where}. {remedy_for_repeats}",
             INFINITE: f"The value at {where} is infinite; mend it, or make it missing.",
             STRAY: f"The time {where} is far from all the others; is its year mistyped? Mend or remove the row.",

@@ -21,8 +21,8 @@ def with_future(panel: Panel, future: Reading) -> Panel:
     """
     table, keys = future.table, list(future.by)
     covariates = {name: _future_numbers(table[name], panel) for name in panel.rows.covariates if name in table}
-    given = table.select(keys).with_columns(pl.Series("\0row", np.arange(len(table))))
-    wanted = panel.keys.select(keys).with_columns(pl.Series("\0series", np.arange(len(panel))))
+    given = pl.DataFrame([*table.select(keys), pl.Series("\0row", np.arange(len(table)))])
+    wanted = pl.DataFrame([*panel.keys.select(keys), pl.Series("\0series", np.arange(len(panel)))])
     if keys:
         alike = [pl.col(key).cast(pl.String) for key in keys if given[key].dtype != wanted[key].dtype]
         pairs = wanted.with_columns(alike).join(given.with_columns(alike), on=keys, nulls_equal=True)

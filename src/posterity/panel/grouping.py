@@ -55,7 +55,7 @@ def key_order(keys: pl.DataFrame) -> Ints:
     """The series, sorted by key."""
     if len(keys) < 2:
         return np.zeros(1, np.int64)
-    return keys.select(pl.arg_sort_by(pl.all(), nulls_last=True)).to_series().to_numpy().astype(np.int64)
+    return keys.select(pl.arg_sort_by(keys.get_columns(), nulls_last=True)).to_series().to_numpy().astype(np.int64)
 
 
 def _rising(times: pl.Series, offsets: Ints) -> bool:

@@ -94,6 +94,8 @@ def period_in_steps(period: Period, block: Block) -> float:
     if not isinstance(period, str):
         return period
     steps = block.calendar.period(period)
+    if steps is None and block.calendar.period("week") is not None:
+        raise PosterityError(f'The data is {block.calendar}, so its days differ in length; use season("week").')
     if steps is None:
         raise PosterityError(f'A period of a "{period}" needs dates; give the period in steps, like season(12).')
     if steps <= 1:

@@ -16,6 +16,7 @@ from posterity.terms.arguments import Moment, as_moment, several
 from posterity.terms.model import DATED_RANK, LEVEL_RANK, Column, Term, call_text
 
 _MOVED = re.compile(r" \((?:observed|estimated|substituted)[^()]*\)$")
+_MIDNIGHT = re.compile(r"[ T]00:00:00(\.0+)?([+-]\d\d:\d\d)?$")
 _MOST_DAYS_AROUND = 60
 
 
@@ -103,7 +104,11 @@ def holidays(
 
 def event(dates: object, name: str | None = None) -> Event:
     """One effect, the same on each of these dates. A month, like "2020-03", stands for all its steps."""
-    moments = tuple(as_moment(when) for when in several(dates))
+    given = several(dates)
+    moments = tuple(as_moment(when) for when in given)
+    # pandas and numpy hold days as their midnights, and an event on a day lasts all of it.
+    if all(not isinstance(when, str) and _MIDNIGHT.search(str(when)) for when in given):
+        moments = tuple(_MIDNIGHT.sub("", str(when)) for when in given)
     if not moments:
         raise PosterityError('event() needs at least one date, like event(["2024-11-29"]).')
     return Event(moments, None if name is None else str(name))
