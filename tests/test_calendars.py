@@ -445,6 +445,15 @@ def test_the_middles_of_real_months_are_monthly():
     assert (np.diff(find(times).locate(times)) == 1).all()
 
 
+@pytest.mark.parametrize(("freq", "pattern"), [("MS", "%Y%m"), ("W", "%G%V"), ("D", "%Y%m%d")])
+def test_dates_written_as_numbers_are_not_taken_for_an_index(freq, pattern):
+    times = pl.Series(pd.date_range("2020-06", periods=40, freq=freq).strftime(pattern).astype(int).tolist())
+    with pytest.raises(PosterityError, match='dates="ymd"'):
+        find(times)
+    assert not find(times, freq="irregular").regular
+    assert find(pl.Series(range(202001, 202300))).regular
+
+
 def test_numbers_on_no_grid(rng):
     times = pl.Series(np.sort(rng.uniform(0, 50, 100)))
     calendar = find(times)

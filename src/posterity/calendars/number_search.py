@@ -28,6 +28,11 @@ def find_number_calendar(times: pl.Series, offsets: Ints, freq: Frequency | None
     sample = Sample.of(numbers, offsets)
     typical = sample.typical_series()
     middle = typical[len(typical) // 2].item()
+    if _are_packed_dates(typical) and not (freq and not freq.days):
+        raise PosterityError(
+            f"The times in {times.name!r}, such as {middle:.0f}, look like dates written as numbers. Give "
+            'dates="ymd" (--dates ymd) to read them as dates, or freq="irregular" if they are plain numbers.'
+        )
     gaps = sample.gap_quantiles(0.5, 0.15, 0.85, 0) if len(sample.gaps) else [1] * 4
     in_years = _are_years(times.name, middle, gaps[1])
     calendar = NumberCalendar(dtype=str(times.dtype), in_years=in_years, decimals=_decimals(sample.times))
@@ -59,6 +64,13 @@ def _are_years(name: str, time: float, gap: float) -> bool:
         return abs(time) < 100_000  # not 202403
     is_fraction = any(abs(gap * count - 1) < 0.1 for count in _STEPS_IN_YEAR)
     return 1500 <= time <= 2200 and (is_fraction or (gap == 1 and time % 1 == 0.5))
+
+
+def _are_packed_dates(times: Numbers) -> bool:
+    """Like 20240315, or like 202403 with a jump at each new year, which an index would take for a gap."""
+    if 1800_00_00 < times[0] <= times[-1] < 2200_00_00:
+        return bool((np.isin(times // 100 % 100, range(1, 13)) & np.isin(times % 100, range(1, 32))).all())
+    return bool(1800 <= times[0] // 100 < times[-1] // 100 < 2200 and np.isin(times % 100, range(1, 54)).all())
 
 
 def _decimals(times: Numbers) -> int | None:
