@@ -122,6 +122,11 @@ def test_units_do_not_matter(data, x_unit, y_unit):
     assert_allclose(scaled.predict(X * units).interval() / y_unit, post.predict(X).interval(), rtol=1e-12)
 
 
+def test_one_tiny_value_among_zeros_is_not_lost():
+    post = regress(1e-200 * (np.arange(100) == 1), np.ones(100))
+    assert_allclose([post.coef[0], post.sigma], [1e-202, 1e-201])
+
+
 def test_a_perfect_fit_is_certain():
     post = regress([1, 3, 5, 7], [[1, t] for t in range(4)])
     assert_array_equal(post.interval(), [[1, 1], [2, 2]])

@@ -121,7 +121,7 @@ def _gather(columns: Any, s: int, rows: Ints, tile: Floats) -> None:
             tile[r, j] = source[row] if row < np.uint64(len(source)) else np.nan
 
 
-@strided_kernel(3)
+@strided_kernel(strided=3, outputs=1)
 def _windows(shared: Floats, own: Floats, y: Floats, kind: Ints, index: Ints, start: Ints, sources: Floats) -> None:
     rows = np.empty(sources.shape[1], np.int64)
     for s in range(len(y)):
@@ -130,7 +130,7 @@ def _windows(shared: Floats, own: Floats, y: Floats, kind: Ints, index: Ints, st
         _gather((shared, own, y, kind, index), s, rows, sources[s])
 
 
-@strided_kernel(3)
+@strided_kernel(strided=3, outputs=2)
 def _choose_basis(
     shared: Floats,
     own: Floats,
@@ -169,13 +169,16 @@ def _choose_basis(
                 least = most = 0.0
             middle, reach = least / 2 + most / 2, most / 2 - least / 2
             size = reach if anchor != NO_ANCHOR and reach > 0 else abs(middle) + reach
+            if size == 0 and j == q - 1:  # a tiny y that the sample missed would underflow into a perfect fit
+                for row in range(start[s], last + 1):
+                    size = abs(y[s, row]) if abs(y[s, row]) > size else size
             origin[s, j], unit[s, j] = middle, math.ldexp(1.0, 1 - math.frexp(size)[1]) if size else 1.0
         constant = 0.0 if anchor == NO_ANCHOR else origin[s, anchor]
         for j in range(q):
             origin[s, j] = origin[s, j] / constant if constant and j != anchor else 0.0
 
 
-@strided_kernel(3)
+@strided_kernel(strided=3, outputs=2)
 def _sum_chunk(
     shared: Floats,
     own: Floats,

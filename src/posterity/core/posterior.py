@@ -253,7 +253,7 @@ def _check_powers(matrix: Floats, design: Design, anchor: int) -> None:
         raise PosterityError(f"Column {j} of X_new must be {rule}, as it is in the model that was fitted.")
 
 
-@strided_kernel(1)
+@strided_kernel(strided=1, outputs=0)
 def _constant_column(matrix: Floats) -> int:
     """The first column that looks like an intercept. It only guides the basis, so a glance at some rows is enough."""
     rows, p = matrix.shape

@@ -10,8 +10,11 @@ import numba
 from posterity.core.compiled import Function, kernel
 
 
-def strided_kernel(inputs: int) -> Callable[[Function], Function]:
-    """As `kernel`, but its first `inputs` arrays may have any strides and be read-only, with no second compilation."""
+def strided_kernel(strided: int, outputs: int) -> Callable[[Function], Function]:
+    """As `kernel`, but compiled once for whatever arrays it is given.
+
+    Its first `strided` arguments may have any strides, and all but its last `outputs` may be read-only.
+    """
 
     def decorate(function: Function) -> Function:
         compiled: Any = kernel(function)
@@ -22,9 +25,7 @@ def strided_kernel(inputs: int) -> Callable[[Function], Function]:
             if not ready.is_set():
                 with lock:
                     if not ready.is_set():
-                        given = [numba.typeof(argument) for argument in arguments]
-                        loose = [array.copy(layout="A", readonly=True) for array in given[:inputs]]
-                        compiled.compile((*loose, *given[inputs:]))
+                        compiled.compile(_signature(arguments, strided, outputs))
                         compiled.disable_compile()
                         ready.set()
             return compiled(*arguments)
@@ -32,3 +33,11 @@ def strided_kernel(inputs: int) -> Callable[[Function], Function]:
         return cast(Function, call)
 
     return decorate
+
+
+def _signature(arguments: tuple[Any, ...], strided: int, outputs: int) -> tuple[Any, ...]:
+    kinds = [numba.typeof(argument) for argument in arguments]
+    for i in range(len(kinds) - outputs):
+        if isinstance(kinds[i], numba.types.Array):
+            kinds[i] = kinds[i].copy(layout="A" if i < strided else "C", readonly=True)
+    return tuple(kinds)
