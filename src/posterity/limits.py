@@ -12,6 +12,7 @@ STEPS = 50_000_000  # in one series, gaps included
 STEPS_A_ROW = 1_000  # in a series that spans over 100,000 steps
 HORIZON = 100_000
 DRAWS = 10_000_000
+CURVES = 1_000  # drawn in one picture
 RESULT_NUMBERS = 200_000_000  # in one array of draws or paths
 FILE_COLUMNS = 20_000
 FILE_CELLS = 1_000_000_000  # in a file that is read whole

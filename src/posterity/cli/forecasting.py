@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from posterity.cli.arguments import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
 from posterity.cli.output import open_source, say, show
+from posterity.cli.pictures import check_pictures, write_pictures
 
 if TYPE_CHECKING:
     from posterity.calendars import Calendar
@@ -51,6 +52,7 @@ def forecast(
     from posterity import api
     from posterity.terms import as_model
 
+    check_pictures(pictures, [file, future])
     options = reading.options() | fitting.options()
     source = open_source(file, options, as_model(model).covariates)
     fitted = api.fit(source, model, **options)
@@ -59,6 +61,7 @@ def forecast(
         say(note)
     steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
     result = steps if total is None else steps.total(*total)
+    write_pictures(pictures, [file, future], lambda: steps._picture(levels_of(level)))
     show(result.table(levels_of(level), mean=mean, above=above, below=below), table, [file, future])
 
 
@@ -78,9 +81,11 @@ def fit(
     from posterity.results.summary import summary
     from posterity.terms import as_model
 
+    check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     fitted = api.fit(open_source(file, options, as_model(model).covariates), model, **options)
     passages = summary(fitted._run, level) if len(fitted._run.panel) == 1 else None
+    write_pictures(pictures, [file], lambda: fitted._picture(level))
     show(fitted.coefficients(level), table, [file], passages)
 
 

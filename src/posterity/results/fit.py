@@ -1,25 +1,33 @@
 """A model fitted to one series or many."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from posterity import limits
+from posterity.core.arguments import Seed
 from posterity.core.uncertain import tails
 from posterity.display import Passage, Readable
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Run, report_problems
+from posterity.files.writing import PathLike
 from posterity.options import Source, load_future
 from posterity.panel import Shaping, build_panel
-from posterity.results import history
+from posterity.plots.picture import Picture
+from posterity.plots.saving import plot
+from posterity.results import history, pictures
 from posterity.results.assembly import problems_table
 from posterity.results.forecast import Forecast, check_horizon, future_problems
 from posterity.results.summary import summary
 from posterity.tables import Table
 from posterity.terms import Model
 from posterity.terms.arguments import as_moment
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -109,6 +117,25 @@ class Fit(Readable):
         if problems != self._run.problems:
             report_problems(run.panel, problems)
         return Forecast(run, self._source, horizon, problems)
+
+    def plot(
+        self,
+        path: PathLike | None = None,
+        *,
+        draws: int = 30,
+        level: float = 0.95,
+        horizon: int = 0,
+        future: Any = None,
+        seed: Seed = 0,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The data with curves drawn from the posterior. A `path` ending in .png, .svg or .pdf saves it."""
+        return plot(self._picture(level, draws, horizon, future, seed), path, ax, self._source.path)
+
+    def _picture(
+        self, level: float = 0.95, draws: int = 30, horizon: int = 0, future: Any = None, seed: Seed = 0
+    ) -> Picture:
+        return pictures.fit_picture(*self._reaching(horizon, future), level, draws, seed, self._run.problems)
 
     def _reaching(self, horizon: int, future: Any) -> tuple[Run, int]:
         if limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:

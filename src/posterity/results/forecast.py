@@ -16,12 +16,19 @@ from posterity.core.uncertain import Uncertain
 from posterity.display import Passage, Readable
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
+from posterity.files.writing import PathLike
 from posterity.options import Source
 from posterity.panel import Panel, check_future
+from posterity.plots.picture import Picture
+from posterity.plots.saving import plot
+from posterity.results import pictures
 from posterity.results.assembly import Piece, level_fractions, long_table, problems_table, timed_piece
 from posterity.tables import Table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from posterity.results.total import Total
 
 LEVELS = (0.8, 0.95)
@@ -82,6 +89,23 @@ class Forecast(Uncertain, Readable):
         from posterity.results.total import Total
 
         return Total(self._run, self._source, self.horizon, per, self._problems)
+
+    def plot(
+        self,
+        path: PathLike | None = None,
+        *,
+        levels: float | Sequence[float] = LEVELS,
+        history: int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it."""
+        return plot(self._picture(levels, history), path, ax, self._source.path)
+
+    def _picture(self, levels: float | Sequence[float] = LEVELS, history: int | None = None) -> Picture:
+        def table_of(run: Run) -> pl.DataFrame:
+            return forecast_table(run, self.horizon, Request(levels))[0]
+
+        return pictures.forecast_picture(self._run, self.horizon, table_of, history, self._problems)
 
     def _quantile(self, q: Floats) -> Floats:
         check_size("These quantiles", len(self._run.panel) * self.horizon, len(q))

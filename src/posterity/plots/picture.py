@@ -1,0 +1,137 @@
+"""What a picture is made of, whatever draws it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from posterity.core.compiled import Floats
+from posterity.display import printable
+
+Range = tuple[float, float]
+
+# Told apart by the colour-blind, and by lightness in print.
+INK, BLUE, ORANGE, GREY = "#262b33", "#1f66b3", "#d9620f", "#8a919c"
+PALETTE = (BLUE, ORANGE, "#1b8a6b", "#a2499c", "#a88a00", "#55a7d8")
+
+_MICROSECONDS_A_DAY = 86_400e6
+_DATE_RANGE = (-682_000, 2_750_000)  # in days since 1970: well within the years 1 to 9999, which dates can name
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a mark looks. Those with a label are in the legend."""
+
+    colour: str
+    label: str = ""
+    width: float = 1.5  # of a line, or across a dot, in points
+    opacity: float = 1.0
+    dashed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Points joined in order. A NaN lifts the pen."""
+
+    x: Floats
+    y: Floats
+    style: Style
+
+
+@dataclass(frozen=True, eq=False)
+class Dots:
+    x: Floats
+    y: Floats
+    style: Style
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The area between two lines. A NaN breaks it."""
+
+    x: Floats
+    lower: Floats
+    upper: Floats
+    style: Style
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A line across the whole chart: level at a y, or upright at an x."""
+
+    at: float
+    style: Style
+    upright: bool = False
+
+
+Mark = Line | Dots | Band | Rule
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What the numbers along the bottom mean. Dates are days since 1970, in UTC if there is a zone."""
+
+    label: str = ""
+    dated: bool = False
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, *times: pl.Series) -> "Axis":
+        """The axis for these columns of one type."""
+        first = times[0]
+        if not first.dtype.is_temporal():
+            return cls(first.name)
+        ends = np.concatenate([_days(each[[0, -1]]) for each in times if len(each)])
+        if ends.min() < _DATE_RANGE[0] or ends.max() > _DATE_RANGE[1]:
+            return cls("year")
+        zone = getattr(first.dtype, "time_zone", None)
+        return cls(f"{zone} time" if zone else "", True, zone)
+
+    def place(self, times: pl.Series) -> Floats:
+        """Where these times lie along the axis."""
+        if not times.dtype.is_temporal():
+            return times.cast(pl.Float64).to_numpy()
+        return _days(times) if self.dated else 1970 + _days(times) / 365.2425
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Marks on one pair of axes, the first at the back."""
+
+    marks: Sequence[Mark]
+    axis: Axis
+    x_range: Range
+    y_range: Range
+    title: str = ""
+    y_label: str = ""
+    rows: Sequence[str] = ()  # names for y = 0, 1, …, in place of a scale
+    height: float = 1.0  # against the usual
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Charts under one title and over one legend."""
+
+    title: str
+    caption: str
+    charts: Sequence[Chart]
+    columns: int = 1
+
+    @property
+    def legend(self) -> list[Mark]:
+        """A mark for each label, the foremost first."""
+        marks = (mark for chart in self.charts for mark in reversed(chart.marks))
+        return list({mark.style.label: mark for mark in marks if mark.style.label}.values())
+
+
+def shortened(text: str, most: int) -> str:
+    """A name on one line of at most so many characters. Its middle goes, as names often differ only at the end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - 1 - most // 3]}…{text[-(most // 3) :]}"
+
+
+def _days(times: pl.Series) -> Floats:
+    if times.dtype == pl.Date:
+        return times.to_physical().cast(pl.Float64).to_numpy()
+    return times.dt.epoch("us").to_numpy() / _MICROSECONDS_A_DAY
