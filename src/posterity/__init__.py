@@ -10,21 +10,27 @@ if TYPE_CHECKING:
     from posterity.api import fit, forecast, read
     from posterity.core.posterior import Posterior, regress
     from posterity.core.student import StudentT
+    from posterity.questions.backtest import Backtest, backtest
+    from posterity.questions.impact import Impact, impact
     from posterity.results.fit import Fit
     from posterity.results.forecast import Forecast
     from posterity.results.total import Total
 
 __version__ = "0.1.0"
 __all__ = [
+    "Backtest",
     "Fit",
     "Forecast",
+    "Impact",
     "Posterior",
     "PosterityError",
     "PosterityWarning",
     "StudentT",
     "Total",
+    "backtest",
     "fit",
     "forecast",
+    "impact",
     "read",
     "regress",
     "terms",
@@ -32,6 +38,10 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `posterity --help` loads no numerical library.
 _HOMES = {
+    "Backtest": "questions.backtest",
+    "Impact": "questions.impact",
+    "backtest": "questions.backtest",
+    "impact": "questions.impact",
     "Fit": "results.fit",
     "Forecast": "results.forecast",
     "Posterior": "core.posterior",

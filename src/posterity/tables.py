@@ -39,7 +39,8 @@ def library_of(data: object) -> str:
 def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.DataFrame, Kind, str | None]:
     """A table, series or array as polars, with its kind, and the name of the time if an index gives it.
 
-    Where all the `wanted` columns are there by those names, the others may be left behind.
+    Where all the `wanted` columns are there by those names, other floats are left behind. The rest may explain
+    a repeated time.
     """
     library = library_of(data)
     try:
@@ -74,7 +75,7 @@ def _from_pandas(data: Any, wanted: Collection[object] | None) -> tuple[pl.DataF
         raise PosterityError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one.")
     names = frame.columns.tolist()
     chosen = wanted if wanted is not None and all(name in names for name in wanted) else names
-    columns = {str(name): frame[name] for name in names if name in chosen}
+    columns = {str(name): column for name, column in frame.items() if name in chosen or column.dtype.kind != "f"}
     time = None
     for level in range(frame.index.nlevels):
         index = frame.index.get_level_values(level)

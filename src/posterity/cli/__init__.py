@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from posterity import __version__
-from posterity.cli import forecasting
+from posterity.cli import evaluating, forecasting
 from posterity.cli.output import say
 from posterity.errors import PosterityError, PosterityWarning
 
@@ -25,7 +25,9 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-for place, command in enumerate((forecasting.forecast, forecasting.fit, forecasting.read)):
+for place, command in enumerate(
+    (forecasting.forecast, forecasting.fit, evaluating.backtest, evaluating.impact, forecasting.read)
+):
     app.command(command, sort_key=place)
 
 

@@ -95,6 +95,22 @@ class Panel:
             future=self.future and self.future.take(series),
         )
 
+    def cut(self, lengths: Ints) -> "Panel":
+        """The panel as it was when each series had only its first `lengths` (S,) rows."""
+        if self.calendar.regular:
+            return replace(self, lengths=lengths, last=self.first + (lengths - 1))
+        rows = np.minimum(self.rows.starts + lengths, self.rows.stops) - 1
+        return replace(self, lengths=lengths, last=np.where(self.usable, self.rows.steps[rows], self.last))
+
+    def rows_before(self, step: float) -> Ints:
+        """(S,): how many of each series' rows in a block come before this step."""
+        if self.calendar.regular:
+            counts = np.ceil(step - self.first)
+        else:
+            earlier = np.r_[0, np.cumsum(self.rows.steps < step)]
+            counts = earlier[self.rows.stops] - earlier[self.rows.starts]
+        return np.asarray(np.clip(counts, 0, self.lengths), np.int64)
+
     def chunks(self, horizon: int = 0) -> Iterator[Ints]:
         """The series of each block: of like length, and few enough that memory stays bounded."""
         order = np.argsort(self.lengths, kind="stable")

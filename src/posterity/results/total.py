@@ -1,6 +1,6 @@
 """The forecast of a sum of steps, from their joint distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -160,15 +160,17 @@ class Total(Uncertain, Readable):
 
 
 def sums_of(part: Part, periods: Periods) -> Distributions:
-    """(S, G): in closed form if the model has one, and otherwise from paths that are the same on every run."""
+    """(S, G): in closed form if the model has one, and otherwise from paths."""
     exact = part.estimate.total(part.block, periods.weights)
     if exact is not None:
         return Shifted(exact, periods.observed)
-    horizon = periods.weights.shape[2]
+    sums = [periods.weights @ paths.swapaxes(1, 2) for paths in steady_paths(part, periods.weights.shape[2])]
+    return Shifted(Draws(np.concatenate(sums, axis=2)), periods.observed)
+
+
+def steady_paths(part: Part, horizon: int) -> Iterator[Floats]:
+    """DRAWS paths that are the same on every run, in batches (S, some, horizon) of bounded size."""
     generators = [np.random.default_rng(0) for _ in part.series]
     batch = max(1, _STEPS_AT_ONCE // horizon)
-    sums = [
-        periods.weights @ part.estimate.paths(part.block, horizon, min(batch, DRAWS - done), generators).swapaxes(1, 2)
-        for done in range(0, DRAWS, batch)
-    ]
-    return Shifted(Draws(np.concatenate(sums, axis=2)), periods.observed)
+    for done in range(0, DRAWS, batch):
+        yield part.estimate.paths(part.block, horizon, min(batch, DRAWS - done), generators)

@@ -1,0 +1,87 @@
+"""The commands backtest and impact."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from posterity.cli.arguments import (
+    File,
+    FitFlags,
+    Level,
+    Levels,
+    PictureFlags,
+    ReadFlags,
+    TableFlags,
+    levels_of,
+    listed,
+)
+from posterity.cli.forecasting import ModelText
+from posterity.cli.output import open_source, show
+
+
+def backtest(
+    file: File,
+    /,
+    *,
+    horizon: int,
+    model: list[str] | None = None,
+    windows: int | None = None,
+    step: int = 1,
+    level: Levels = None,
+    show_: Annotated[Literal["scores", "steps", "series", "forecasts"], Parameter(name="--show")] = "scores",
+    reading: ReadFlags = ReadFlags(),
+    fitting: FitFlags = FitFlags(),
+    table: TableFlags = TableFlags(),
+    pictures: PictureFlags = PictureFlags(),
+) -> None:
+    """Can I trust it? Forecast from past cutoffs, and score that against what happened.
+
+    Args:
+        horizon: How many steps ahead to forecast from each cutoff.
+        model: A model to test; repeat it to compare several. By default auto().
+        windows: How many cutoffs. By default 20, or as many as leave half of the series to fit.
+        step: The periods between cutoffs. By default 1.
+        show_: The scores overall, by steps ahead or by series; or every forecast.
+    """
+    import posterity
+    from posterity.terms import as_model
+
+    models, options = model or ["auto()"], reading.options() | fitting.options()
+    source = open_source(file, options, [name for each in models for name in as_model(each).covariates])
+    result = posterity.backtest(source, horizon, models, windows=windows, step=step, levels=levels_of(level), **options)
+    by = {"steps": "step", "series": "series"}.get(show_)
+    rows = result._table() if show_ == "forecasts" else result._scores(by)
+    show(rows, table, [file], [result._passages()[0], rows])
+
+
+def impact(
+    file: File,
+    /,
+    *,
+    start: str,
+    end: str | None = None,
+    controls: list[str] | None = None,
+    model: ModelText = "auto()",
+    level: Level = 0.95,
+    show_: Annotated[Literal["total", "percent", "steps"], Parameter(name="--show")] = "total",
+    reading: ReadFlags = ReadFlags(),
+    fitting: FitFlags = FitFlags(),
+    table: TableFlags = TableFlags(),
+    pictures: PictureFlags = PictureFlags(),
+) -> None:
+    """Did it work? Compare what followed a start with what the history before it forecasts.
+
+    Args:
+        start: The first time that the change could have had an effect.
+        end: The last time to count. By default the end of the data.
+        controls: Columns that move with the series but that the change did not touch, as north,south.
+        show_: The summed effect, that in percent, or the effect at each step.
+    """
+    import posterity
+    from posterity.terms import as_model
+
+    options = reading.options() | fitting.options()
+    source = open_source(file, options, [*as_model(model).covariates, *listed(controls)])
+    result = posterity.impact(source, start, end, controls=listed(controls), model=model, level=level, **options)
+    rows = {"total": result.table, "percent": result.percent, "steps": result.steps}[show_]()
+    show(rows, table, [file], [result._passages()[0], rows])
