@@ -77,4 +77,5 @@ def suggest_keys(table: pl.DataFrame, time: str) -> tuple[str, ...]:
         if (fewer := repeats([*keys, best])) == left:
             break
         keys, left = [*keys, best], fewer
+        columns = [column for column in columns if column.name != best]
     return tuple(name for name in table.columns if name in keys) if left <= at_first / 100 else ()

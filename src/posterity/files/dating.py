@@ -1,9 +1,12 @@
 """Which columns hold the time, and what to do with the rows that have none."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
 
 import polars as pl
+import polars.selectors as cs
 
 from posterity.errors import PosterityError
 from posterity.files.draft import Draft, counted, listed, sample
@@ -29,6 +32,7 @@ TOTAL = (
     r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt|average|mean|annual|итого|合計|合计)\b"
 )
 UNIT_MONTHS = {"year": 12, "half": 6, "quarter": 3, "month": 1}
+MIDNIGHT = r"[T ]0?0:00[:0.]*(?:Z|[-+][0-9:]+)?$"
 FOOTER_ROWS = 10
 
 
@@ -47,33 +51,39 @@ def find_time(
         if set(found.values()) != set(given):
             raise PosterityError(f"Cannot make one time of {listed(given)}. Name them like year, month, day and hour.")
         return found
-    whole = list(given) or _whole_times(draft, free)
-    if whole and not any(meaning(name) or name in draft.unnamed for name in free if name != whole[0]):
-        return {"date": whole[0]}
-    parts = _parts(draft, [name for name in table.columns if name in free or name in given])
-    chain = _chain(parts)
-    if not whole:
-        return chain or _numeric_time(draft, free, parts, spare)
-    found = chain if whole[0] in chain.values() else _with_clock({"date": whole[0]}, parts)
-    # A finer part is of the time only if the coarser one leaves rows that it cannot tell apart.
-    if len(found) > 1 and table.n_unique([*keys, whole[0]]) < table.height:
-        dated = (
-            len(chain) > 1
-            or not sample(table[whole[0]]).cast(pl.String).str.contains(r":(?:0[1-9]|[1-5])|[1-9]0?:").any()
-        )
-        return found if dated else {"date": whole[0]}
-    return {"date": whole[0]}
+    whole = given[0] if given else _whole_time(draft, free)
+    if whole is None:
+        parts = _parts(draft, free)
+        return _chain(parts) or _numeric_time(draft, free, parts, spare)
+    alone = {"date": whole}
+    if draft.typed and not any(meaning(name) for name in free if name != whole):
+        return alone
+    if table[whole].dtype.is_temporal() or _spells_times(table[whole]) or part_held(table[whole]) is None:
+        found = _with_clock(alone, _named_parts(draft, free))
+        if len(found) > 1 and _has_clock(table[whole]):
+            return alone
+    else:
+        found = _chain(_parts(draft, [name for name in table.columns if name in (whole, *free)]))
+    # Finer parts belong to the time only if without them there are rows that it cannot tell apart.
+    needed = len(found) > 1 and whole in found.values() and table.n_unique([*keys, whole]) < table.height
+    return found if needed else alone
 
 
-def _whole_times(draft: Draft, free: Sequence[str]) -> list[str]:
+def _has_clock(column: pl.Series) -> bool:
+    return sample(column).cast(pl.String).str.replace(MIDNIGHT, "").str.contains(":").any()
+
+
+def _whole_time(draft: Draft, free: Sequence[str]) -> str | None:
     table = draft.table
     found = [name for name in free if isinstance(table[name].dtype, pl.Date | pl.Datetime)]
-    found += [name for name in free if (not found or meaning(name)) and _spells_times(table[name])]
+    found += [
+        name for name in free if name not in found and (not found or meaning(name)) and _spells_times(table[name])
+    ]
     if len(found) > 1:  # a date of publication is the same in every row
         found = [name for name in found if sample(table[name]).n_unique() > 1] or found
     if len(found) > 1:
         raise PosterityError(f"Several columns hold times: {listed(found)}. Choose one with time= (--time).")
-    return found
+    return found[0] if found else None
 
 
 def _texts(column: pl.Series) -> list[str]:
@@ -117,11 +127,12 @@ def part_held(column: pl.Series) -> str | None:
     return "year" if named == "year" and cells and sum(map(is_time, cells)) > len(cells) / 2 else None
 
 
+def _named_parts(draft: Draft, names: Sequence[str]) -> dict[str, str]:
+    return {part: name for name in reversed(names) if (part := part_held(draft.table[name]))}
+
+
 def _parts(draft: Draft, names: Sequence[str]) -> dict[str, str]:
-    parts: dict[str, str] = {}
-    for name in names:
-        if part := part_held(draft.table[name]):
-            parts.setdefault(part, name)
+    parts = _named_parts(draft, names)
     # Without a telling name, a year comes first among the numbers, and each finer part follows the one before.
     numeric = [name for name in names[:12] if name not in parts.values() and holds_numbers(draft.table[name])]
     if "year" not in parts and numeric and (parts or not draft.typed) and _are_years(draft.table[numeric[0]]):
@@ -220,7 +231,7 @@ def _joined(draft: Draft, parts: dict[str, str]) -> pl.Series:
     if (ditto := text[coarse].is_null() & text[finer[-1]].is_not_null()).any() and not draft.typed:
         draft.notes.append(f"blanks in {parts[coarse]!r} filled from above, first in {draft.first(ditto)}")
         text[coarse] = text[coarse].zip_with(~ditto, text[coarse].forward_fill())
-    joined = text[coarse].str.replace(r"[T ]00:00[:0.]*(\+00:00)?$", "")
+    joined = text[coarse].str.replace(MIDNIGHT, "")
     if "hour" in text and {0, 24} & set(hours := text["hour"].cast(pl.Int64, strict=False).unique()) == {24}:
         draft.notes.append("hours 1 to 24 dated by their start")
         text["hour"] = (text["hour"].cast(hours.dtype, strict=False) - 1).cast(pl.String)
@@ -244,30 +255,24 @@ def _check_undated(draft: Draft, cells: pl.Series, undated: pl.Series, not_value
             f"Column {cells.name!r} holds no dates that can be read{example}. Choose another with time= (--time), "
             'or give their pattern, like dates="%d.%m.%Y" (--dates).'
         )
-    rows = draft.table.filter(undated).select(
-        pl.col(name).cast(pl.String)
-        for name, kind in draft.table.schema.items()
-        if kind == pl.String or kind.is_numeric()
-    )
+    text = draft.table.filter(undated).select((cs.string() | cs.numeric()).cast(pl.String))
     label = cells.filter(undated).cast(pl.String).fill_null("")
-    footer = undated.cum_min(reverse=True).filter(undated) & (not draft.typed)
-    footer &= ~label.str.contains(r"^[0-9]|[0-9]{2}")
-    suspects = (
-        rows.select(
-            pl.any_horizontal(False, pl.exclude(not_values).str.contains(NUMBER)).fill_null(False)
-            & ~pl.any_horizontal(False, pl.all().str.contains(TOTAL)).fill_null(False)
-            & ~pl.nth(0).str.contains("^(?:#[^A-Z]|//)").fill_null(False)
-            & (label != cells.name)
-        ).to_series()
-        if rows.width
-        else pl.repeat(False, len(label), eager=True)
-    )
-    if (suspects & footer).sum() <= (FOOTER_ROWS if (label.filter(suspects) != "").all() else 1):
+
+    def anywhere(pattern: str, columns: Iterable[pl.Series]) -> pl.Series:
+        return reduce(or_, (column.str.contains(pattern).fill_null(False) for column in columns), label.is_null())
+
+    total = label.str.contains(TOTAL) | ((label == "") & anywhere(TOTAL, text))
+    comment = anywhere("^(?:#[^A-Z]|//)", text[:, :1])
+    has_number = anywhere(NUMBER, (column for column in text if column.name not in not_values))
+    suspects = has_number & ~total & ~comment & (label != cells.name)
+    # Below the last dated row, a few rows may have labels that we do not know, and one may have none.
+    footer = undated.cum_min(reverse=True).filter(undated) & ~label.str.contains("^[0-9]|[0-9]{2}") & (not draft.typed)
+    if (suspects & footer).sum() <= (1 if "" in label.filter(suspects) else FOOTER_ROWS):
         suspects &= ~footer
     if suspects.any():
         where = draft.first(undated.clone().scatter(undated.arg_true(), suspects), cells)
         raise PosterityError(
-            f"Column {cells.name!r} has no readable time in {counted(suspects.sum(), 'row')} with data, first {where}. "
+            f"Column {cells.name!r} has no readable time in {counted(suspects, 'row')} with data, first {where}. "
             "Correct the time or remove the row; dates= (--dates) gives the order of day and month."
         )
 

@@ -4,18 +4,19 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from posterity.errors import PosterityError
-from posterity.files.draft import Draft, check_padding, check_width, counted, quoted
-from posterity.files.header import HEAD_ROWS, Header, Row, find_header, from_rows, kinds_of, trimmed
+from posterity.files.draft import SURPLUS, Draft, check_padding, check_width, counted, quoted
+from posterity.files.header import HEAD_ROWS, Header, Row, body_table, find_header, kinds_of, trimmed
 from posterity.files.numbers import EITHER_WAY
 from posterity.files.spellings import meaning
 
@@ -32,12 +33,12 @@ PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
     ISO_TIME: pl.Datetime("us"),
     ISO_TIME + r"(?:Z|\+00:?00)": pl.Datetime("us", "UTC"),
 }
-_END = "\0end"
+BATCH_ROWS = 50_000
+WIDE = 16
+_END = "\0end"  # a row added after the last, which a quote left open would swallow
 
-
-class KeptAsText(Protocol):
-    def __call__(self, names: list[str], /) -> tuple[str, ...]:
-        """Which of these columns must not be typed by a look at their first rows."""
+# Given the names of the columns, those that must not be typed by a look at their first rows.
+KeptAsText: TypeAlias = Callable[[list[str]], tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,28 @@ class _Head:
 
 
 def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -> Draft:
+    size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(HEAD_BYTES)
-        large = bool(file.read(1))
-        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        file.seek(max(0, size - TAIL_BYTES))
         tail = file.read().decode(errors="replace")
-    draft = None
-    if large:
-        text, found = decode(start[: start.rfind(b"\n")] if b"\0" not in start else start, encoding)
-        head = _read_head(text)
-        if found == "utf-8" and head.separator != " " and b"\n" in start:
-            draft = _read_large(path, head, kept_as_text)
+    draft, found = None, "utf-8"
+    # Only the two ends of a large file in UTF-8 pass through Python.
+    if size > HEAD_BYTES and encoding in (None, found) and _is_utf8(start := start[: start.rfind(b"\n") + 1]) and start:
+        head = _read_head(decode(start, found)[0])
+        draft = _read_large(path, size, head, kept_as_text)
     if draft is None:
         text, found = decode(path.read_bytes(), encoding)
         head, tail = _read_head(text[:HEAD_BYTES]), text[-TAIL_BYTES:]
-        draft = _read_any(text, head)
-    _check_ending(draft, tail, head)
+        if size > HEAD_BYTES:
+            draft = _read_large(re.sub("\r\n?", "\n", text).encode(), size, head, kept_as_text)
+        draft = draft or _read_any(text, head)
+    _check_ending(draft, tail, head.separator)
     draft.semicolons = head.separator == ";"
-    draft.notes[:0] = [f"encoding {found}"] * (found != "utf-8")
-    draft.notes[:0] = [f"separated by {SEPARATORS[head.separator]}"] * (head.separator != ",")
+    if found != "utf-8":
+        draft.notes.insert(0, f"encoding {found}")
+    if head.separator != ",":
+        draft.notes.insert(0, f"separated by {SEPARATORS[head.separator]}")
     return draft
 
 
@@ -82,10 +86,16 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     return text, encoding
 
 
+def _is_utf8(data: bytes) -> bool:
+    try:
+        return "\0" not in data.decode()[:4]
+    except UnicodeError:
+        return False
+
+
 def _encoding_of(data: bytes) -> str:
-    with suppress(UnicodeError):
-        if b"\0" not in data[:4] and data.decode() is not None:
-            return "utf-8"
+    if _is_utf8(data):
+        return "utf-8"
     from charset_normalizer import from_bytes
 
     # A few accents among digits are too little to detect anything from, so other scripts must show whole words.
@@ -102,26 +112,23 @@ def _read_head(text: str) -> _Head:
 
 
 def _sniff(text: str) -> str:
-    """The separator. Titles and footers would mislead the sniffer, so it sees only the commonest kind of line."""
+    """The separator. Titles and footers would mislead the sniffer, so it sees a line of the commonest kind."""
     lines = [
-        " ".join(filter(None, re.sub('"[^"]*"', "0", line)[:500].split(" ")))
+        re.sub(" +", " ", re.sub('"[^"]*"', "0", line)[:500]).strip(" \n")
         for line in islice(io.StringIO(text, newline=None), HEAD_ROWS)
         if line.strip() and not line.startswith("#")
     ]
-    marks = [frozenset(line) & set("\t;|,") for line in lines]
-    tally = Counter(mark for mark, line in zip(marks, lines, strict=True) if re.search("[0-9]", line))
-    if not tally:
+    marks = [frozenset(line).intersection(SEPARATORS) - {" "} for line in lines]
+    data = [at for at, line in enumerate(lines) if re.search("[0-9]", line)]
+    if not data:
         return ","
-    usual = max(reversed(tally), key=tally.__getitem__)
-    typical = [at for at, mark in enumerate(marks) if mark == usual and re.search("[0-9]", lines[at])]
+    usual = Counter(marks[at] for at in reversed(data)).most_common(1)[0][0]
+    typical = [at for at in data if marks[at] == usual]
+    allowed = (usual & marks[max(0, typical[0] - 1)]) or usual or {" "}  # a mark that the header lacks is in the cells
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
-    # A mark that the header lacks is part of the cells.
-    allowed = (usual & marks[max(0, typical[0] - 1)]) or usual or " "
     try:
-        return sniffer.sniff(
-            lines[typical[len(typical) // 2]].replace("'", "").replace('"', ""), "".join(allowed)
-        ).delimiter
+        return sniffer.sniff(re.sub("[\"']", "", lines[typical[len(typical) // 2]]), "".join(allowed)).delimiter
     except csv.Error:  # a single column
         return ","
 
@@ -142,60 +149,69 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 
 
 def _read_any(text: str, head: _Head) -> Draft:
-    *rows, last = _split(f"{text}\n{_END}", head.separator)
-    if list(last) != [_END]:
+    rows = islice(_split(f"{text}\n{_END}", head.separator), head.header.start, None)
+    width, lengths, tables, last = len(head.header.names), list[int](), [], list[str]()
+    while batch := list(islice(rows, BATCH_ROWS)):
+        lengths += map(len, batch)
+        check_padding(len(lengths), width, len(text))
+        tables.append(body_table(batch, width))
+        last = list(batch[-1])
+    if last != [_END]:
         raise PosterityError(
-            f"A quote in row {len(rows) + 1} is never closed, so the file may be cut off. Fetch it again, or mend it."
+            f"A quote in row {head.header.start + len(lengths)} is never closed, so the file may be cut off. "
+            "Fetch it again, or mend it."
         )
-    draft = from_rows(rows, head.header)
-    body = rows[head.header.start :]
-    usual = Counter(map(len, body[:HEAD_ROWS])).most_common(1)[0][0] if body else 0
-    short = pl.Series([1 < len(row) < usual and "9" in kinds_of(row) for row in body], dtype=pl.Boolean)
+    draft = head.header.draft(pl.concat(tables)[:-1])
+    # Which cell such a row lacks is anyone's guess, so the user should know.
+    cells = pl.Series(lengths[:-1], dtype=pl.Int64)
+    short = (cells > 1) & (cells < min(width, Counter(lengths[:HEAD_ROWS]).most_common(1)[0][0]))
     if short.any():
-        draft.notes.append(f"{counted(short.sum(), 'row')} short of cells at the end, first {draft.first(short)}")
+        draft.notes.append(f"{counted(short, 'row')} short of cells at the end, first {draft.first(short)}")
     return draft
 
 
-def _read_large(path: Path, head: _Head, kept_as_text: KeptAsText) -> Draft | None:
-    """The body, typed as its first rows suggest if all rows agree, or else as text. None if it is irregular."""
-    first = from_rows(head.rows[:-1], head.header).table
+def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: KeptAsText) -> Draft | None:
+    """The body, typed as its first rows suggest if all rows agree, or else as text. None if polars cannot read it."""
+    if head.separator == " ":
+        return None
+    first = head.header.read(head.rows[:-1]).table
     names = first.columns[: len(head.header.names)]
-    if len(names) > 16:  # each blank line would cost a whole row
-        check_padding(
-            pl.scan_lines(path, glob=False).select(pl.len()).collect().item(), len(names), path.stat().st_size
-        )
     as_text = kept_as_text(names)
-    typed = {name: pl.String() if name in as_text else _plain_type(first[name], head.separator) for name in names}
-    options: dict[str, Any] = {"has_header": False, "separator": head.separator, "skip_rows": head.header.start}
-    for schema in (typed, dict.fromkeys(names, pl.String())):
-        with suppress(pl.exceptions.PolarsError):
-            table = pl.read_csv(path, schema=schema, glob=False, missing_columns="insert", **options)
-            # Trimming is slow, so it waits for a sign that the file is untidy.
-            if schema is not typed or not table.head(len(first)).select(as_text).equals(first.select(as_text)):
-                table = trimmed(table)
-            text = [name for name in names if schema[name] == pl.String]
-            if trimmed(table.head(len(first)).select(text)).equals(first.select(text)):
-                return head.header.draft(table)
+    plain = {name: pl.String() if name in as_text else _plain_type(first[name], head.separator) for name in names}
+    text = dict.fromkeys([*names, SURPLUS], pl.String())
+    lines_above = head.header.start + sum(cell.count("\n") for cell in chain(*head.rows[: head.header.start]))
+    options: dict[str, Any] = {"separator": head.separator, "skip_lines": lines_above, "missing_columns": "insert"}
+    read = partial(pl.read_csv, source, has_header=False, glob=False, **options)
+    with suppress(pl.exceptions.PolarsError):
+        if len(names) > WIDE:  # each blank line would cost a whole row
+            check_padding(pl.scan_lines(source, glob=False).select(pl.len()).collect().item(), len(names), size)
+        probe = read(schema=text, truncate_ragged_lines=True, n_rows=len(first))[:, : len(names)]
+        if not trimmed(probe).equals(first[:, : len(names)]):
+            return None
+        if trimmed(probe).equals(probe):  # trimming is slow, so it waits for a sign of padding
+            with suppress(pl.exceptions.PolarsError):
+                return head.header.draft(read(schema=plain))
+        return head.header.draft(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
 
 
 def _plain_type(cells: pl.Series, separator: str) -> pl.DataType:
     cells = cells.drop_nulls()
-    for pattern, dtype in PLAIN.items():
-        if len(cells) and cells.str.contains(f"^{pattern}$").all():
-            maybe_thousands = separator == ";" and (cells.str.contains(EITHER_WAY) | ~cells.str.contains(r"\.")).all()
-            doubtful = (dtype == pl.Float64 and (maybe_thousands or meaning(cells.name))) or False
-            return pl.String() if doubtful else dtype
-    return pl.String()
+    fitting = (dtype for pattern, dtype in PLAIN.items() if len(cells) and cells.str.contains(f"^{pattern}$").all())
+    dtype = next(fitting, pl.String())
+    # Among semicolons 1.234 may be over a thousand, and as a time 10.2020 is a month.
+    if dtype == pl.Float64 and (meaning(cells.name) or (separator == ";" and cells.str.contains(EITHER_WAY).any())):
+        return pl.String()
+    return dtype
 
 
-def _check_ending(draft: Draft, tail: str, head: _Head) -> None:
+def _check_ending(draft: Draft, tail: str, separator: str) -> None:
     """A last line with no line end may be all there is, or what was left of a download."""
-    lines = tail.splitlines()[1:][-30:]
-    if tail.endswith(("\n", "\r")) or len(lines) < 3:
+    lines = tail.splitlines()[1:][-min(30, draft.table.height) :]
+    if tail.endswith(("\n", "\r")) or len(lines) < 2:
         return
-    *earlier, last = (next(_split(line, head.separator), []) or [""] for line in lines)
-    earlier = [row for row in earlier[-draft.table.height + 1 :] if "9" in kinds_of(row)]
+    *earlier, last = (next(_split(line, separator), []) or [""] for line in lines)
+    earlier = [row for row in earlier if "9" in kinds_of(row)]
     shape = re.sub("[0-9]", "0", last[0])
     if not shape or not any(re.sub("[0-9]", "0", row[0]).startswith(shape) for row in earlier):
         return  # a footer

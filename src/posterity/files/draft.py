@@ -72,12 +72,17 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     taken: dict[str, None] = {}
     for position, name in enumerate(names, 1):
         name = name or f"column {position}"
-        if name in ("*", SURPLUS) or (name.startswith("^") and name.endswith("$")):
-            name = f"({name})"  # polars would take it for a pattern
+        if is_reserved(name):
+            name = f"({name})"
         while name in taken:
             name = f"{name} ({position})"
         taken[name] = None
     return list(taken)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a column cannot go by this name: polars takes most of these for patterns."""
+    return name in ("*", SURPLUS) or (name[:1] == "^" and name[-1] == "$")
 
 
 def check_width(columns: int) -> None:
@@ -110,5 +115,7 @@ def listed(cells: Iterable[object], most: int = 12) -> str:
     return ", ".join(map(quoted, cells[:most])) + rest
 
 
-def counted(count: int | float, noun: str) -> str:
+def counted(count: int | pl.Series, noun: str) -> str:
+    """A count with its noun, in the plural if need be. A mask is counted where it holds."""
+    count = count if isinstance(count, int) else len(count.arg_true())
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from string import ascii_letters
 
 import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.files.draft import SURPLUS, Draft, check_padding, counted, distinct_names
 from posterity.files.numbers import is_missing, is_number
-from posterity.files.spellings import is_clock, is_time, meaning
+from posterity.files.spellings import is_time, meaning
 
 HEAD_ROWS = 1000
 HEADER_ROWS = 3  # names may have a row of groups above them and rows of units below
 YEAR = re.compile(r"(?:1[6-9]|2[01])[0-9]{2}")
+COMPACT_DATE = re.compile(r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?")
 Row = Sequence[str]
 
 
@@ -29,13 +31,20 @@ class Header:
         """`table` is the body, with a column for each name and perhaps one for surplus cells."""
         names = distinct_names(self.names)
         table.columns = [*names, SURPLUS][: table.width]
-        notes = [f"skipped {counted(self.titles, 'line')} above the table"] if self.titles else []
+        if table.width > len(names) and not table[SURPLUS].count():
+            table = table.drop(SURPLUS)
+        notes = [f"skipped {counted(self.titles, 'line')} above the data"] if self.titles else []
         unnamed = tuple(name for name, given in zip(names, self.names, strict=True) if not given)
         return Draft(table, rows=self.start + 1, notes=notes + ["no header"] * (not any(self.names)), unnamed=unnamed)
 
+    def read(self, rows: Sequence[Row]) -> Draft:
+        """The body of `rows`, which start where the file does."""
+        check_padding(len(rows), len(self.names), sum(map(len, rows)))
+        return self.draft(body_table(rows[self.start :], len(self.names)))
+
 
 def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
-    """The body is where the columns hold what they hold further down. Its header is just above.
+    """The body is where the columns hold what they hold further down, and the header is the best row just above it.
 
     Where spaces separate the cells (`spaced`), any sentence looks like a header, so it must fit exactly.
     """
@@ -44,51 +53,51 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         raise PosterityError("The file is empty: it has no rows.")
     data = [number for number, kind in kinds.items() if "9" in kind and not _is_comment(rows[number])]
     if not data:
-        raise PosterityError("The file has no rows with numbers or dates: only a header, or only text.")
-    data = data[len(data) // 3 :]  # titles may hold numbers too
+        raise PosterityError("The file has no rows of data with numbers or dates: only a header, or only text.")
+    data = data[(len(data) + 1) // 3 :]  # titles may hold numbers too
     columns = _data_columns([kinds[number] for number in data])
     filled = Counter(len(kinds[number]) for number in data).most_common(1)[0][0]
     width = max(len(rows[number]) for number in data if len(kinds[number]) == filled)
 
-    def held(number: int) -> str:
-        return "#" if _is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
-
-    complete = (number for number in kinds if "a" not in held(number) and held(number).count("9") >= len(columns[:2]))
-    start = next(complete, data[0])
+    start = _first_of_body(rows, kinds, columns, default=data[0])
     above = [number for number in kinds if number < start]
-    while above and "9" in held(above[-1]) and not _has_periods(rows[start], columns):
-        if held(above[-1])[0] != "9" and ("a" in held(above[-1]) or _counts_columns(rows[above[-1]])):
-            break
-        start = above.pop()  # a first row with a missing or a faulty cell
-    if _counts_columns(rows[start]) or (_has_periods(rows[start], columns) and not _is_repeated(rows, start, columns)):
-        above.append(start)
-        candidates = [start]
-    else:
-        candidates = [
-            number
-            for number in above[-HEADER_ROWS:]
-            if _could_name(rows[number], kinds[number], filled, width, loosely=number == above[-1] and not spaced)
-        ]
+    if _heads_numbers(rows, start, columns):
+        return Header(_names(rows[start], width), start + 1, len(above))
+    candidates = [
+        number
+        for number in above[-HEADER_ROWS:]
+        if _could_name(rows[number], kinds[number], filled, width, loosely=number == above[-1] and not spaced)
+    ]
     if not candidates:
         return Header([""] * max(len(rows[number]) for number in data), start, len(above))
     best = max(candidates, key=lambda number: (*_merit(rows[number], kinds[number]), number))
-    names = [" ".join(cell.split()) for cell in _uncommented(rows[best])]
+    names = _names(rows[best], width)
     if spaced and len(names) == width - 1 and rows[start][0] == "1":
         names.insert(0, "")  # R writes no name over its row numbers
-    return Header(names, best + 1, above.index(best))
+    # Units may follow the names. A row with a number that nothing closes off may be faulty data, so it stays.
+    last = max(number for number in above if number == best or "9" not in kinds[number])
+    return Header(names, last + 1, above.index(last))
 
 
-def from_rows(rows: Sequence[Row], header: Header) -> Draft:
-    """The body of `rows` as a table of text."""
-    body, width = rows[header.start :], len(header.names)
-    check_padding(len(body), width, sum(map(len, body)))
+def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int], default: int) -> int:
+    def held(number: int) -> str:
+        return "a" if _is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
+
+    complete = (number for number in kinds if "a" not in held(number) and held(number).count("9") >= len(columns[:2]))
+    start = next(complete, default)
+    for number in reversed([number for number in kinds if number < start]):
+        lacks_values = held(number).startswith("9") or (held(number).strip() and "a" not in held(number))
+        if not lacks_values or _heads_numbers(rows, start, columns):
+            break
+        start = number
+    return start
+
+
+def body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
+    """Rows as `width` columns of text, and one more for surplus cells."""
     columns = [[row[at] if at < len(row) else "" for row in body] for at in range(width)]
-    surplus = ["".join(row[width:]) for row in body]
-    table = pl.DataFrame(
-        {str(at): cells for at, cells in enumerate([*columns, surplus] if any(surplus) else columns)},
-        schema_overrides={str(at): pl.String for at in range(width)},
-    )
-    return header.draft(trimmed(table))
+    columns.append(["".join(row[width:]) for row in body])
+    return trimmed(pl.DataFrame([pl.Series(str(at), cells, pl.String) for at, cells in enumerate(columns)]))
 
 
 def trimmed(table: pl.DataFrame) -> pl.DataFrame:
@@ -104,7 +113,9 @@ def kinds_of(row: Row) -> str:
 def _kind(cell: str) -> str:
     if not cell.strip():
         return " "
-    return "9" if is_number(cell) or is_time(cell) else "-" if is_missing(cell) else "a"
+    if is_number(cell) or is_time(cell):
+        return "9"
+    return "-" if is_missing(cell) and cell not in ascii_letters else "a"  # x is a name more often than a mark
 
 
 def _data_columns(kinds: list[str]) -> list[int]:
@@ -115,45 +126,50 @@ def _data_columns(kinds: list[str]) -> list[int]:
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(re.match(r"\s*(?:#(?![0-9]|N/A)|%|//)", row[0]))
+    return bool(re.match(r"\s*(?:#(?![0-9A-Z])|%|//)", row[0]))
 
 
 def _uncommented(row: Row) -> Row:
     if not _is_comment(row):
         return row
     first = row[0].lstrip("#%/ ")
-    return [first, *row[1:]] if first else row if row[0] == "#" and len(row) < 2 else row[1:]
+    return [first, *row[1:]] if first else row[1:]
 
 
 def _could_name(row: Row, kinds: str, filled: int, width: int, loosely: bool) -> bool:
     if _is_comment(row):
-        return len(_uncommented(row)) == width and "9" not in kinds
+        return width in (len(_uncommented(row)), len(row) * loosely) and "9" not in kinds
     if loosely:
         return len(kinds) >= min(2, filled)
     return filled <= len(kinds) + (width > 2) <= width + 1 and ("a" in kinds[1:] or width == 1)
 
 
-def _merit(row: Row, kinds: str) -> tuple[int, bool]:
+def _merit(row: Row, kinds: str) -> tuple[int, bool, int]:
     words = {cell for cell, kind in zip(row, kinds, strict=False) if kind != " "}
-    return len(words), any(map(meaning, words))
+    return len(words), any(map(meaning, words)), kinds.count("a")
 
 
-def _counts_columns(row: Row) -> bool:
-    """Whether the row is ",0,1", as pandas writes for columns without names."""
-    return len(row) > 1 and list(row) == ["", *map(str, range(len(row) - 1))]
+def _names(row: Row, width: int) -> list[str]:
+    """A lone # is a comment's mark, unless it is needed as the name of a column."""
+    return [" ".join(cell.split()) for cell in (row if row[0] == "#" and len(row) == width else _uncommented(row))]
+
+
+def _heads_numbers(rows: Sequence[Row], at: int, columns: list[int]) -> bool:
+    """Whether a row that looks like data is a header: periods across the columns, or pandas' ",0,1"."""
+    if len(rows[at]) > 1 and list(rows[at]) == ["", *map(str, range(len(rows[at]) - 1))]:
+        return True
+    # If the next row has times across it too, both are data with a start and an end.
+    return _has_periods(rows[at], columns) and not any(_has_periods(row, columns) for row in rows[at + 1 : at + 2])
 
 
 def _has_periods(row: Row, columns: list[int]) -> bool:
-    """Whether most of the data columns are headed by times, as in a table with periods across."""
-    cells = [row[at].strip() for at in columns if at < len(row)]
-    spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or is_clock(cell)}
+    cells = [cell.strip() for cell in row[columns[0] :]]
+    spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or COMPACT_DATE.fullmatch(cell)}
     years = [int(cell) for cell in cells if YEAR.fullmatch(cell)]
     steps = {later - earlier for earlier, later in pairwise(years)}
-    in_step = steps in ({1}, {-1}) or (len(years) > 2 and (steps <= set(range(1, 11)) or steps <= set(range(-10, 0))))
-    count = len(spelled) + len(years) * (in_step and (len(years) > 2 or not is_number(row[0])))
+    if len(years) > 2:
+        in_step = steps <= set(range(1, 11)) or steps <= set(range(-10, 0))
+    else:
+        in_step = steps <= {1, -1} and columns[0] > 0
+    count = max(len(spelled), len(years) * in_step)
     return count >= 2 and 2 * count >= len(columns)
-
-
-def _is_repeated(rows: Sequence[Row], start: int, columns: list[int]) -> bool:
-    """Whether the next row has times across it too: then both are data, with a start and an end."""
-    return any(_has_periods(row, columns) for row in rows[start + 1 : start + 2])

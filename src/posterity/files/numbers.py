@@ -53,7 +53,7 @@ def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
     numbers, stray = parse_numbers(draft, cells, decimal)
     if stray.any():
         raise PosterityError(
-            f"Column {name!r} should hold numbers, but has {counted(stray.sum(), 'cell')} of other text, first "
+            f"Column {name!r} should hold numbers, but has {counted(stray, 'cell')} of other text, first "
             f"{draft.first(stray, cells)}. Correct that, or leave the cell empty if its value is missing."
         )
     return numbers
@@ -134,8 +134,10 @@ def _whole_if_written_so(numbers: pl.Series, cells: pl.Series) -> pl.Series:
 
 
 def without_sentinel(draft: Draft, numbers: pl.Series) -> pl.Series:
-    """`numbers` without a code such as -999, if it is far outside the range of the rest."""
-    for extreme in {numbers.min(), numbers.max()}:
+    """`numbers` with null for NaN, and for a code such as -999 that is far outside the range of the rest."""
+    if numbers.dtype.is_float() and numbers.is_nan().any():
+        numbers = numbers.fill_nan(None)
+    for extreme in (numbers.min(), numbers.max()):
         if isinstance(extreme, int | float) and extreme in SENTINELS:
             coded = numbers == extreme
             if not coded.all() and (numbers.filter(~coded) / extreme < 0.5).all():

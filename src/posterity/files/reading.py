@@ -11,13 +11,14 @@ import polars as pl
 from posterity.errors import PosterityError
 from posterity.files.columns import Name, Names, find_column, find_columns, match_name
 from posterity.files.dating import TOTAL, counts_rows, find_time, part_held, read_time
-from posterity.files.draft import SURPLUS, Draft, counted, listed, sample
+from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, sample
 from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
 from posterity.files.spellings import meaning
 from posterity.files.times import check_dates_option
 from posterity.files.wide import unpivot
+from posterity.files.writing import iso_times
 
-INDEX = re.compile(r"(?i)|#|unnamed: 0|_?id|index|idx|n[or]\.?|row(?: ?names?)?|\.\.\.1|x")
+INDEX = re.compile(r"(?i)|#|unnamed: 0|_?id|index|idx|n[or]\.?|row(?: ?names?)?|\.\.\.1")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class Reading:
         """One line that says how the table was read."""
         roles = ["no time column, so in row order"]
         if self.time is not None:
-            times = self.table[self.time]
-            roles = [f"time {self.time!r} from {times.min()!s} to {times.max()!s}"]
+            ends = self.table.select(first=pl.min(self.time), last=pl.max(self.time))
+            first, last = iso_times(ends).cast(pl.String).row(0)
+            roles = [f"time {self.time!r} from {first} to {last}"]
         if self.value is not None:
             missing = self.table[self.value].null_count()
             roles.append(f"value {self.value!r}" + f" ({missing:,} missing)" * bool(missing))
@@ -53,7 +55,7 @@ class Choices(TypedDict, total=False):
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
     need_value: bool
-    dates: str | None  # dmy, mdy, ymd, excel, unix or a strftime pattern
+    dates: str | None  # dmy, mdy, ymd, excel, unix, number or a strftime pattern
     decimal: str | None
 
 
@@ -93,11 +95,15 @@ def _keys(names: Sequence[str], choices: Choices) -> tuple[str, ...]:
 def _find_series(draft: Draft, choices: Choices) -> Reading:
     dates, decimal, need_value = choices.get("dates"), choices.get("decimal"), choices.get("need_value", True)
     _check(draft, choices)
+    if draft.typed and any(map(is_reserved, draft.table.columns)):
+        draft.table = draft.table.rename(
+            dict(zip(draft.table.columns, distinct_names(draft.table.columns), strict=True))
+        )
     named = _take_names(draft, choices.get("named", ()))
     columns = draft.table.columns
     keys, given = _keys(columns, choices), find_columns(columns, choices.get("time"), "time")
     value = None if (wanted := choices.get("value")) is None else find_column(columns, wanted, "value")
-    roles = [*keys, *given, *[value] * (value is not None)]
+    roles = [name for name in (*keys, *given, value) if name is not None]
     if len(set(roles)) < len(roles):
         raise PosterityError(f"Column {max(roles, key=roles.count)!r} can be only one of time=, value= and by=.")
 
@@ -109,7 +115,9 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
     parts = find_time(draft, given, free, keys, spare=value is not None or not need_value)
     if period is not None and period not in parts.values():
         raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
-    time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else _trim_undated(draft)
+    time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else None
+    if time is None and not draft.typed:
+        _trim_undated(draft)
     _refuse_surplus(draft)
 
     if value is None and need_value:
@@ -149,15 +157,13 @@ def _take_names(draft: Draft, named: Sequence[str]) -> list[str]:
 
 
 def _trim_undated(draft: Draft) -> None:
-    """With no time, only the ends of a table can be told from gaps in it."""
-    if not draft.typed:
-        text = pl.all().cast(pl.String)
-        is_data = pl.any_horizontal(text.str.contains(NUMBER)) & ~pl.any_horizontal(text.str.contains(TOTAL)).fill_null(
-            False
-        )
-        data = draft.table.select(is_data.fill_null(False)).to_series()
-        if data.any():
-            draft.skip(~data.cum_max(reverse=True) | (draft.blank_rows() & (draft.table.width > 1)))
+    """With no time to go by, rows of text or totals at the end are a footer, and the rest are data."""
+    text = pl.all().cast(pl.String)
+    has_number, is_total = (pl.any_horizontal(text.str.contains(sign).fill_null(False)) for sign in (NUMBER, TOTAL))
+    numbered, totals = draft.table.select(numbered=has_number, totals=is_total)
+    data = numbered & ~totals if (numbered & totals).sum() < numbered.sum() / 2 else numbered
+    if data.any():  # in a single column, a blank line is a missing value
+        draft.skip(~data.cum_max(reverse=True) | (draft.blank_rows() & (draft.table.width > 1)))
 
 
 def _refuse_surplus(draft: Draft) -> None:
@@ -165,7 +171,7 @@ def _refuse_surplus(draft: Draft) -> None:
         return
     if (surplus := draft.table[SURPLUS].is_not_null()).any():
         raise PosterityError(
-            f"There are more cells than columns in {counted(surplus.sum(), 'row')}, first {draft.first(surplus)}. "
+            f"There are more cells than columns in {counted(surplus, 'row')}, first {draft.first(surplus)}. "
             "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."
         )
     draft.table = draft.table.drop(SURPLUS)

@@ -115,7 +115,7 @@ def month_number(cell: str) -> int | None:
 
 # What a column's name says that it holds. "date" is a whole time, and "step" may be a mere count.
 _NAMES = {
-    "year": "year|years|yr|yyyy|jahr|année|annee|año|ano|anno|jaar|år|rok|年|fy|(?:fiscal|financial|calendar|iso) ?year",
+    "year": "year|years|yr|yyyy|jahr|année|annee|año|ano|anno|jaar|år|fy|(?:fiscal|financial|calendar|iso) ?year",
     "quarter": "quarter|qtr|quartal|trimestre",
     "month": "month|mon|mo|mm|mnth|monat|mois|mes|mês|mese|maand|月|month (?:name|number|num|no)",
     "week": "week|wk|kw|woche|semaine|semana|(?:iso|calendar) ?week|week (?:number|num|no|of year)",
@@ -123,6 +123,7 @@ _NAMES = {
     "yearday": "doy|yday|day of year",
     "hour": "hour|hr|hh|stunde|heure|hora|uur|hour (?:ending|of day)",
     "minute": "minute",
+    "clock": "clock|time of day|uhrzeit",
     "step": "t|step|time ?step|time (?:index|idx)",
     "date": (
         "ds|dt|time|zeit|period|periode|période|time period|timestamp|datetime|datum|fecha|日付|日期|дата|epoch"

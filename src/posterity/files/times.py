@@ -27,9 +27,9 @@ ZONES = (
 
 
 def check_dates_option(dates: str | None) -> None:
-    if dates not in (None, *ORDERS, "excel", "unix") and "%" not in str(dates):
+    if dates not in (None, *ORDERS, "excel", "unix", "number") and "%" not in str(dates):
         raise PosterityError(
-            f'dates= (--dates) must be dmy, mdy, ymd, excel, unix or a pattern such as "%d.%m.%Y"; got {dates!r}.'
+            f'dates= (--dates) must be dmy, mdy, ymd, excel, unix, number or a pattern like "%d.%m.%Y"; got {dates!r}.'
         )
 
 
@@ -137,22 +137,28 @@ def _in_order(fields: pl.DataFrame, order: str) -> pl.DataFrame:
 def _choose_order(draft: Draft, fields: pl.DataFrame) -> str:
     """The order of day, month and year that gives a regular calendar, or else the only one that gives dates."""
     fields = fields.filter(pl.col("first").is_not_null())
-    readings = {order: _first_days(_in_order(fields, order)) for order in ORDERS}
-    most = max(days.count() for days in readings.values())
-    fill = {order: _fill(days) for order, days in readings.items() if days.count() >= 0.9 * most}
-    orders = [order for order in fill if fill[order] >= max(fill.values()) / 2] if max(fill.values()) > 0.4 else [*fill]
-    most = max(readings[order].count() for order in orders)
-    orders = [order for order in orders if readings[order].count() == most]
-    if orders[:2] == ["dmy", "mdy"] and not fields["date"].str.contains(".", literal=True).all():  # dots: day first
-        day_first, month_first = readings["dmy"], readings["mdy"]
-        if (differs := (day_first != month_first).arg_true()).len():
+    days = {order: _first_days(_in_order(fields, order)) for order in ORDERS}
+    most = max(reading.count() for reading in days.values())
+    fill = {order: _fill(reading) for order, reading in days.items() if reading.count() >= 0.9 * most}
+    fullest = max(fill.values())
+    orders = [order for order in fill if fullest < 0.4 or fill[order] > fullest / 2]
+    most = max(days[order].count() for order in orders)
+    best, *rivals = (order for order in orders if days[order].count() == most)
+    # No one puts the month first between dots; and a year of two digits comes first too rarely to stretch the span.
+    unheard_of = {
+        "mdy": fields["date"].str.contains(".", literal=True).all(),
+        "ymd": days["ymd"].dt.year().n_unique() > days[best].dt.year().n_unique(),
+    }
+    for rival in rivals:
+        if not unheard_of[rival] and len(differs := (days[best] != days[rival]).arg_true()):
             at = differs[-1]
             raise PosterityError(
-                f"The date {quoted(fields['date'][at])} could be {day_first[at]} or {month_first[at]}, and the other "
-                'dates do not settle it. Give dates="dmy" (--dates dmy) for day first, or "mdy" for month first.'
+                f"The date {quoted(fields['date'][at])} could be {days[best][at]} or {days[rival][at]}, and the other "
+                f'dates do not settle it. Give their order of day, month and year: dates="{best}" (--dates {best}) '
+                f'for the first, dates="{rival}" (--dates {rival}) for the second.'
             )
-    draft.notes.append(f"dates as {'/'.join(ORDERS[orders[0]])}")
-    return orders[0]
+    draft.notes.append(f"dates as {'/'.join(ORDERS[best])}")
+    return best
 
 
 def _fill(days: pl.Series) -> float:
@@ -160,11 +166,8 @@ def _fill(days: pl.Series) -> float:
     days = days.drop_nulls().unique().sort()
     if len(days) < 3:
         return 0.0
-    counts = [days.cast(pl.Int64)]
-    if days.dt.day().n_unique() == 1 or (days == days.dt.month_end()).all():
-        counts.append(12 * days.dt.year() + days.dt.month())
-    steps = [np.diff(count.to_numpy()) for count in counts]
-    return max(float(step.min() / step.mean()) for step in steps)
+    steps = (np.diff(count.to_numpy()) for count in (days.cast(pl.Int64), 12 * days.dt.year() + days.dt.month()))
+    return max(float(np.gcd.reduce(step) / step.mean()) for step in steps if step.all())
 
 
 def _full_years(text: pl.Series) -> pl.Series:
@@ -216,7 +219,7 @@ def _with_clock(draft: Draft, parts: pl.DataFrame) -> pl.Series:
 
 
 def _zoned(draft: Draft, local: pl.Series, minutes_ahead: pl.Series) -> pl.Series:
-    instants = pl.select(pl.lit(local) - pl.duration(minutes=minutes_ahead)).to_series().dt.replace_time_zone("UTC")
+    instants = (local - (minutes_ahead * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
 
     def agrees(zone: str, rows: int | None) -> bool:
         return (instants[:rows].dt.convert_time_zone(zone).dt.replace_time_zone(None) == local[:rows]).all()
@@ -237,15 +240,16 @@ def _from_numbers(draft: Draft, numbers: pl.Series, dates: str | None) -> pl.Ser
         numbers = numbers.cast(pl.Float64)
         numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
     named = meaning(numbers.name)
-    if not numbers.count() or (dates is None and (draft.typed or named == "step")):
+    if not numbers.count() or dates == "number" or (dates is None and (draft.typed or named == "step")):
         return numbers
-    whole = (numbers % 1 == 0).all()
+    whole = numbers.dtype.is_integer() or (numbers % 1 == 0).all()
+    some = sample(numbers).cast(pl.Float64)
 
     def within(low: float, high: float) -> bool:
         """Nearly all must be: a mistyped one is then refused, where it would have changed the reading of the rest."""
-        return numbers.is_between(low, high).sum() >= 0.9 * numbers.count()
+        return some.is_between(low, high).sum() >= 0.9 * len(some)
 
-    if dates == "excel" or (dates is None and named not in (None, "year") and within(10_000, 80_000)):
+    if dates == "excel" or (dates is None and named not in (None, "year") and within(15_000, 60_000)):
         draft.notes.append("times taken as a spreadsheet's serial dates")
         return _since_1970(((numbers.cast(pl.Float64) + UNIX_DAY_OF_EXCEL_ZERO) * 86_400).round() * 1e6)
     if dates != "unix" and whole and (dates or any(within(1800 * 10**n, 2100 * 10**n) for n in (2, 4, 6, 8, 10))):
@@ -253,16 +257,14 @@ def _from_numbers(draft: Draft, numbers: pl.Series, dates: str | None) -> pl.Ser
         if dates or compact.count() >= 0.9 * numbers.count():
             return compact
     for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
-        if within(-5e9 * per_second, 5e9 * per_second) and (dates or (named and _reaches(numbers, 1e8 * per_second))):
+        if within(-5e9 * per_second, 5e9 * per_second) and (dates or (named and (some.abs() > 1e8 * per_second).any())):
             draft.notes.append(f"times taken as {unit} since 1970, in UTC")
             return _since_1970(numbers.cast(pl.Float64) * (1e6 / per_second))
     if within(1000 if named == "year" else 1600, 2200):
-        return _from_years(draft, numbers.cast(pl.Float64))
+        years = numbers.drop_nulls().unique().sort()
+        if (days := _from_years(draft, years.cast(pl.Float64))) is not None:
+            return days.gather(years.search_sorted(numbers).set(numbers.is_null(), None))
     return numbers.cast(pl.Int64, strict=False) if whole else numbers
-
-
-def _reaches(numbers: pl.Series, size: float) -> bool:
-    return (numbers.cast(pl.Float64).abs() >= size).any()
 
 
 def _since_1970(microseconds: pl.Series) -> pl.Series:
@@ -270,14 +272,13 @@ def _since_1970(microseconds: pl.Series) -> pl.Series:
     return _dates_if_midnight(microseconds.round().cast(pl.Int64).cast(pl.Datetime("us")))
 
 
-def _from_years(draft: Draft, years: pl.Series) -> pl.Series:
-    """Decimal years as the first days of the years, quarters, months or days that they step through."""
-    whole = years.floor()
-    fraction, distinct = years - whole, years.drop_nulls().unique().sort()
-    first = whole.cast(pl.Int32, strict=False).cast(pl.String).str.zfill(4).str.to_date("%Y", strict=False)
-    step = float(np.median(np.diff(distinct.to_numpy()))) if len(distinct) > 1 else 1.0
+def _from_years(draft: Draft, years: pl.Series) -> pl.Series | None:
+    """Rising decimal years as the first days of the years, quarters, months or days that they step through."""
+    fraction = years % 1
+    first = years.floor().cast(pl.Int32, strict=False).cast(pl.String).str.zfill(4).str.to_date("%Y", strict=False)
+    step = float(np.median(np.diff(years.to_numpy()))) if len(years) > 1 else 1.0
     hundredths = set((fraction * 100).round(6).drop_nulls())
-    if step > 0.9:
+    if np.ptp(fraction.to_numpy()) < 0.005:
         months, how = fraction * 0, "years"
     elif hundredths <= set(range(1, 13)):
         months, how = (fraction * 100).round() - 1, "year.month"
@@ -290,9 +291,9 @@ def _from_years(draft: Draft, years: pl.Series) -> pl.Series:
         months, how = None, "days"
     offsets = (fraction * (365 + first.dt.is_leap_year().cast(pl.Int32)) + 0.25).floor() if months is None else months
     days = first.dt.offset_by(offsets.cast(pl.Int32).cast(pl.String) + ("d" if months is None else "mo"))
-    gaps = days.drop_nulls().unique().sort().cast(pl.Int32).diff().drop_nulls()
-    if len(gaps) + 1 != len(distinct) or (months is None and (gaps % max(1, round(step * 365)) != 0).any()):
-        return years  # on no calendar, as with 52 steps to the year
+    gaps = days.cast(pl.Int32).diff().drop_nulls()
+    if (gaps == 0).any() or (months is None and (step > 0.05 or (gaps % max(1, round(step * 365)) != 0).any())):
+        return None  # on no calendar, as with 52 steps to the year
     if (fraction != 0).any():
         draft.notes.append(f"decimal years taken as {how}")
     return days

@@ -7,7 +7,7 @@ from functools import lru_cache
 import polars as pl
 
 from posterity.files.draft import SURPLUS, Draft, listed
-from posterity.files.header import YEAR
+from posterity.files.header import COMPACT_DATE, YEAR
 from posterity.files.numbers import is_number
 from posterity.files.spellings import folded, is_clock, is_time, meaning, month_number
 
@@ -21,13 +21,7 @@ NUMBERED = {("year", 12): "month", ("month", 31): "day", ("date", 24): "hour", (
 def _period_kind(name: str) -> str | None:
     text = folded(name)
     if is_number(text):
-        return (
-            "year"
-            if YEAR.fullmatch(text)
-            else "time"
-            if re.fullmatch(rf"{YEAR.pattern}[01][0-9]([0-3][0-9])?", text)
-            else None
-        )
+        return "year" if YEAR.fullmatch(text) else "time" if COMPACT_DATE.fullmatch(text) else None
     if is_time(text.removeprefix("x")):  # R puts an X before a name that starts with a digit
         return "year" if re.fullmatch(rf"\D*{YEAR.pattern}(?:\*| ?[(\[].*| \w)?", text) else "time"
     if month_number(text):

@@ -90,7 +90,8 @@ def _check_target(target: Path, source: Sources) -> None:
         raise PosterityError(f"Cannot write {target}: it is read-only. Choose another name.")
 
 
-def _iso_times(frame: pl.DataFrame) -> pl.DataFrame:
+def iso_times(frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` with its moments as ISO 8601 text, to the second unless they are finer."""
     return frame.with_columns(
         cs.datetime(time_zone=None).dt.to_string("%Y-%m-%dT%H:%M:%S%.f"),
         cs.datetime(time_zone="*").dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"),
@@ -110,21 +111,21 @@ def _write_delimited(frames: Frames, file: IO[bytes], separator: str) -> None:
             names = pl.DataFrame({"name": frame.columns}).select(_as_plain_text(pl.col("name")))
             names.transpose().write_csv(file, include_header=False, separator=separator)
         texts = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
-        safe = _iso_times(frame.with_columns(texts).with_columns(_as_plain_text(pl.col(pl.String))))
+        safe = iso_times(frame.with_columns(texts).with_columns(_as_plain_text(pl.col(pl.String))))
         safe.write_csv(file, include_header=False, separator=separator)
 
 
 def _write_json(frames: Frames, file: IO[bytes]) -> None:
     file.write(b"[")
     for number, frame in enumerate(frame for frame in frames if frame.height):
-        rows = _iso_times(frame).write_ndjson().rstrip("\n").replace("\n", ",\n")
+        rows = iso_times(frame).write_ndjson().rstrip("\n").replace("\n", ",\n")
         file.write((",\n" if number else "\n").encode() + rows.encode())
     file.write(b"\n]\n")
 
 
 def _write_json_lines(frames: Frames, file: IO[bytes]) -> None:
     for frame in frames:
-        _iso_times(frame).write_ndjson(file)
+        iso_times(frame).write_ndjson(file)
 
 
 def _write_parquet(frames: Frames, draft: Path) -> None:

@@ -1,0 +1,456 @@
+"""Each kind of file is written here from known numbers, and must give them back or be refused by name."""
+
+import bz2
+import datetime as dt
+import gzip
+import io
+import json
+import lzma
+import sys
+import zipfile
+from datetime import date, datetime
+
+import openpyxl
+import polars as pl
+import pytest
+
+from posterity.errors import PosterityError
+from posterity.files import delimited, read_file, suggest_keys, tidy
+
+MONTHS = [date(2019 + n // 12, n % 12 + 1, 1) for n in range(30)]
+QUARTERS = [date(2019 + n // 4, n % 4 * 3 + 1, 1) for n in range(30)]
+YEARS = [date(1990 + n, 1, 1) for n in range(30)]
+DAYS = [date(2023, 12, 20) + dt.timedelta(n) for n in range(30)]
+WEEKS = [date(2020, 9, 7) + dt.timedelta(7 * n) for n in range(30)]
+HOURS = [datetime(2024, 1, 13) + dt.timedelta(hours=n) for n in range(30)]
+VALUES = [1000.25 * n - 1234.5 for n in range(30)]
+ROWS = [f"{month},{value}" for month, value in zip(MONTHS, VALUES, strict=True)]
+BODY = "\n".join(ROWS) + "\n"
+CLEAN = "date,sales\n" + BODY
+SERIES = list(zip(MONTHS, VALUES, strict=True))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "data [1].csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(path, **options)
+
+    return read
+
+
+def series(reading):
+    return reading.table.select(*reading.by, reading.time, reading.value).rows()
+
+
+def lines(header, rows):
+    return "\n".join([header, *rows]) + "\n"
+
+
+def german(number):
+    return f"{number:,}".translate(str.maketrans(",.", ".,"))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(**files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def parquet():
+    pl.DataFrame({"date": MONTHS, "sales": VALUES}).write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_publishers_files(public_data):
+    for name, right in json.loads((public_data / "files/expected.json").read_text("utf-8")).items():
+        flags = right["options"]
+        options = {flag[2:]: choice for flag, choice in zip(flags[::2], flags[1::2], strict=True)}
+        reading = read_file(public_data / "files" / name, **options)
+        table = reading.table.filter(pl.col(reading.by) == right["series"]) if reading.by else reading.table
+        times, values = table.select(reading.time, reading.value).drop_nulls().sort(reading.time)
+        assert (len(values), values.sum()) == (right["count"], pytest.approx(right["sum"], rel=1e-8)), name
+        for at, (time, value) in ((0, right["first"]), (-1, right["last"])):
+            assert (str(times[at])[: len(time)], values[at]) == (time, value), name
+
+
+RECORDS = [{"date": str(month), "sales": value} for month, value in SERIES]
+SHEET = [["date", "sales"], *SERIES]
+SAME_SERIES = {
+    "clean": CLEAN,
+    "no header": BODY,
+    "no last line end": CLEAN.strip(),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "titles": 'Sales, by month; in "euros"\n\nExported,2024-05-01\nRows,30\n\n' + CLEAN,
+    "titles and no header": "Monthly sales\nSource: the shop\n" + BODY,
+    "long comments": "# a remark, with 1, 2, 3 commas\n" * 200 + CLEAN,
+    "commented header": "# sales\n# date,sales\n" + BODY,
+    "comment inside": lines("date,sales", [*ROWS[:5], "# checked, twice, on 2020-01-01", *ROWS[5:]]),
+    "units": "date,sales\nmonth,EUR\n" + BODY,
+    "groups": ",Figures\ndate,sales\n" + BODY,
+    "footer": CLEAN + "\nSource: the shop, its tills, 2024\n1) provisional\n(c) 2024",
+    "total": CLEAN + "Total,398073.75\n",
+    "total in another tongue": CLEAN + "Yhteensä,398073.75",
+    "unlabelled total": CLEAN + ",398073.75\n",
+    "subtotal": lines("date,sales", [*ROWS[:12], "2019 Total,5", *ROWS[12:]]),
+    "header twice": lines("date,sales", [*ROWS[:12], "date,sales", *ROWS[12:]]),
+    "blank rows": lines("\n\ndate,sales", [*ROWS[:12], "", " ", ",", *ROWS[12:], ",", ""]),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "aligned": "Sales of the shop\n" + CLEAN.replace(",", "     "),
+    "aligned under a comment": "# date sales\n" + BODY.replace(",", "  "),
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in the body": "date,sales\n" + BODY.replace("\n", ",\n"),
+    "marks in the cells": lines("date,sales,tags", [f"{row},a;b|c" for row in ROWS]),
+    "inch marks": lines("date,sales,item", [f'{row},12" pipe' for row in ROWS]),
+    "row numbers": lines(",date,sales", [f"{n},{row}" for n, row in enumerate(ROWS)]),
+    "r table": lines('"date" "sales"', [f'"{n}" {row.replace(",", " ")}' for n, row in enumerate(ROWS, 1)]),
+    "date of release": lines("released,date,sales", [f"2024-05-01,{row}" for row in ROWS]),
+    "parts beside the date": lines("date,sales,year", [f"{row},{row[:4]}" for row in ROWS]),
+    "german": lines("Datum;Umsatz in €", [f"{m:%d.%m.%Y};{german(v)} €" for m, v in SERIES]).encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-le"),
+    "everything": gzip.compress(
+        lines("Bericht\n\nJahr;Monat;Größe", [f"{m.year};{m:%b};{german(v)}" for m, v in SERIES] + ["Summe;;1,5"])
+        .replace("\n", "\r\n")
+        .encode("utf-16")
+    ),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(data=CLEAN),
+    "parquet": parquet(),
+    "json": json.dumps(RECORDS),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json wrapped": json.dumps({"title": "Sales", "tags": ["a"], "data": {"count": 30, "rows": RECORDS}}),
+    "json after a summary": json.dumps([{"page": 1}, [{"shop": {"id": "A"}, **record} for record in RECORDS]]),
+    "json columns": json.dumps({"date": [str(month) for month in MONTHS], "sales": VALUES}),
+    "json mapping": json.dumps({str(month): value for month, value in SERIES}),
+    "json rows": json.dumps([["date", "sales"], *[[str(month), value] for month, value in SERIES]]),
+    "excel": workbook(Data=SHEET),
+    "excel second sheet": workbook(Notes=[["Made in", 2024]], Data=[["Sales"], [], *[[None, *row] for row in SHEET]]),
+    "excel total": workbook(Data=[*SHEET, ["Total", 5], [], ["Source: the shop"]]),
+    "excel across": workbook(Data=[["shop", *MONTHS], ["A", *VALUES]]),
+    "dates across": f"Sales\nshop,{','.join(f'{m:%b %Y}' for m in MONTHS)},Total\nA,{str(VALUES)[1:-1]},5\nSource: us",
+    "year and month": lines("Year,Month,sales", [f"{m.year},{m:%B},{v}" for m, v in SERIES]),
+    "year given once": lines("Year,Month,sales", [f"{m.year if m.month == 1 else ''},{m:%b},{v}" for m, v in SERIES]),
+    "year and coded period": lines("year,period,value", [f"{m.year},M{m:%m},{v}" for m, v in SERIES]),
+    "year and month unnamed": "".join(f"{m.year} {m.month:2} {v}\n" for m, v in SERIES),
+}
+
+
+@pytest.mark.parametrize("kind", SAME_SERIES)
+def test_kinds_of_file(read, kind):
+    assert series(read(SAME_SERIES[kind])) == SERIES
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table"])
+@pytest.mark.parametrize("date_format", ["iso", "epoch"])
+@pytest.mark.filterwarnings("ignore:.*epoch")
+def test_json_from_pandas(read, orient, date_format):
+    frame = pl.DataFrame({"date": MONTHS, "sales": VALUES}).to_pandas()
+    text = frame.to_json(orient=orient, date_format="iso" if orient == "table" else date_format)
+    assert series(read(text)) == SERIES
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    assert series(read_file("-")) == SERIES
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Café £", "cp1252"), ("Größe °C", "cp1252"), ("Продажи за месяц", "cp1251"), ("東京の売上", "cp932")],
+)
+def test_encodings(read, name, encoding):
+    assert read(CLEAN.replace("sales", name).encode(encoding)).value == name
+
+
+def quarter(day):
+    return (day.month + 2) // 3
+
+
+SPELLED_TIMES = [
+    *[(DAYS, form) for form in ("%Y%m%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d%b%Y")],
+    *[(DAYS, form) for form in ("%B %d, %Y", "%a, %d %b %Y", "%Y年%m月%d日", "%Y-%m-%dT00:00:00Z", "%y-%m-%d")],
+    *[(MONTHS, form) for form in ("%Y-%m", "%YM%m", "%Y%m", "%b-%y", "%Y %b", "%m/%Y", "%m.%Y", "%Y.%m", "%B %Y")],
+    *[(MONTHS, form) for form in ("%m/%d/%Y", "%d/%m/%Y", "%d/%m/%y", "%m/%d/%y", "%y-%b", "%Y-%m-%d 00:00:00-05:00")],
+    *[(WEEKS, form) for form in ("%G-W%V", "%GW%V", "Week %V %G", "%G-%V", "%G%V", "%G-W%V-%u", "%d/%m/%Y")],
+    *[(HOURS, form) for form in ("%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H", "%Y%m%dT%H%M%S", "%F %H")],
+    *[(YEARS, form) for form in ("%Y", "%Y.5", "%Y.0", "FY%Y", "%Y*")],
+    (YEARS, lambda day: f"{day.year}/{(day.year + 1) % 100:02}"),
+    (QUARTERS, lambda day: f"{day.year}Q{quarter(day)}"),
+    (QUARTERS, lambda day: f"Q{quarter(day)} {day.year}"),
+    (QUARTERS, lambda day: f"{quarter(day)}Q{day:%y}"),
+    (QUARTERS, lambda day: f"{day.year}.{quarter(day)}"),
+    (QUARTERS, lambda day: f"{day.year + (day.month - 1) / 12}"),
+    (MONTHS, lambda day: f"{day.year + (day.month - 1) / 12:.2f}"),
+    (MONTHS, lambda day: f"{day.year + (day.month - 0.5) / 12:.3f}"),
+    (DAYS, lambda day: f"{day.year + (int(f'{day:%j}') - 0.5) / int(f'{date(day.year, 12, 31):%j}'):.4f}"),
+    (DAYS, lambda day: (day - date(1899, 12, 30)).days),
+    (WEEKS, lambda day: f"{day} - {day + dt.timedelta(6)}"),
+    (HOURS, lambda time: int(time.replace(tzinfo=dt.UTC).timestamp())),
+    (HOURS, lambda time: int(time.replace(tzinfo=dt.UTC).timestamp()) * 1000),
+]
+
+
+@pytest.mark.parametrize(("times", "form"), SPELLED_TIMES)
+def test_spellings_of_time_newest_first(read, times, form):
+    cells = [form(time) if callable(form) else time.strftime(form) for time in times[::-1]]
+    reading = read(lines("date,n", [f'"{cell}",{n % 7}' for n, cell in enumerate(cells)]))
+    assert reading.table["date"].to_list() == times[::-1], cells[0]
+
+
+@pytest.mark.parametrize(
+    ("times", "header", "form"),
+    [
+        (DAYS, "Day,Month,Year", "%d,%b,%Y"),
+        (DAYS, "YEAR,DOY", "%Y,%j"),
+        (WEEKS, "year,week", "%G,%V"),
+        (HOURS, "Date,Time", "%d/%m/%Y,%H:%M"),
+        (HOURS, "date,hour", "%F,%H"),
+        (HOURS, "yr,mo,dy,hr,minute", "%Y,%m,%d,%H,%M"),
+    ],
+)
+def test_time_split_over_columns(read, times, header, form):
+    reading = read(lines(f"{header},load", [f"{time:{form}},{n * 7.5}" for n, time in enumerate(times)]))
+    assert series(reading) == [(time, n * 7.5) for n, time in enumerate(times)]
+
+
+def test_offsets_keep_the_local_clock(read):
+    times = pl.datetime_range(
+        datetime(2024, 10, 26), datetime(2024, 10, 28), "1h", time_zone="Europe/Berlin", eager=True
+    )
+    reading = read(lines("at,n", [f"{time.isoformat()},1" for time in times]))
+    assert reading.table["at"].equals(times, check_dtypes=True)
+
+
+def test_two_digit_years_stay_together(read):
+    reading = read(lines("month,n", [f"Jan-{year % 100:02},1" for year in range(1949, 2020)]))
+    assert reading.table["month"].dt.year().to_list() == list(range(1949, 2020))
+
+
+def test_steps_on_no_calendar_stay_numbers(read):
+    times = [1970 + n / 52 for n in range(200)]
+    assert read(lines("time,n", [f"{time},1" for time in times])).table["time"].to_list() == times
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "first", "last"),
+    [
+        ("month,2019,2020,2021", [f"{m:%b},1,2,3" for m in MONTHS[:12]], date(2019, 1, 1), date(2021, 12, 1)),
+        ("Year,Q1,Q2,Q3,Q4,Year total", ["2019,1,2,2,2,7", "2020,2,2,2,3,9"], date(2019, 1, 1), date(2020, 10, 1)),
+        ("land,1990 [YR1990],1991 [YR1991]", ["A,1,3"], date(1990, 1, 1), date(1991, 1, 1)),
+        ("land,1990,1995,2000", ["A,1,..,3"], date(1990, 1, 1), date(2000, 1, 1)),
+        ("date,00:00,08:00,16:00", ["2024-01-13,1,2,2", "2024-01-14,2,2,3"], HOURS[0], datetime(2024, 1, 14, 16)),
+        ("date," + ",".join(f"h{n}" for n in range(1, 25)), ["2024-01-13,1," + "2," * 22 + "3"], HOURS[0], HOURS[23]),
+        ("year," + ",".join(map(str, range(1, 13))), ["2019,1," + "2," * 10 + "3"], MONTHS[0], MONTHS[11]),
+    ],
+)
+def test_periods_across_the_columns(read, header, rows, first, last):
+    found = sorted(series(read(lines(header, rows))))
+    assert (found[0], found[-1]) == ((first, 1), (last, 3))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$1,234", "-$5,000", "($2,500)"], [1234, -5000, -2500]),
+        (["1,234", "1,234,567", "12"], [1234, 1234567, 12]),
+        (["1,234", "987", "2,001"], [1234, 987, 2001]),
+        (["1,234", "0,5", "−3"], [1.234, 0.5, -3]),
+        (["1 234,5", "1\u202f000", "7-"], [1234.5, 1000, -7]),
+        (["1'234.5", "CHF 3", "1,23,456.5"], [1234.5, 3, 123456.5]),
+        (["12.5%", "-3 %", "1e2%"], [12.5, -3, 100]),
+        (["1.5 p", "2*", "<1"], [1.5, 2, 0.5]),
+        (["1", "n/a", "#DIV/0!", "..", "NaN", "NULL", "—", ""], [1, *[None] * 7]),
+        (["315.7", "-99.99", "316"], [315.7, None, 316]),
+        (["-999", "-1200", "5"], [-999, -1200, 5]),
+    ],
+)
+def test_spellings_of_numbers(read, cells, numbers):
+    reading = read(lines("date,n", [f'{day},"{cell}"' for day, cell in zip(DAYS, cells, strict=False)]))
+    assert reading.table["n"].to_list() == numbers
+    assert bool(reading.notes) == (numbers[0] != -999)
+
+
+STACKED = lines("when,n", ["2019,1", "2020,2", "2019 Q1,3", "2019 Q2,4", "2019 JAN,5", "2019 FEB,6"])
+ONE_YEAR = lines("date,n", [f"{month:%m/%d/%Y},1" for month in MONTHS[:12]])
+THOUSANDS = lines("date,n", [f'{day},"1,23{n}"' for n, day in enumerate(DAYS[:9])])
+
+
+@pytest.mark.parametrize(
+    ("content", "asks", "options", "last"),
+    [
+        (ONE_YEAR, "2019-01-12 or 2019-12-01.*--dates", {"dates": "mdy"}, (MONTHS[11], 1)),
+        (ONE_YEAR, "--dates", {"dates": "%d/%m/%Y"}, (date(2019, 1, 12), 1)),
+        (THOUSANDS, "1230 or 1.230.*--decimal", {"decimal": "."}, (DAYS[8], 1238)),
+        (THOUSANDS, "--decimal", {"decimal": ","}, (DAYS[8], 1.238)),
+        ("d;n\n2024-01-01;1.234\n2024-01-02;2.345\n", "--decimal", {"decimal": ","}, (date(2024, 1, 2), 2345)),
+        (STACKED, "--freq.*quarter", {"freq": "quarterly"}, (date(2019, 4, 1), 4)),
+        ("Date,A,B\n2024-01-01,1,2\n", "'A', 'B'.*--value", {"value": "b"}, (date(2024, 1, 1), 2)),
+        ("Date,A,B\n2024-01-01,1,2\n", "--value", {"value": 2}, (date(2024, 1, 1), 1)),
+        ("from,to,n\n2024-01,2024-02,1\n2024-02,2024-03,2\n", "--time", {"time": "2"}, (date(2024, 3, 1), 2)),
+        (workbook(A=SHEET, B=SHEET[:9]), "'A', 'B'.*--sheet", {"sheet": "b"}, SERIES[7]),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_what_is_ambiguous_is_asked(read, content, asks, options, last):
+    with pytest.raises(PosterityError, match=asks):
+        read(content)
+    assert series(read(content, **options))[-1] == last
+
+
+REFUSED = {
+    "is empty": b"",
+    "empty: it has no rows": "\n\n",
+    "only a header": "date,sales\n",
+    "binary": bytes(range(256)) * 20,
+    "web page": "<!DOCTYPE html><p>Not found, 404",
+    "compressed file or workbook is cut off": gzip.compress(CLEAN.encode())[:-30],
+    "Parquet file is cut off": parquet()[:-30],
+    "JSON is cut off": json.dumps(RECORDS)[:-30],
+    "is cut off or damaged": workbook(Data=SHEET)[:-300],
+    "looks cut off.*'2021-06-0'": CLEAN[: CLEAN.rindex(",") - 1],
+    "quote in row 32 is never closed": CLEAN + '2021-07-01,"12',
+    "'about 5' in row 2": lines("date,sales", ["2018-12-01,about 5", *ROWS]),
+    "'soon' in row 2": lines("date,sales", ["soon,5", *ROWS]),
+    "'2019-02-30' in row 3": CLEAN.replace("2019-02-01", "2019-02-30"),
+    "'2021-13-01' in row 32": CLEAN + "2021-13-01,5\n",
+    "no readable time in 1 row with data, first row 3": CLEAN.replace("2019-02-01", ""),
+    "more cells than columns in 1 row, first row 5": CLEAN.replace("1766.25", "1,766.25"),
+    "'1766,25' in row 5": CLEAN.replace("1766.25", '"1766,25"'),
+    "no dates that can be read.*'day#1'": "date,n\nday#1,5\nday#2,6\n",
+    "no year": lines("date,n", [f"{day:%b %d},1" for day in DAYS[:12] + DAYS[22:]]),
+    "without a column of years": "shop,Jan,Feb,Mar\nA,1,2,3\n",
+    "20,000 columns": "1," * 1_000_000,
+    "unpacks to over": gzip.compress(b"0" * 20_000_000, 6),
+    "nested too deeply": "[" * 200_000,
+    "holds 2 files": zipped(a=CLEAN, b=CLEAN),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_refusals_name_the_cause(read, cause):
+    with pytest.raises(PosterityError, match=cause):
+        read(REFUSED[cause])
+
+
+def test_absent_files(tmp_path):
+    for path, cause in ((tmp_path / "none.csv", "none.csv.*no such file"), (tmp_path, "folder")):
+        with pytest.raises(PosterityError, match=cause):
+            read_file(path)
+
+
+def test_what_is_left_out_is_said(read):
+    line = read("Sales\n" + CLEAN.replace("1766.25", "n/a") + "Total,5\nSource: \x1b[31m\n").describe()
+    assert line == (
+        "Read 30 rows: time 'date' from 2019-01-01 to 2021-06-01, value 'sales' (1 missing); skipped 1 line above "
+        "the data; skipped 2 rows, first row 33: 'Total 5'; 'n/a' in 'sales' taken as missing."
+    )
+    assert "may be cut off" in read(CLEAN[:-7]).describe()
+
+
+def test_keys_are_never_retyped_at_a_loss(read):
+    text = lines(
+        "zip,land,shop,date,n", [f"{zip_},{land},2,2024-01-01,1" for zip_, land in (("007", "NA"), ("7", "-"))]
+    )
+    assert [row[:3] for row in series(read(text, by="ZIP,land,3"))] == [("007", "NA", 2), ("7", "-", 2)]
+
+
+def test_the_models_columns(read):
+    text = 'date,Price,Weather,sales\n2024-01-01,"$1,200",rain,5\n2024-01-02,$900,NA,\n'
+    reading = read(text, named=["price", "weather", "absent"])
+    assert reading.value == "sales"
+    assert reading.table.select("price", "weather", "sales").rows() == [(1200, "rain", 5), (900, "NA", None)]
+    future = read("date,price\n2024-01-03,5\n", named=["price"], need_value=False)
+    assert (future.time, future.value) == ("date", None)
+
+
+def test_no_time_means_row_order(read):
+    reading = read("sales\n5\n\n7\n6\n\nSource: us\n")
+    assert (reading.time, reading.table["sales"].to_list()) == (None, [5, None, 7, 6])
+
+
+LONG = [f"{n % 3 + 1},{date(2000, 1, 1) + dt.timedelta(n // 3)},{n % 50}" for n in range(900)]
+
+
+@pytest.mark.parametrize(
+    "last_rows",
+    [
+        [],
+        ["007,2001-01-01,5"],
+        ["1,2001-01-01,5.5"],
+        ["1,2001-01-01,n/a"],
+        ["1,2001-01-01,NaN"],
+        ["1,2001-01-01,-999"],
+        ["1,2001-01-01,five"],
+        ['1,2001-01-01,"1,234.5"'],
+        ["1,2001-01-01,1,234"],
+        ["1,2001-01-01 12:00,5"],
+        ["1,1 Jan 2001,5"],
+        ["1,,5", "1,2001-01-01,5"],
+        ["", "Total,,5", "Source: a, b, c, d"],
+        ['1,2001-01-01,"5'],
+    ],
+)
+def test_a_large_file_reads_as_a_small_one(read, monkeypatch, last_rows):
+    def outcome():
+        try:
+            reading = read(lines("Sales\n\nshop,date,n", LONG + last_rows), by="shop")
+        except PosterityError as error:
+            return str(error)
+        return reading.table.schema, series(reading), reading.describe()
+
+    small = outcome()
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 2000)
+    assert outcome() == small
+
+
+def test_a_typed_table_is_taken_as_it_is():
+    table = pl.DataFrame({"shop": ["A"] * 30, "when": MONTHS[::-1], "sales": VALUES})
+    reading = tidy(table, by="SHOP")
+    assert reading.table is table
+    assert (reading.by, reading.time, reading.value, reading.notes) == (("shop",), "when", "sales", ())
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "times"),
+    [
+        ({"year": [1990, 1991], "n": [5, 3]}, {}, [1990, 1991]),
+        ({"t": [0.5, 0.7], "n": [5, 3]}, {}, [0.5, 0.7]),
+        ({"month": ["2019 Jan", "2019 Feb"], "n": ["5", "3.0"]}, {}, MONTHS[:2]),
+        ({"year": [2019, 2019], "month": [1, 2], "n": [5, 3]}, {}, MONTHS[:2]),
+        ({"year": [2019, 2019], "month": [1, 2], "n": [5, 3]}, {"time": "year"}, MONTHS[:2]),
+        ({"day": DAYS[:2], "hour": [4, 9], "n": [5, 3]}, {}, DAYS[:2]),
+        ({"d": [20231220, 20231221], "n": [5, 3]}, {"time": "d", "dates": "ymd"}, DAYS[:2]),
+        ({"year": [1990, 1991], "n": [5, 3]}, {"named": ["year"]}, None),
+        ({"time": [5, 3]}, {}, None),
+    ],
+)
+def test_tables_in_memory(columns, options, times):
+    reading = tidy(pl.DataFrame(columns), **options)
+    assert reading.table[reading.value].to_list() == [5, 3]
+    assert (reading.time and reading.table[reading.time].to_list()) == times
+
+
+def test_suggested_keys_are_the_fewest_that_explain_repeats():
+    rows = [(shop, f"Shop {shop}", item, "EUR", day) for day in DAYS for shop in (1, 2) for item in "abc"]
+    table = pl.DataFrame(rows, ["shop", "name", "item", "unit", "day"], orient="row").with_row_index("sold")
+    assert suggest_keys(table, "day") == ("name", "item")
+    assert suggest_keys(table.drop("name"), "day") == ("shop", "item")
+    assert suggest_keys(table.drop("item"), "day") == ()
