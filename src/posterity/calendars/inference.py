@@ -9,7 +9,6 @@ from posterity.calendars.dates import DateCalendar, without_kind
 from posterity.calendars.number_search import find_number_calendar
 from posterity.calendars.numbers import NumberCalendar
 from posterity.calendars.parsing import parse_frequency
-from posterity.calendars.sample import some_series
 from posterity.calendars.search import Search
 from posterity.calendars.timeline import Timeline
 from posterity.core.compiled import Ints
@@ -25,7 +24,6 @@ def infer_calendar(times: pl.Series, offsets: Ints, freq: str | None = None, *, 
     frequency = None if freq is None else parse_frequency(freq)
     if times.is_empty():
         raise PosterityError("There are no rows with a time. Give at least one.")
-    times, offsets = some_series(times, offsets)
     if isinstance(times.dtype, pl.Date | pl.Datetime):
         timeline = Timeline.of(times)
         search = Search.over(timeline, timeline.ticks(times), offsets)

@@ -5,31 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from posterity.core.compiled import Bools, Floats, Ints
 
-_MOST_SERIES = 1000
-_MOST_ROWS = 200_000
-_LEAST_SERIES = 9
 _SPARSE_MOVE = 30  # steps
 _FULL_VOTE = 12  # rows; a longer series has no more say, so that one long bad series is outvoted
 
 Numbers = NDArray[Any]
-
-
-def some_series(times: pl.Series, offsets: Ints) -> tuple[pl.Series, Ints]:
-    """The times and offsets of enough whole series, from all over the panel, to show its calendar."""
-    count = len(offsets) - 1
-    wanted = min(_MOST_SERIES, max(_LEAST_SERIES, _MOST_ROWS * count // len(times)))
-    if count <= wanted:
-        return times, offsets
-    # Multiples of the golden ratio spread evenly, and fall in with no cycle of the keys.
-    chosen = np.unique((np.arange(wanted) * 0.6180339887498949 % 1 * count).astype(np.int64))
-    lengths = offsets[chosen + 1] - offsets[chosen]
-    starts = np.append(0, np.cumsum(lengths))
-    return times.gather(np.arange(starts[-1]) + np.repeat(offsets[chosen] - starts[:-1], lengths)), starts
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from posterity.files import Reading
 from posterity.panel import checks
 from posterity.panel.covariates import as_numbers, is_text, text_levels
 from posterity.panel.grouping import Grouped, group_rows, key_order
+from posterity.panel.sampling import sampled_times
 from posterity.panel.series import Panel, Rows
 from posterity.tables import TIME
 from posterity.terms.arguments import Moment
@@ -43,7 +44,10 @@ def build_panel(
     where the piece was cut.
     """
     assert reading.value is not None
-    grouped = group_rows(_timed_rows(reading, covariates), reading.by, reading.time)
+    table, untimed = _timed_rows(reading, covariates)
+    grouped = group_rows(table, reading.by, reading.time)
+    if set(covariates) & set(reading.by):
+        grouped = grouped._replace(table=grouped.keyed_table())
     calendar, steps = _locate(grouped, reading.time, shaping, calendar)
     cutoff = np.inf if shaping.origin is None else calendar.span(shaping.origin)[1]
     values = as_numbers(grouped.table[reading.value])
@@ -53,13 +57,15 @@ def build_panel(
         levels = {name: text_levels(grouped.table[name].filter(~np.isnan(values) & (steps < cutoff))) for name in texts}
     numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     notes = calendar.notes
-    if reading.time and (found.fault == checks.REPEATED).any():
+    if reading.time and untimed is None and (found.fault == checks.REPEATED).any():
         merged = _merge_repeated_hours(grouped, reading, calendar, steps)
         if merged is not None:
             panel = build_panel(merged, covariates, shaping, calendar=calendar, levels=levels, sort=sort)
             return replace(panel, notes=(*notes, "the hour that repeats when clocks go back was averaged"))
-    problems = checks.infinite_covariates(numbers, grouped)
+    problems = checks.infinite_covariates(numbers, grouped, reading.time)
     problems |= checks.describe_faults(found, grouped, reading, calendar, steps)
+    if untimed is not None:
+        problems |= checks.untimed_values(grouped.keys, untimed, reading.time)
 
     starts, stops = grouped.offsets[:-1].copy(), grouped.offsets[1:].copy()
     first, last = steps[starts], steps[found.last]
@@ -98,22 +104,36 @@ def build_panel(
     return panel.take(key_order(panel.keys)) if sort and len(panel) > 1 else panel
 
 
-def _timed_rows(reading: Reading, covariates: Sequence[str]) -> pl.DataFrame:
-    """The columns in use. A row with no time is refused, unless it has no value either."""
+def used_columns(reading: Reading, covariates: Sequence[str]) -> pl.DataFrame:
+    """Keys, time, value and covariates."""
     if reading.value in covariates:
         raise PosterityError(f"{reading.value!r} is the value, so it cannot be a covariate; for its past, use ar(1).")
     names = dict.fromkeys(name for name in (*reading.by, reading.time, reading.value, *covariates) if name is not None)
-    table = pl.DataFrame([reading.table[name] for name in names])
+    return pl.DataFrame([reading.table[name] for name in names])
+
+
+def _timed_rows(reading: Reading, covariates: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The columns in use, and the keys of the rows that have a value but no time. A row with neither is left out."""
+    table, faulty = used_columns(reading, covariates), None
     if reading.time is not None and reading.value is not None:
         times = table[reading.time]
         if times.has_nulls() or (times.dtype.is_float() and not times.is_finite().all()):
             untimed = ~times.is_finite().fill_null(False) if times.dtype.is_float() else times.is_null()
             if len(rows := np.flatnonzero(untimed.to_numpy() & ~np.isnan(as_numbers(table[reading.value])))):
-                raise PosterityError(f"Row {rows[0] + 1:,} has a value but no {reading.time!r}; mend it or remove it.")
+                if not reading.by or untimed.all():
+                    raise PosterityError(
+                        f"Row {rows[0] + 1:,} has a value but no {reading.time!r}; mend it or remove it."
+                    )
+                # Any time will do for these rows: their series fail, but must keep their places.
+                faulty = table[rows, list(reading.by)]
+                table = table.with_columns(
+                    times.clone().scatter(rows, times.gather([untimed.arg_min() or 0] * len(rows)))
+                )
+                untimed = untimed.scatter(rows, False)
             table = table.filter(~untimed)
     if table.is_empty():
         raise PosterityError("The data has no rows.")
-    return table
+    return table, faulty
 
 
 def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Calendar | None) -> tuple[Calendar, Floats]:
@@ -121,7 +141,8 @@ def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Cale
         starts = np.repeat(grouped.offsets[:-1], np.diff(grouped.offsets))
         return row_calendar(shaping.freq), np.arange(len(starts), dtype=float) - starts
     times = grouped.table[time]
-    calendar = calendar or infer_calendar(times, grouped.offsets, shaping.freq, sparse=shaping.missing is not None)
+    if calendar is None:
+        calendar = infer_calendar(*sampled_times(grouped, time), shaping.freq, sparse=shaping.missing is not None)
     return calendar, calendar.locate(times)
 
 
@@ -138,7 +159,7 @@ def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar
     if not len(rows):
         return None
     merged = []
-    for column in grouped.table:
+    for column in grouped.keyed_table():
         if column.dtype.is_numeric() and column.name not in (*reading.by, reading.time):
             numbers = as_numbers(column).copy()
             pair = numbers[rows - 1], numbers[rows]

@@ -10,7 +10,6 @@ from posterity import limits
 from posterity.calendars import Calendar
 from posterity.core.arguments import read_only
 from posterity.core.compiled import Floats, Ints, kernel
-from posterity.display import time_text
 from posterity.files import Reading, suggest_keys
 from posterity.panel.grouping import Grouped
 
@@ -92,12 +91,11 @@ def describe_faults(
     found: Survey, grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats
 ) -> dict[int, str]:
     """A message for each series at fault."""
-    times = grouped.table[reading.time] if reading.time else pl.int_range(1, len(steps) + 1, eager=True)
     remedy_for_repeats = _remedy_for_repeats(reading) if (found.fault == REPEATED).any() else ""
     messages = {}
     for series in np.flatnonzero(found.fault).tolist():
         row, start, last = int(found.row[series]), int(grouped.offsets[series]), int(found.last[series])
-        where = f"{time_text(times[row])} (row {grouped.row_number(row):,})"
+        where = grouped.place(row, reading.time)
         count, span = last + 1 - start, steps[last] - steps[start] + 1
         messages[series] = {
             EMPTY: f"The column {reading.value!r} has no values to fit.",
@@ -114,15 +112,21 @@ def describe_faults(
     return messages
 
 
-def infinite_covariates(covariates: Mapping[str, Floats], grouped: Grouped) -> dict[int, str]:
+def infinite_covariates(covariates: Mapping[str, Floats], grouped: Grouped, time: str | None) -> dict[int, str]:
     """A message for each series with an infinity in a covariate."""
     messages: dict[int, str] = {}
     for name, column in covariates.items():
         rows = np.flatnonzero(np.isinf(column))
         faulty, firsts = np.unique(np.searchsorted(grouped.offsets, rows, "right") - 1, return_index=True)
         for series, row in zip(faulty.tolist(), rows[firsts].tolist(), strict=True):
-            messages[series] = f"{name!r} is infinite in row {grouped.row_number(row):,}; mend it, or make it missing."
+            messages[series] = f"{name!r} is infinite at {grouped.place(row, time)}; mend it, or make it missing."
     return messages
+
+
+def untimed_values(keys: pl.DataFrame, faulty: pl.DataFrame, time: str | None) -> dict[int, str]:
+    """A message for each series whose keys are among the `faulty`."""
+    series = keys.with_row_index("\0series").join(faulty, on=keys.columns, how="semi", nulls_equal=True)["\0series"]
+    return dict.fromkeys(series.to_list(), f"A row has a value but no {time!r}; mend it or remove it.")
 
 
 def distant_origins(waits: Floats, origin: object) -> dict[int, str]:

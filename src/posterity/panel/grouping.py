@@ -7,40 +7,74 @@ import numpy as np
 import polars as pl
 
 from posterity.core.compiled import Ints
+from posterity.display import time_text
 
 
 class Grouped(NamedTuple):
-    """A table in which series i is rows offsets[i]:offsets[i + 1]."""
+    """A table, without its keys, in which series i is rows offsets[i]:offsets[i + 1]."""
 
     table: pl.DataFrame
     keys: pl.DataFrame
     offsets: Ints
-    source_rows: pl.Series | None  # where each row was before, if any has moved
+    source_rows: Ints | None  # where each row was before, if any has moved
 
-    def row_number(self, row: int) -> int:
-        """A row's number in the user's table, from 1."""
-        return 1 + (row if self.source_rows is None else int(self.source_rows[row]))
+    def place(self, row: int, time: str | None) -> str:
+        """Where a row is, for a message. Among many series, in words that do not depend on the order of the rows."""
+        series = int(np.searchsorted(self.offsets, row, "right")) - 1
+        when = time_text(self.table[time][row] if time else row + 1 - int(self.offsets[series]))
+        number = 1 + (row if self.source_rows is None else int(self.source_rows[row]))
+        return when if self.keys.width else f"{when} (row {number:,})"
+
+    def keyed_table(self) -> pl.DataFrame:
+        """The table with its keys."""
+        series = np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return self.table.hstack([key.gather(series) for key in self.keys if key.name not in self.table])
 
 
 def group_rows(table: pl.DataFrame, by: Sequence[str], time: str | None) -> Grouped:
     """Series stay in the order in which they first appear. A table that is in order already is not copied."""
-    offsets = run_offsets(table, by)
-    keys = table.select(by)[offsets[:-1]] if by else pl.DataFrame()
-    together = len(keys) < 2 or (2 * len(keys) <= len(table) + 1 and keys.n_unique() == len(keys))
-    if together and (time is None or _rising(table[time], offsets)):
-        return Grouped(table, keys, offsets, None)
-    row = pl.int_range(pl.len(), dtype=pl.UInt32).alias("\0row")
-    if by:
-        members = table.with_columns(row).group_by(by, maintain_order=True).agg("\0row")
-        keys, order = members.select(by), members["\0row"].explode()
-        offsets = np.r_[0, members["\0row"].list.len().to_numpy().cumsum(dtype=np.int64)]
-    else:
-        order = table.select(row).to_series()
-    if time is not None and not _rising(times := table[time].gather(order), offsets):
+    keys, offsets, order = series_rows(table, by)
+    # Keys are the widest columns to move, and are known from here on by `keys` and `offsets`.
+    source = pl.DataFrame([column for column in table if column.name not in by])
+    table = source if order is None else source[order]
+    if time is not None and not _rising(table[time], offsets):
         series = np.repeat(np.arange(len(offsets) - 1, dtype=np.uint32), np.diff(offsets))
-        moves = pl.DataFrame({"series": series, "time": times, "row": order})
-        order = moves.sort("series", "time", maintain_order=True)["row"]
-    return Grouped(table[order], keys, offsets, order)
+        rows = np.arange(len(table)) if order is None else order
+        moves = pl.DataFrame({"series": series, "time": table[time], "row": rows})
+        order = moves.sort("series", "time", maintain_order=True)["row"].to_numpy()
+        table = source[order]
+    return Grouped(table, keys, offsets, order)
+
+
+def series_rows(table: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, Ints, Ints | None]:
+    """Each series' keys and offsets, and the order of rows that brings series together, unless they are already."""
+    offsets = run_offsets(table, by)
+    if not by:
+        return pl.DataFrame(), offsets, None
+    # Runs of equal keys are grouped rather than rows: there are far fewer, in all but a shuffled table.
+    runs = pl.DataFrame([table[key] for key in by])
+    runs = runs if len(offsets) > len(table) else runs[offsets[:-1]]
+    if 2 * len(runs) <= len(table) + 1 and runs.n_unique() == len(runs):
+        return runs, offsets, None
+    members = runs.with_row_index("\0run").group_by(by, maintain_order=True).agg("\0run")
+    order = members["\0run"].explode().to_numpy().astype(np.int64)
+    firsts = np.r_[0, members["\0run"].list.len().to_numpy().cumsum(dtype=np.int64)]
+    if len(runs) == len(table):
+        return members.drop("\0run"), firsts, order
+    lengths = np.diff(offsets)[order]
+    return members.drop("\0run"), np.r_[0, lengths.cumsum()][firsts], ranges(offsets[order], lengths)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges of whole numbers with these starts and lengths, end to end."""
+    numbers = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+def key_hashes(keys: pl.DataFrame) -> Ints:
+    """A number for each row of keys. It goes by their text, so a category and an integer's width do not matter."""
+    return pl.DataFrame([key.cast(pl.String) for key in keys]).hash_rows().to_numpy().view(np.int64)
 
 
 def run_offsets(table: pl.DataFrame, by: Sequence[str]) -> Ints:

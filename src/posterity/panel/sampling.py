@@ -1,0 +1,41 @@
+"""The series from which a panel's calendar is found.
+
+They are picked by a hash of their keys, so neither row order nor the way a table is cut changes which they are. A
+series that is picked from a table is picked from every piece of it too, and so pieces can be thinned one at a time.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from posterity.core.compiled import Ints
+from posterity.panel.grouping import Grouped, key_hashes, ranges, series_rows
+
+_MOST_SERIES = 1000
+_MOST_ROWS = 200_000
+_LEAST_SERIES = 9
+
+
+def sampled_times(grouped: Grouped, time: str) -> tuple[pl.Series, Ints]:
+    """The times and offsets of enough whole series to show the calendar."""
+    if len(grouped.keys) < 2:
+        return grouped.table[time], grouped.offsets
+    rows, offsets = _sampled_rows(grouped.keys, grouped.offsets)
+    return grouped.table[time].gather(rows), offsets
+
+
+def thinned(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """The rows of those series, from a table in any order."""
+    keys, offsets, order = series_rows(table, by)
+    if len(keys) < 2:
+        return table
+    rows, _ = _sampled_rows(keys, offsets)
+    return table[rows if order is None else order[rows]]
+
+
+def _sampled_rows(keys: pl.DataFrame, offsets: Ints) -> tuple[Ints, Ints]:
+    series = np.argsort(key_hashes(keys))[:_MOST_SERIES]
+    lengths = offsets[series + 1] - offsets[series]
+    count = max(_LEAST_SERIES, 1 + int(np.searchsorted(lengths.cumsum(), _MOST_ROWS)))
+    return ranges(offsets[series[:count]], lengths[:count]), np.r_[0, lengths[:count].cumsum()]
