@@ -1,6 +1,6 @@
 """From a batch of fitted regressions to what they say of the rows ahead."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,10 +28,7 @@ class Fitted:
 
     def take(self, series: Ints) -> "Fitted":
         """Some of the series."""
-        gram = self.posteriors.gram
-        sums = {name: getattr(gram, name)[series] for name in ("origin", "unit", "count", "products")}
-        design = self.design._replace(own=self.design.own[series])
-        return Fitted(Posteriors.of(replace(gram, **sums)), design, self.y[series], self.lengths[series])
+        return Fitted(self.posteriors.take(series), self.design.take(series), self.y[series], self.lengths[series])
 
     def forecast(self, horizon: int, power: float = 1, lower: float = -np.inf, noise: bool = True) -> Distributions:
         """(S, horizon): new values or, without `noise`, their expectations. `power` and `lower` are `Marginals`'."""
@@ -42,8 +39,7 @@ class Fitted:
         exact = Marginals.student(location, scale, posteriors.df, power, lower)
         if not len(self.lags):
             return exact
-        recursion = self.recursion(horizon)
-        return RecursiveForecast(replace(recursion, noise=recursion.noise * noise), horizon, exact)
+        return RecursiveForecast(self.recursion(horizon, noise), horizon, exact)
 
     def total(self, weights: Floats) -> Marginals | None:
         """(S, G): sums of the steps ahead by `weights` (S, G, horizon), or None if there are lags."""
@@ -79,7 +75,7 @@ class Fitted:
         loadings = posteriors.sigma[:, None, None] * root[:, is_lag, :m]
         return np.ascontiguousarray(np.dstack([posteriors.basis_coef[:, is_lag], loadings])), root
 
-    def recursion(self, horizon: int) -> Recursion:
+    def recursion(self, horizon: int, noise: bool = True) -> Recursion:
         """The series' next `horizon` steps, ready to run. Without lags, each step is its input and noise."""
         posteriors, lags = self.posteriors, self.lags
         reach = int(lags.max(initial=0))
@@ -98,7 +94,7 @@ class Fitted:
             imputed = self.take(gappy)._impute(coefficients[gappy], root[gappy], centre[gappy], start[gappy])
             for series, values in zip(gappy, imputed, strict=True):
                 forms[series, np.flatnonzero(gaps[series]), : values.shape[1]] = values
-        return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df)
+        return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df, noise)
 
     def _start(self) -> tuple[Ints, Floats]:
         """(S,) each: the row from which the recursion runs, and the last value observed.

@@ -4,11 +4,21 @@ from functools import lru_cache
 from itertools import count as integers
 from itertools import islice
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
 
 from posterity.core.compiled import Floats
+
+
+class _Half(NamedTuple):
+    """One of each opposite pair of points."""
+
+    weights: Floats
+    first: Floats  # the first coordinate, as a probability
+    radius: Floats  # the chi-squared that makes a t of the other coordinates, as a probability
+    normals: Floats  # (dimensions - 1, count / 2)
 
 
 def t_points(df: Floats, dimensions: int, count: int) -> tuple[Floats, Floats]:
@@ -20,28 +30,27 @@ def t_points(df: Floats, dimensions: int, count: int) -> tuple[Floats, Floats]:
     weights, _, _, normals = _normal_points(dimensions, count)
     first, radius = np.stack([_first_and_radius(each, dimensions, count) for each in df.tolist()], axis=1)
     half = np.concatenate([first[:, None], radius[:, None] * normals], axis=1)
-    return np.tile(weights / 2, 2), np.concatenate([half, -half], axis=2)
+    return np.tile(weights / 2, 2), np.ascontiguousarray(np.concatenate([half, -half], axis=2))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _first_and_radius(df: float, dimensions: int, count: int) -> Floats:
     """(2, count / 2): the first coordinate, and what turns normals into the others, which given it are t(df + 1)."""
-    _, first, radius, _ = _normal_points(dimensions, count)
-    first = stdtrit(df, first)
-    return np.stack([first, np.sqrt((df + first**2) / chdtri(df + 1, radius))])
+    half = _normal_points(dimensions, count)
+    first = stdtrit(df, half.first)
+    return np.stack([first, np.sqrt((df + first**2) / chdtri(df + 1, half.radius))])
 
 
-@lru_cache(maxsize=32)
-def _normal_points(dimensions: int, count: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """For one of each pair: its weight, its first coordinate and radius as probabilities, and normals for the rest."""
+@lru_cache(maxsize=16)
+def _normal_points(dimensions: int, count: int) -> _Half:
+    """Half of a set of standard normal points: those whose first coordinate is negative."""
     cube = _hammersley(dimensions + 1, count // 2)
     angles = np.pi / 2 * cube[0]  # points crowd toward the tail, and weigh less there
     weights, first = np.sin(angles) / np.sin(angles).sum(), np.sin(angles / 2) ** 2
     normals = ndtri(np.vstack([first, cube[1:-1]]))
     # Making the axes exactly uncorrelated, with unit variance, leaves no error in any quadratic function.
     basis, triangle = np.linalg.qr((normals * np.sqrt(weights)).T)
-    normals = (basis * np.sign(np.diag(triangle))).T[1:] / np.sqrt(weights)
-    return weights, first, cube[-1], normals
+    return _Half(weights, first, cube[-1], (basis * np.sign(np.diag(triangle))).T[1:] / np.sqrt(weights))
 
 
 def _hammersley(axes: int, count: int) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import betaln, stdtr
 
 from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
+from posterity.core.precise import inlined
 
 LARGEST = 1e300  # what stands for a number that overflowed
 _TINY = 1e-300
@@ -14,7 +15,8 @@ _CELLS = 512
 _BEND = 3.0  # a standard value z is looked up at _CELLS * _BEND / (_BEND + |z|), which gives the whole line a place
 _SETTLED = 0.01  # a step this small against the narrowest part leaves an error of about its cube
 _PATIENCE = 8  # the steps after which every other one bisects
-_WEIGHT, _LOCATION, _SCALE, _SHARPNESS = 0, 1, 2, 3  # the rows of `parts`; sharpness is 1 / scale
+_WEIGHT, _LOCATION, _SHARPNESS = range(3)  # the rows of `parts`; sharpness is 1 / scale
+_LEFTMOST, _RIGHTMOST, _NARROWEST, _WIDEST, _MASS, _CENTRE, _SPREAD = range(7)  # the outline of a group of parts
 
 
 @lru_cache(maxsize=1024)
@@ -52,39 +54,34 @@ def solve_quantiles(
     `order` sorts `q`.
     """
     width = weights.shape[1]
-    parts, live = np.empty((4, width)), np.empty(width, np.int64)
-    ends, powers, sharpest = np.empty(width + 1, np.int64), np.empty(width), np.empty(width)
-    offsets = np.empty(len(q))
+    parts, live = np.empty((3, width)), np.empty(width, np.int64)
+    ends, powers, outlines = np.empty(width + 1, np.int64), np.empty(width), np.empty((width, 7))
+    offsets, drifts = np.empty(len(q)), np.empty(len(q))
     for s in range(len(out)):
         groups = _group_by_power(weights[s], power[s], live, ends, powers, parts)
         for j in range(len(q)):
-            offsets[j] = 0.0
+            offsets[j] = drifts[j] = np.nan
         for h in range(out.shape[1]):
             known = groups > 0 and not np.isnan(location[s, h, live[0]])
             for g in range(groups if known else 0):
-                sharpest[g] = 0.0
-                for i in range(ends[g], ends[g + 1]):
-                    centre, spread = location[s, h, live[i]], scale[s, h, live[i]]
-                    known &= centre == centre and spread >= 0
-                    parts[_LOCATION, i], parts[_SCALE, i] = min(max(centre, -LARGEST), LARGEST), min(spread, LARGEST)
-                    parts[_SHARPNESS, i] = 1 / parts[_SCALE, i]
-                    sharpest[g] = max(sharpest[g], parts[_SHARPNESS, i])
+                known &= _gather(location[s, h], scale[s, h], live, ends[g], ends[g + 1], parts, outlines[g])
             table = which[s, min(h, which.shape[1] - 1)]
             previous = -np.inf
             for j in order:
                 if not (known and points[table, j] == points[table, j]):
                     out[s, h, j] = np.nan
                     continue
-                low, high, guess, size = _bracket(parts, ends, powers, groups, points[table, j])
-                # The guess errs much as it did at the step before, so most quantiles take one or two evaluations.
-                x = _root(
-                    parts, ends, powers, sharpest, groups, tables[table], q[j], low, high, guess + offsets[j] * size
-                )
-                offsets[j] = (x - guess) / size if abs(x - guess) < LARGEST * size else 0.0
+                low, high, guess, size = _bracket(outlines, powers, groups, points[table, j])
+                # The guess's error moves smoothly from step to step, so most quantiles take a single evaluation.
+                start = guess + (offsets[j] + drifts[j]) * size
+                start = start if np.isfinite(start) else guess
+                x = _root(parts, ends, powers, outlines, groups, tables[table], q[j], low, high, start)
+                offset = (x - guess) / size
+                offsets[j], drifts[j] = offset, offset - offsets[j] if np.isfinite(offsets[j]) else 0.0
                 out[s, h, j] = previous = max(x, previous)
 
 
-@kernel
+@inlined
 def _group_by_power(weights: Floats, power: Floats, live: Ints, ends: Ints, powers: Floats, parts: Floats) -> int:
     """List the parts that have weight in `live`, by power. Group g is `ends[g]` to `ends[g + 1]`. Gives their count."""
     count, total = 0, 0.0
@@ -107,26 +104,47 @@ def _group_by_power(weights: Floats, power: Floats, live: Ints, ends: Ints, powe
     return groups if total > 0 else 0
 
 
-@kernel
-def _bracket(parts: Floats, ends: Ints, powers: Floats, groups: int, point: float) -> tuple[float, float, float, float]:
-    """The least and greatest of the parts' own quantiles, between which the mixture's lies; their mean; a scale."""
+@inlined
+def _gather(location: Floats, scale: Floats, live: Ints, start: int, stop: int, parts: Floats, outline: Floats) -> bool:
+    """Copy a group of parts into `parts`, and fill in its `outline`. Gives whether they are all numbers."""
+    leftmost, rightmost, narrowest, widest = np.inf, -np.inf, np.inf, 0.0
+    mass = centres = spreads = 0.0
+    known = True
+    for i in range(np.uint64(start), np.uint64(stop)):
+        centre, spread, weight = location[np.uint64(live[i])], scale[np.uint64(live[i])], parts[_WEIGHT, i]
+        if not (abs(centre) < LARGEST and spread < LARGEST):
+            known &= not np.isnan(abs(centre) + spread)
+            centre, spread = min(max(centre, -LARGEST), LARGEST), min(spread, LARGEST)
+        parts[_LOCATION, i], parts[_SHARPNESS, i] = centre, 1 / spread
+        leftmost, rightmost = min(leftmost, centre), max(rightmost, centre)
+        narrowest, widest = min(narrowest, spread), max(widest, spread)
+        mass, centres, spreads = mass + weight, centres + weight * centre, spreads + weight * spread
+    outline[_LEFTMOST], outline[_RIGHTMOST], outline[_NARROWEST], outline[_WIDEST] = (
+        leftmost,
+        rightmost,
+        narrowest,
+        widest,
+    )
+    outline[_MASS], outline[_CENTRE], outline[_SPREAD] = mass, centres / mass, spreads / mass
+    return known
+
+
+@inlined
+def _bracket(outlines: Floats, powers: Floats, groups: int, point: float) -> tuple[float, float, float, float]:
+    """Bounds on the parts' own quantiles, between which the mixture's lies; about their mean; and a typical scale."""
     low, high, guess, size = np.inf, -np.inf, 0.0, 0.0
     for g in range(groups):
-        least, most, mass, mean, spread = np.inf, -np.inf, 0.0, 0.0, 0.0
-        for i in range(np.uint64(ends[g]), np.uint64(ends[g + 1])):
-            z = parts[_LOCATION, i] + parts[_SCALE, i] * point
-            least, most = min(least, z), max(most, z)
-            mass += parts[_WEIGHT, i]
-            mean += parts[_WEIGHT, i] * z
-            spread += parts[_WEIGHT, i] * parts[_SCALE, i]
-        middle = _untransform(mean / mass, powers[g])
-        low, high = min(low, _untransform(least, powers[g])), max(high, _untransform(most, powers[g]))
-        guess += mass * middle
-        size += spread if powers[g] == 1 else mass * (_untransform((mean + spread) / mass, powers[g]) - middle)
+        near, far = outlines[g, _NARROWEST] * point, outlines[g, _WIDEST] * point
+        low = min(low, _untransform(outlines[g, _LEFTMOST] + min(near, far), powers[g]))
+        high = max(high, _untransform(outlines[g, _RIGHTMOST] + max(near, far), powers[g]))
+        z = outlines[g, _CENTRE] + outlines[g, _SPREAD] * point
+        middle = _untransform(z, powers[g])
+        guess += outlines[g, _MASS] * middle
+        size += outlines[g, _MASS] * (_untransform(z + outlines[g, _SPREAD], powers[g]) - middle)
     return low, high, guess, size
 
 
-@kernel
+@inlined
 def _untransform(z: float, power: float) -> float:
     if power == 0:
         z = math.exp(z)
@@ -136,12 +154,12 @@ def _untransform(z: float, power: float) -> float:
     return min(max(z, -LARGEST), LARGEST)
 
 
-@vector_kernel
+@inlined
 def _root(
     parts: Floats,
     ends: Ints,
     powers: Floats,
-    sharpest: Floats,
+    outlines: Floats,
     groups: int,
     table: Floats,
     q: float,
@@ -169,7 +187,7 @@ def _root(
             excess += below
             density += first * slope
             bend += second * slope * slope + first * curve
-            sharpness = max(sharpness, sharpest[g] * slope)
+            sharpness = max(sharpness, slope / outlines[g, _NARROWEST])
         if abs(excess) < 1e-12 * min(q, 1 - q):
             return x
         low, high = (x, high) if excess < 0 else (low, x)
@@ -184,7 +202,7 @@ def _root(
     return high
 
 
-@kernel
+@inlined
 def _between(low: float, high: float, by_magnitude: bool) -> float:
     """Where to cut a bracket. Zero and its neighbour come first, because a root puts a lump of probability there."""
     if low < 0 < high:

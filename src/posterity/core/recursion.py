@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posterity import limits
 from posterity.core.compiled import Bools, Floats, Ints, kernel, vector_kernel
 from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.mixture import Distributions, Marginals
 from posterity.core.points import t_points
+from posterity.errors import PosterityError
 
-_FEWEST, _MOST = 32, 65536  # points for one step
+_FEWEST, _MOST = 16, 65536  # points for one step
+_MOST_WITHOUT_NOISE = 4096  # such parts may have no width, and then no number of them would look enough
 _CELLS = 2**23  # the most that points times steps may come to, for one series
 _CACHED_CELLS = 2**17  # the same for the series that are worked together
 _HUGE = 1e150  # an explosive value is held here, where its square is still finite
@@ -35,8 +38,9 @@ class Recursion:
     axes: Ints  # (S,) how many of the D axes each series has; the rest are padding
     skip: Ints  # (S,) how many of the N rows lie in a gap before the forecast's first step
     centre: Floats  # (S,)
-    noise: Floats  # (S,) the scale of new noise
+    sigma: Floats  # (S,)
     df: Floats  # (S,)
+    noisy: bool  # whether steps have new noise, or are only the curve's expected values
 
     @property
     def reach(self) -> int:
@@ -53,12 +57,17 @@ class Recursion:
 
         `count` is a multiple of 8, and more than twice the number of lags.
         """
+        if count * horizon > limits.RESULT_NUMBERS // 4:
+            raise PosterityError(
+                f"{horizon:,} steps through {len(self.lags)} lags take more memory than is allowed. "
+                "Forecast fewer steps, or list only the lags that matter, as in ar([1, 2, 24])."
+            )
         df = self.df[series]
         distinct = np.unique(df)
         weights, points = t_points(distinct, len(self.lags), count)
         which = np.searchsorted(distinct, df)
         location, scale = np.empty((2, len(series), horizon, count))
-        arrays = self.lags, self.reach, self.coefficients, self.forms, self.skip, self.noise
+        arrays = self.lags, self.reach, self.coefficients, self.forms, self.axes, self.skip, self.sigma * self.noisy
         _run_forms(*arrays, series, points, which, location, scale)
         discord = _finish_parts(self.centre[series], df, weights, points, which, location, scale)
         return Marginals(np.tile(weights, (len(series), 1)), location, scale, df[:, None] + len(self.lags)), discord
@@ -68,8 +77,8 @@ class Recursion:
         rows, paths = int(self.skip[series]) + horizon, np.empty((count, horizon))
         for some in np.array_split(paths, 1 + count * (self.reach + rows + self.axes[series]) // _CELLS):
             t, size = self.draw(series, len(some), generator)
-            noise = generator.standard_normal((rows, len(some))) * (self.noise[series] * size)
-            some[:] = self.run(series, horizon, t, noise)
+            noise = generator.standard_normal((rows, len(some))) * (self.sigma[series] * size)
+            some[:] = self.run(series, horizon, t, noise if self.noisy else 0.0)
         return paths
 
     def draw(self, series: int, count: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
@@ -129,7 +138,7 @@ class RecursiveForecast(Distributions):
         count = max(_FEWEST, 2 ** (3 * len(recursion.lags)).bit_length())
         while len(waiting := np.flatnonzero(pending.any(axis=1))):
             steps = int(np.flatnonzero(pending.any(axis=0))[-1]) + 1
-            more = min(4 * count, _MOST)
+            more = min(4 * count, _MOST if recursion.noisy else _MOST_WITHOUT_NOISE)
             together = max(1, _CACHED_CELLS // (count * (steps + len(recursion.lags))))
             for series in np.split(waiting, range(together, len(waiting), together)):
                 piece, discord = recursion.mixture(series, steps, count)
@@ -147,7 +156,7 @@ class RecursiveForecast(Distributions):
 
 def _tolerated_discord(count: int, lags: int) -> float:
     """The discord up to which `count` points leave 95% bounds within about 1% of their width, as found by trial."""
-    return float(count**0.5 / 2 if lags == 1 else min(0.22 * (count / lags) ** 0.4, 5))
+    return float(count**0.5 / 2 if lags == 1 else 0.5 * (count / lags) ** (1 / 3))
 
 
 @kernel
@@ -156,6 +165,7 @@ def _run_forms(
     past: int,
     coefficients: Floats,
     forms: Floats,
+    axes: Ints,
     skip: Ints,
     noise: Floats,
     series: Ints,
@@ -169,8 +179,8 @@ def _run_forms(
     while ring <= past:
         ring *= 2
     # The state's columns: the mean, the response to one unit of noise, and the loadings on the other axes.
-    width = forms.shape[2] - m + 1
-    state, drawn, earlier = np.empty((ring, width, LANES)), np.empty((m, LANES)), np.empty(m, np.int64)
+    state = np.empty((ring, 2 + forms.shape[2] - 1 - m, LANES))
+    drawn, earlier = np.empty((m, LANES)), np.empty(m, np.int64)
     for i in range(len(series)):
         s = series[i]
         for k in range(0, points.shape[2], LANES):
@@ -192,7 +202,7 @@ def _run_forms(
                 store(state, (here, 0, 0), level)
                 store(state, (here, 1, 0), echo)
                 squares = echoes = fused(echo, echo, echoes)
-                for column in range(2, width):
+                for column in range(2, 2 + axes[s] - m):
                     value = spread(forms[s, row, np.uint64(m - 1 + column)])
                     for j in range(terms):
                         value = fused(load(drawn, (j, 0)), load(state, (earlier[j], column, 0)), value)

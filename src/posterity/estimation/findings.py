@@ -57,22 +57,27 @@ def perfect_fit(sigma: float) -> Iterator[str]:
         yield "The model fits every value exactly, so its intervals have no width."
 
 
-def autocorrelated(model: Model, residuals: Floats) -> Iterator[str]:
+def autocorrelated(model: Model, residuals: Floats, regular: bool = True) -> Iterator[str]:
     """Doubt a model whose `residuals` (1, T) are not independent, and name a better one."""
     p = ljung_box(residuals)[0]
     if not p < _SIGNIFICANT:
         return
     correlations = autocorrelation(residuals, _LONGEST_SUGGESTED_LAG)[0]
     lag = int(np.nanargmax(np.abs(correlations))) + 1
-    if (own := model.find(Ar)) is None:
-        remedy = f'"{model + noise(ar=1)}" for the effects, or "{model + ar(sorted({1, lag}))}" or "auto()" to forecast'
-    else:
-        more = ar(sorted({*own.lags, max(own.lags) + 1 if lag in own.lags else lag}))
-        remedy = f'"{replace(model, terms=tuple(more if term is own else term for term in model.terms))}" or "auto()"'
     yield (
         f"The residuals are autocorrelated ({correlations[lag - 1]:.2f} at lag {lag}; Ljung-Box p "
-        f"{'< 0.001' if p < 0.001 else f'= {p:.3f}'}), so the intervals cannot be trusted. Use {remedy}."
+        f"{'< 0.001' if p < 0.001 else f'= {p:.3f}'}), so the intervals cannot be trusted. "
+        f"{'Use' if regular else 'Put the times on a grid with freq=, and use'} {_better_models(model, lag)}."
     )
+
+
+def _better_models(model: Model, lag: int) -> str:
+    """What to use when the residuals are most correlated at `lag`."""
+    lags = {each for term in model.terms if isinstance(term, Ar) for each in term.lags}
+    others = replace(model, terms=tuple(term for term in model.terms if not isinstance(term, Ar)))
+    if lags:
+        return f'"{others + ar(sorted({*lags, max(lags) + 1 if lag in lags else lag}))}" or "auto()"'
+    return f'"{model + noise(ar=1)}" for the effects, or "{model + ar(sorted({1, lag}))}" or "auto()" to forecast'
 
 
 def explosive(probability: float) -> Iterator[str]:

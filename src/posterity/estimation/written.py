@@ -1,7 +1,7 @@
 """Models written out in full, and fitted as written: flat priors, nothing added, nothing shrunk."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -127,7 +127,7 @@ class Written(Estimate):
             *findings.rows_left_out(fitted.y[0], np.isfinite(residuals[0]), fitted.lags),
             *findings.columns_left_out(self.names, fitted.posteriors.kept[0]),
             *findings.perfect_fit(fitted.posteriors.sigma[0]),
-            *findings.autocorrelated(self.model, residuals),
+            *findings.autocorrelated(self.model, residuals, block.calendar.regular),
             *findings.explosive(_explosive(fitted)[0]),
             *findings.influential(block.take(chosen), distance[0], influential[0]),
         ]
