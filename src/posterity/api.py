@@ -1,17 +1,23 @@
 """The calls that take data."""
 
-from dataclasses import replace
-from typing import Any, Unpack
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack, cast
 
 import polars as pl
 
+from posterity import store
+from posterity.errors import PosterityError
 from posterity.estimation.loop import Run, report_problems
-from posterity.options import Options, ReadOptions, Source, load, load_future, settings_of, shaping_of
+from posterity.files.writing import PathLike
+from posterity.forking import fork_safe
+from posterity.options import Options, ReadOptions, Source, load_future, settings_of, shaping_of
+from posterity.options import load as load_source
 from posterity.panel import build_panel
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Request, check_horizon, forecast_table, with_problems
-from posterity.tables import Table
+from posterity.streaming import IN_THE_COLUMN, Task, open_stream, write_forecasts
+from posterity.tables import Table, engine_of
 from posterity.terms import Model, Term, as_model
 
 ModelLike = Model | Term | str
@@ -19,6 +25,7 @@ ModelLike = Model | Term | str
 DEFAULT_MODEL = "auto()"
 
 
+@fork_safe
 def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options]) -> Fit:
     """Fit a model to a table, a pandas Series, a 1-D array or a file.
 
@@ -41,6 +48,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
     return Fit(run, source, shaping_of(options))
 
 
+@fork_safe
 def forecast(
     data: Any,
     horizon: int,
@@ -51,22 +59,43 @@ def forecast(
     above: float | None = None,
     below: float | None = None,
     future: Any = None,
+    output: PathLike | None = None,
     **options: Unpack[Options],
 ) -> Table:
     """`fit(data, model, …).forecast(horizon, future).table(levels, …)`, keeping no fits.
 
-    With `by`, a last column `problem` says why a series has no forecast.
+    With `by`, a last column `problem` says why a series has no forecast. A Dask or Spark DataFrame gives a lazy
+    frame of the same kind.
+
+    With `output`, the table goes to that file a chunk at a time, in the input's order of keys, and nothing is
+    returned. A Parquet file whose rows are grouped by key is then also read in pieces, so memory stays flat.
     """
-    check_horizon(horizon)
-    run, source = prepare(data, model, options)
+    task = Task(as_model(model), settings_of(options), check_horizon(horizon), Request(levels, mean, above, below))
+    if engine := engine_of(data):
+        from posterity import clusters
+
+        if output is not None:
+            raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
+        return clusters.forecast(data, task, future, options)
+    if output is not None:
+        return write_forecasts(open_stream(data, options, task.model.covariates), task, future, output)
+    run, source = prepare(data, model, options, keep=False)
     horizon = check_horizon(horizon, len(run.panel))
     if future is not None:
         run = replace(run, panel=load_future(run.panel, future, source.reading.time is not None))
-    table, problems = forecast_table(run, horizon, Request(levels, mean, above, below))
-    report_problems(run.panel, problems)
+    table, problems = forecast_table(run, horizon, task.request)
+    report_problems(run.panel, problems, IN_THE_COLUMN)
     return source.kind.restore(with_problems(table, run.panel, problems) if run.panel.keys.width else table)
 
 
+@fork_safe
+def load(path: PathLike) -> Fit:
+    """The fit that `Fit.save` or `posterity fit --save` wrote. Nothing in the file is run."""
+    run, source, shaping = store.load(path)
+    return Fit(run.keep(), source, shaping)
+
+
+@fork_safe
 def read(path: Any, **options: Unpack[ReadOptions]) -> Table:
     """The tidy table of a file: keys, time and value, in that order, sorted by key and time.
 
@@ -76,7 +105,7 @@ def read(path: Any, **options: Unpack[ReadOptions]) -> Table:
         sheet: The sheet of a workbook, by name or by position from 1.
         encoding: The text's encoding, if it is guessed wrongly.
     """
-    source = load(path, Options(**options))
+    source = load_source(path, cast(Options, options))
     return source.kind.restore(tidy_table(source))
 
 
@@ -88,8 +117,10 @@ def tidy_table(source: Source) -> pl.DataFrame:
     return table.sort(order, maintain_order=True, nulls_last=True) if order else table
 
 
-def prepare(data: Any, model: ModelLike, options: Options) -> tuple[Run, Source]:
-    """Everything up to the first estimate. The options are checked before the data is read."""
+def prepare(data: Any, model: ModelLike, options: Options, *, keep: bool = True) -> tuple[Run, Source]:
+    """Everything up to the first estimate. `keep` says that the result outlives the call."""
     model, shaping, settings = as_model(model), shaping_of(options), settings_of(options)
-    source = load(data, options, model.covariates)
+    source = load_source(data, options, model.covariates)
+    if keep and source.path is None:
+        source = source.own(model.covariates)
     return Run(build_panel(source.reading, model.covariates, shaping), model, settings), source

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
 import numpy as np
+import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.files import Reading, read_file, tidy
 from posterity.panel import Panel, Shaping, with_future
-from posterity.tables import Kind, to_polars
+from posterity.tables import Kind, copy_of, to_polars
 from posterity.terms.arguments import Moment, as_moment, several
 
 _POWERS = {None: None, "log": 0.0, "sqrt": 0.5}
@@ -50,6 +51,14 @@ class Source:
     reading: Reading
     kind: Kind
     path: str | None = None
+    options: Options = field(default_factory=Options)  # as they were given
+
+    def own(self, covariates: Sequence[str]) -> "Source":
+        """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
+        reading = self.reading
+        used = {reading.time, reading.value, *reading.by, *covariates}
+        columns = [copy_of(column) if column.name in used else column for column in reading.table]
+        return replace(self, reading=replace(reading, table=pl.DataFrame(columns)))
 
 
 def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: bool = True) -> Source:
@@ -64,14 +73,17 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
         name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
     }
     if isinstance(data, str | os.PathLike):
-        return Source(read_file(data, named=named, need_value=need_value, **given), Kind(), os.fspath(data))
+        reading = read_file(data, named=named, need_value=need_value, **given)
+        return Source(reading, Kind(), os.fspath(data), options)
     if for_files := given.keys() & {"sheet", "encoding"}:
         raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
     wanted = [given.get("time"), given.get("value"), *key_names(options), *named]
     table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None)
     if index is not None:
         given.setdefault("time", index)
-    return Source(tidy(table, named=named, need_value=need_value, **given), kind)
+    reading = tidy(table, named=named, need_value=need_value, **given)
+    dtypes = {name: dtype for name, dtype in kind.dtypes.items() if name in (*reading.by, reading.time)}
+    return Source(reading, replace(kind, dtypes=dtypes), None, options)
 
 
 def key_names(options: Options) -> list[Name]:
@@ -82,6 +94,11 @@ def key_names(options: Options) -> list[Name]:
 
 def load_future(panel: Panel, future: Any, has_time: bool) -> Panel:
     """The panel with the future covariates of a table or file."""
+    return with_future(panel, read_future(panel, future, has_time))
+
+
+def read_future(panel: Panel, future: Any, has_time: bool) -> Reading:
+    """A table or file of future covariates, with the panel's names for its keys."""
     covariates = list(panel.rows.covariates)
     if isinstance(future, str | os.PathLike):
         reading = read_file(future, named=covariates, need_value=False)
@@ -96,7 +113,7 @@ def load_future(panel: Panel, future: Any, has_time: bool) -> Panel:
     if has_time and reading.time is None:
         raise PosterityError(f"The future is joined by time, so it needs a column {panel.time!r}.")
     table = reading.table.rename(dict(zip(reading.by, by, strict=False)))
-    return with_future(panel, replace(reading, table=table, by=tuple(by), time=reading.time if has_time else time))
+    return replace(reading, table=table, by=tuple(by), time=reading.time if has_time else time)
 
 
 def shaping_of(options: Options) -> Shaping:

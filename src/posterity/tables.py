@@ -1,6 +1,6 @@
 """Tables in and out. Inside, every table is a polars frame; it goes back as the kind that came in."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ TIME, VALUE = "time", "value"  # for columns that come without a name
 
 @dataclass(frozen=True)
 class Kind:
-    """The library that a table came from, and the pandas types that polars has no match for."""
+    """The library that a table came from, and the pandas types of its keys and its time."""
 
     library: Literal["polars", "pandas", "pyarrow"] = "polars"
     dtypes: Mapping[str, Any] = field(default_factory=dict)
@@ -36,6 +36,11 @@ def library_of(data: object) -> str:
     return next((package for package in packages if package in ("pandas", "polars", "pyarrow")), packages[0])
 
 
+def engine_of(data: object) -> str | None:
+    """ "Dask" or "Spark", if the data is a frame on a cluster."""
+    return {"dask": "Dask", "pyspark": "Spark"}.get(library_of(data))
+
+
 def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.DataFrame, Kind, str | None]:
     """A table, series or array as polars, with its kind, and the name of the time if an index gives it.
 
@@ -43,6 +48,8 @@ def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.D
     a repeated time.
     """
     library = library_of(data)
+    if engine := engine_of(data):
+        raise PosterityError(f"Only forecast() takes {engine} data. For anything else, collect it into a table first.")
     try:
         if library == "pandas" and hasattr(data, "iloc"):
             return _from_pandas(data, wanted)
@@ -51,7 +58,7 @@ def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.D
             table = table.to_frame(table.name or VALUE) if isinstance(table, pl.Series) else table
             return table.collect() if isinstance(table, pl.LazyFrame) else table, Kind(library), None  # type: ignore[arg-type]
         if isinstance(data, Mapping):
-            return pl.DataFrame(dict(data), strict=False).clone(), Kind(), None
+            return pl.DataFrame(dict(data), strict=False), Kind(), None
         return _from_array(data), Kind(), None
     except PosterityError:
         raise
@@ -62,8 +69,26 @@ def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.D
         ) from None
 
 
+def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Tables one below the other, not copied. Categories that differ between them become plain text."""
+    mixed = {
+        name
+        for name, dtype in tables[0].schema.items()
+        if isinstance(dtype, pl.Enum) and any(table.schema.get(name, dtype) != dtype for table in tables)
+    }
+    alike = [table.cast({name: pl.String for name in mixed if name in table}) if mixed else table for table in tables]
+    return pl.concat(alike, how="diagonal_relaxed", rechunk=False)
+
+
+def copy_of(column: pl.Series) -> pl.Series:
+    """A column that shares no numbers with another. Text cannot be changed in place, so it is not copied."""
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return pl.concat([column.head(1), column.slice(1)], rechunk=True)
+    return column
+
+
 def _from_array(data: Any) -> pl.DataFrame:
-    values = np.ma.filled(np.ma.array(data, dtype=np.float64, copy=True), np.nan)
+    values = np.ma.filled(np.ma.array(data, dtype=np.float64), np.nan)
     if values.ndim != 1:
         raise ValueError(f"its shape is {values.shape}. For y and a matrix X, use regress(y, X).")
     return pl.DataFrame({VALUE: values})
@@ -84,12 +109,12 @@ def _from_pandas(data: Any, wanted: Collection[object] | None) -> tuple[pl.DataF
             name = TIME if index.name is None else str(index.name)
             columns.setdefault(name, index)
             time = name if dated else time
-    dtypes = {name: column.dtype for name, column in columns.items() if column.dtype.kind == "O"}
+    dtypes = {name: column.dtype for name, column in columns.items()}
     return pl.DataFrame([_series(name, column) for name, column in columns.items()]), Kind("pandas", dtypes), time
 
 
 def _series(name: str, column: Any) -> pl.Series:
-    """One pandas column, copied where the user could change it under us. None of this needs pyarrow."""
+    """One pandas column. Unlike polars' own conversion, this needs no pyarrow, and takes periods."""
     import pandas as pd
 
     dtype, array = column.dtype, column.array
@@ -103,10 +128,10 @@ def _series(name: str, column: Any) -> pl.Series:
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return pl.Series(name, array.__arrow_array__())
     if isinstance(array, pd.arrays.DatetimeArray):
-        instants = pl.Series(name, array.to_numpy(f"M8[{'ms' if array.unit == 's' else array.unit}]", copy=True))
+        instants = pl.Series(name, array.to_numpy(f"M8[{'ms' if array.unit == 's' else array.unit}]"))
         return instants if array.tz is None else instants.dt.convert_time_zone(_zone_name(array.tz))
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(name, array.to_numpy(copy=True))
+        return pl.Series(name, array.to_numpy())
     cells = column.to_numpy(object, na_value=None).tolist()
     try:
         return pl.Series(name, cells)
@@ -131,14 +156,27 @@ _ZONES_BY_MINUTES = {210: "Asia/Tehran", 270: "Asia/Kabul", 330: "Asia/Kolkata",
 def _to_pandas(column: pl.Series, dtype: Any) -> Any:
     import pandas as pd
 
-    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
-        return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(column.dtype.time_zone)
-    if isinstance(dtype, pd.PeriodDtype):
-        return pd.DatetimeIndex(column.to_numpy()).to_period(dtype.freq)
-    if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
-        return column.to_numpy(writable=True)
+    if column.dtype.is_temporal():
+        return _times_to_pandas(column, dtype)
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        numbers = column.to_numpy(writable=True)
+        is_own_type = isinstance(dtype, pd.CategoricalDtype) or hasattr(dtype, "numpy_dtype")
+        return pd.array(numbers, dtype=dtype) if is_own_type and not pd.api.types.is_string_dtype(dtype) else numbers
     # Keys and names repeat, so each distinct one is converted once.
     text = column.cast(pl.String)
     distinct = text.drop_nulls().unique()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
     return pd.array(distinct.to_list(), dtype="str" if dtype is None else dtype).take(codes, allow_fill=True)
+
+
+def _times_to_pandas(column: pl.Series, dtype: Any) -> Any:
+    import pandas as pd
+
+    times = pd.DatetimeIndex(column.to_numpy(writable=True))
+    if zone := getattr(column.dtype, "time_zone", None):
+        times = times.tz_localize("UTC").tz_convert(zone)
+    if isinstance(dtype, pd.PeriodDtype):
+        return times.to_period(dtype.freq)
+    if pd.api.types.is_object_dtype(dtype) and column.dtype == pl.Date:
+        return times.date
+    return times.astype(dtype) if dtype is not None and dtype.kind == "M" else times

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -25,9 +25,14 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-for place, command in enumerate(
-    (forecasting.forecast, forecasting.fit, evaluating.backtest, evaluating.impact, forecasting.read)
-):
+_COMMANDS: list[Callable[..., None]] = [
+    forecasting.forecast,
+    forecasting.fit,
+    evaluating.backtest,
+    evaluating.impact,
+    forecasting.read,
+]
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 

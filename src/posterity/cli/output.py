@@ -46,7 +46,7 @@ def show(
         if isinstance(passage, str):
             say(passage)
     if flags.output is None:
-        print(table_text(table, for_program).rstrip("\n"))
+        print(table_text(table, str(for_program)).rstrip("\n"))
     else:
         write_table([table], flags.output, format=for_program, source=list(inputs))
         say(f"Wrote {len(table):,} rows to {flags.output}")

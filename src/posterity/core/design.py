@@ -18,7 +18,7 @@ class Design(NamedTuple):
     shared: Floats  # (a, T)
     own: Floats  # (S, b, T)
     kind: Ints  # (p,) SHARED, OWN or LAG
-    index: Ints  # (p,)
+    index: Ints  # type: ignore[assignment]  # (p,); tuple's method of this name is never wanted
     power: Ints  # (p,)
     rank: Ints  # (p,) above REQUIRED, a column is left out where those of lower rank, or before it, already span it
     intercept: bool  # whether column 0 is the constant 1

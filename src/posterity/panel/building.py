@@ -75,7 +75,7 @@ def build_panel(
     if calendar.regular:
         slots, base, lengths = steps, first.copy(), last - first + 1
     else:
-        slots, base, lengths = np.arange(len(steps), dtype=float), starts + 0.0, found.last + 1.0 - starts
+        slots, base, lengths = np.arange(len(steps), dtype=float), starts.astype(float), found.last + 1.0 - starts
         if shaping.origin is not None:
             lengths = np.add.reduceat(steps < cutoff, starts, dtype=float)
     if reading.time is not None:

@@ -20,7 +20,6 @@ def with_future(panel: Panel, future: Reading) -> Panel:
     A table without the keys serves every series. Rows that are not after a series' history are ignored.
     """
     table, keys = future.table, list(future.by)
-    covariates = {name: _future_numbers(table[name], panel) for name in panel.rows.covariates if name in table}
     given = pl.DataFrame([*table.select(keys), pl.Series("\0row", np.arange(len(table)))])
     wanted = pl.DataFrame([*panel.keys.select(keys), pl.Series("\0series", np.arange(len(panel)))])
     if keys:
@@ -29,6 +28,9 @@ def with_future(panel: Panel, future: Reading) -> Panel:
     else:
         pairs = wanted.join(given, how="cross")
     series, rows = pairs.sort("\0series", "\0row").select("\0series", "\0row").to_numpy().T
+    if len(rows) < len(table):  # the other rows are of series that are not in this panel
+        table, rows = table[rows], np.arange(len(rows))
+    covariates = {name: _future_numbers(table[name], panel) for name in panel.rows.covariates if name in table}
     if future.time is None:
         steps = panel.last[series] + 1 + _places(series)
     else:

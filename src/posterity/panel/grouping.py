@@ -82,7 +82,8 @@ def run_offsets(table: pl.DataFrame, by: Sequence[str]) -> Ints:
     if not by or len(table) < 2:
         return np.array([0, len(table)])
     changes = pl.any_horizontal(pl.col(key).slice(1).ne_missing(pl.col(key).slice(0, len(table) - 1)) for key in by)
-    return np.r_[0, table.select(changes).to_series().arg_true().to_numpy().astype(np.int64) + 1, len(table)]
+    ends = table.select(changes).to_series().arg_true().to_numpy().astype(np.int64)
+    return np.concatenate([[0], ends + 1, [len(table)]])
 
 
 def key_order(keys: pl.DataFrame) -> Ints:

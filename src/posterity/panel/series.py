@@ -127,7 +127,7 @@ class Panel:
     def block(self, series: Ints, horizon: int = 0, *, excluding: bool = True) -> Block:
         """These series side by side, up to `horizon` rows past the longest."""
         rows, lengths, first = self.rows.take(series), self.lengths[series], self.first[series]
-        future = self.future and self.future.take(series)
+        future = self.future.take(series) if self.future else None
         shape = (len(series), int(lengths.max()) + horizon)
         place = np.arange(shape[1])
 
@@ -136,9 +136,9 @@ class Panel:
             return out if future is None or later is None else future.write(later, out)
 
         if self.calendar.regular:
-            t = place[None] + 1.0
+            t: Floats = np.arange(1.0, shape[1] + 1)[None]
         else:  # past the times that were given, go on at the typical spacing
-            steps = spread(rows.steps, future and future.steps)
+            steps = spread(rows.steps, future.steps if future else None)
             latest = np.fmax(
                 np.fmax.accumulate(steps, axis=1),
                 np.where(place >= lengths[:, None], self.last[series, None], first[:, None]),
@@ -150,18 +150,30 @@ class Panel:
         if self.problems:
             values[rows.stops == rows.starts] = np.nan
         covariates = {
-            name: spread(each, future and future.covariates.get(name)) for name, each in rows.covariates.items()
+            name: spread(each, future.covariates.get(name) if future else None)
+            for name, each in rows.covariates.items()
         }
         block = Block(self.calendar, first, lengths, t, values, covariates, self.levels)
         for start, stop in self.excluded if excluding else ():
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
         return block
 
+    def tail(self, series: Ints, skipped: Ints) -> Block:
+        """The block of these series without their first `skipped` rows, on a regular calendar. `t` counts on."""
+        whole = self.take(series)
+        rows = replace(whole.rows, base=whole.rows.base + skipped)
+        late = replace(whole, rows=rows, first=whole.first + skipped, lengths=whole.lengths - skipped)
+        block = late.block(np.arange(len(series)))
+        shift = skipped[:1] if (skipped == skipped[0]).all() else skipped
+        return replace(block, first=whole.first, lengths=whole.lengths, t=block.t + shift[:, None])
+
 
 @kernel
 def _scatter(column: Floats, slots: Floats, starts: Ints, stops: Ints, base: Floats, out: Floats) -> None:
     for series in range(len(starts)):
-        for i in range(starts[series], stops[series]):
+        for i in range(stops[series] - 1, starts[series] - 1, -1):  # from the end, as a tail needs no more
             row = int(slots[i] - base[series])
+            if row < 0:
+                break
             if row < out.shape[1]:
                 out[series, row] = column[i]

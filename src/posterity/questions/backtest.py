@@ -1,7 +1,7 @@
 """Can I trust it? Forecasts from past cutoffs, set against what then happened."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
@@ -11,7 +11,7 @@ from posterity import limits
 from posterity.api import DEFAULT_MODEL, ModelLike
 from posterity.core.arguments import check_size
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.display import Passage, Readable, percent_text, time_text
+from posterity.display import Passage, Readable, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Part, Run, report_problems
@@ -52,7 +52,7 @@ class Backtest(Readable):
 
     @property
     def horizon(self) -> int:
-        return self._steps.shape[2] - 1
+        return int(self._steps.shape[2]) - 1
 
     @property
     def keys(self) -> Table:
@@ -66,10 +66,11 @@ class Backtest(Readable):
 
     def table(self) -> Table:
         """model, keys, cutoff, time, actual, median and bounds. The cutoff is the last time that the model saw."""
-        return self._source.kind.restore(self._table())
+        kind = self._source.kind
+        return replace(kind, dtypes={**kind.dtypes, "cutoff": kind.dtypes.get(self._panel.time)}).restore(self._table())
 
     def scores(self, by: Literal["step", "series"] | None = None) -> Table:
-        """model, mase, quantile_loss, and the share of values within each level's bounds; overall, or `by` step or series.
+        """model, mase, quantile_loss, and the coverage of each level; overall, or `by` step or series.
 
         Errors are in units of the series' mean absolute change over a season, before the cutoff. Lower is better.
         """
@@ -147,7 +148,7 @@ class Backtest(Readable):
             )
             sentences.append(f"{lead} {size} those of a seasonal naive forecast.")
         held = [
-            f"its {name.removeprefix('coverage_')}% intervals held {percent_text(share) if 0 < share < 1 else f'{share:.0%}'}"
+            f"its {name.removeprefix('coverage_')}% intervals held {share:.0%}"
             for name, share in best.items()
             if name.startswith("coverage_") and share is not None
         ]
@@ -272,7 +273,7 @@ def _shortfalls(panel: Panel, possible: Ints, wanted: int, horizon: int, why: Ma
     """A message for each series that allows too few windows, saying what would do."""
     messages = {}
     for series in np.flatnonzero(possible < wanted).tolist():
-        most, length = possible[series], panel.lengths[series]
+        most, length = int(possible[series]), panel.lengths[series]
         remedy = f"Use windows={most} (--windows {most}) or fewer, or" if most else "Use a simpler model or"
         messages[series] = (
             f"A history of {length:,} steps allows {most or 'no'} window{'s' * (most != 1)} of {horizon:,} steps"

@@ -149,8 +149,8 @@ class Impact(Uncertain, Readable):
         verdict = "It went up" if low > 0 else "It went down" if high < 0 else "No clear effect"
         share = "" if np.isnan(percent[0]) else f", or {percent[0]:+.1f}% ({percent[1]:+.1f}% to {percent[2]:+.1f}%)"
         return [
-            f"{verdict}: over {len(times):,} steps, from {time_text(times[0])} to {time_text(times[-1])}, {panel.value} "
-            f"totalled {number_text(abs(effect))} {'more' if effect >= 0 else 'less'} than {self._run.model} expected "
+            f"{verdict}: over {len(times):,} steps, from {time_text(times[0])} to {time_text(times[-1])}, "
+            f"{panel.value} totalled {number_text(abs(effect))} {'more' if effect >= 0 else 'less'} than expected "
             f"({level} interval {number_text(low)} to {number_text(high)}){share}. "
             f"The probability that the effect is positive is {percent_text(positive)}.",
             table,

@@ -28,7 +28,7 @@ def coefficients(run: Run, level: float) -> pl.DataFrame:
             "upper": upper,
             "p_positive": 1 - posterior.cdf(np.zeros(())),
         }
-        return piece(part.series, columns, shown)  # type: ignore[arg-type]
+        return piece(part.series, columns, shown)
 
     return long_table(run.panel, run.each(rows))
 

@@ -32,11 +32,11 @@ def summary(run: Run, level: float = 0.95) -> list[Passage]:
     gaps = f", with {len(values) - known:,} missing or excluded" if known < len(values) else ""
     extent = f"{known:,} values, {_extent(run)}{gaps}."
     coefficients = history.coefficients(run, level).drop(panel.keys.columns)
-    legend = f"The bounds hold {100 * level:g}% of each coefficient's posterior."
+    table: list[Passage] = [coefficients, f"The bounds hold {100 * level:g}% of each coefficient's posterior."]
     return [
         f"{title}, for {panel.label(0)}" if panel.keys.width else title,
         extent,
-        *([coefficients, legend] if len(coefficients) else []),
+        *(table if len(coefficients) else []),
         _statistics(run),
         *part.estimate.findings(part.block, 0),
         *notes,

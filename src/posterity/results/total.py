@@ -15,6 +15,7 @@ from posterity.core.uncertain import Uncertain
 from posterity.display import Passage, Readable, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
+from posterity.forking import fork_safe
 from posterity.options import Source
 from posterity.results.assembly import Piece, long_table, timed_piece
 from posterity.results.forecast import LEVELS, Request
@@ -35,6 +36,7 @@ class Periods(NamedTuple):
     whole: Bools  # (S, G): whether the horizon finishes it
 
 
+@fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
 class Total(Uncertain, Readable):
     """Sums of a forecast. Arrays have a series axis if there are keys, then a period axis if there are periods."""
@@ -143,11 +145,14 @@ class Total(Uncertain, Readable):
         within = block.calendar.groups(block.steps, str(self.per)) == group
         within &= np.arange(within.shape[1]) < block.lengths[:, None]
         sums = np.where(within, block.values, 0).sum(axis=1)
+        if panel.absent != 0:
+            sums[block.calendar.groups(block.first - 1, str(self.per)) == group[:, 0]] = np.nan
         if np.isnan(sums[0]) and not panel.keys.width:
-            gap = block.calendar.times(block.steps[0, within[0] & np.isnan(block.values[0])])[0]
+            gaps = block.calendar.times(block.steps[0, within[0] & np.isnan(block.values[0])])
+            cause = f"has no value for {time_text(gaps[0])}" if len(gaps) else "began before the data does"
             raise PosterityError(
-                f"The {self.per} that has begun has no value for {time_text(gap)}, so its total is unknown. "
-                'Fill that in, or give missing="zero" (--missing zero) if absent rows are zeros.'
+                f"The current {self.per} {cause}, so its total is unknown. "
+                'Add the values, or give missing="zero" (--missing zero) if absent rows are zeros.'
             )
         return within.sum(axis=1), sums
 

@@ -1,9 +1,7 @@
 """Checks on the arguments of terms. Each gives the plain form that reads back from text."""
 
 import datetime
-import math
 from collections.abc import Iterable
-from numbers import Real
 
 import numpy as np
 
@@ -47,6 +45,8 @@ def as_lags(lags: Iterable[object]) -> tuple[int, ...]:
 
 
 def _as_number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300 or math.isnan(value):
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         return None
-    return math.floor(value) if math.floor(value) == value else float(value)
+    if not -1e300 < value < 1e300:
+        return None
+    return int(value) if int(value) == value else float(value)

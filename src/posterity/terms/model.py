@@ -158,7 +158,7 @@ def lagged(values: Floats, steps: int) -> Floats:
     return earlier
 
 
-def call_text(name: str, *arguments: object, **options: object) -> str:
+def call_text(name: str, /, *arguments: object, **options: object) -> str:
     """A term as text. An option at None, 0 or empty is its default, and is left out."""
     parts = [json.dumps(argument, ensure_ascii=False) for argument in arguments]
     parts += [f"{option}={json.dumps(value, ensure_ascii=False)}" for option, value in options.items() if value]

@@ -111,5 +111,6 @@ def _argument(node: ast.expr, term: str) -> object:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
         raise PosterityError(
-            f'Cannot read {ast.unparse(node)[:200]!r} in {term}(): give a number, a list, or text in quotes, like "2020-03".'
+            f"Cannot read {ast.unparse(node)[:200]!r} in {term}(): "
+            'give a number, a list, or text in quotes, like "2020-03".'
         ) from None
