@@ -227,3 +227,11 @@ def test_autocorrelation_and_ljung_box_agree_with_statsmodels(rng):
 
 def test_too_few_or_constant_residuals_have_no_test():
     assert np.isnan(ljung_box(np.array([[1, -1, 2, np.nan, np.nan], [0, 0, 0, 0, 0], [np.nan] * 5]))).all()
+
+
+def test_an_update_equals_fitting_all_the_rows(rng):
+    y = np.exp(0.1 * persistent(rng, 60))
+    early, _ = fit("trend(1) + ar(2)", y[:20], y[:40], power=0.0)
+    whole, block = fit("trend(1) + ar(2)", y, horizon=4, power=0.0)
+    updated = early.update(np.array([1]), block, np.array([40]))
+    assert_allclose(updated.forecast(block, 4).quantile(BOUNDS), whole.forecast(block, 4).quantile(BOUNDS), rtol=1e-10)

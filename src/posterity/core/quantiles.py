@@ -32,7 +32,7 @@ def tail_table(df: float) -> Floats:
     rise = np.diff(tail)
     left, right = np.minimum(slope[:-1], 3 * rise), np.minimum(slope[1:], 3 * rise)  # which keeps a cubic monotone
     cubics = np.column_stack([tail[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise])
-    return np.vstack([cubics, [0.5, slope[-1], 0, 0]])
+    return np.vstack([cubics, [0.5, slope[-1], -slope[-1] / _CELLS, 0]])  # z = 0, where the density is level
 
 
 @kernel
@@ -68,7 +68,7 @@ def solve_quantiles(
             table = which[s, min(h, which.shape[1] - 1)]
             previous = -np.inf
             for j in order:
-                if not (known and points[table, j] == points[table, j]):
+                if not known or np.isnan(points[table, j]):
                     out[s, h, j] = np.nan
                     continue
                 low, high, guess, size = _bracket(outlines, powers, groups, points[table, j])
@@ -119,12 +119,8 @@ def _gather(location: Floats, scale: Floats, live: Ints, start: int, stop: int, 
         leftmost, rightmost = min(leftmost, centre), max(rightmost, centre)
         narrowest, widest = min(narrowest, spread), max(widest, spread)
         mass, centres, spreads = mass + weight, centres + weight * centre, spreads + weight * spread
-    outline[_LEFTMOST], outline[_RIGHTMOST], outline[_NARROWEST], outline[_WIDEST] = (
-        leftmost,
-        rightmost,
-        narrowest,
-        widest,
-    )
+    outline[_LEFTMOST], outline[_RIGHTMOST] = leftmost, rightmost
+    outline[_NARROWEST], outline[_WIDEST] = narrowest, widest
     outline[_MASS], outline[_CENTRE], outline[_SPREAD] = mass, centres / mass, spreads / mass
     return known
 
@@ -192,7 +188,10 @@ def _root(
             return x
         low, high = (x, high) if excess < 0 else (low, x)
         step = -excess / density
-        step /= min(max(1 + step * bend / (2 * density), 0.5), 2.0)
+        if np.isfinite(bend):
+            step /= min(max(1 + step * bend / (2 * density), 0.5), 2.0)
+        else:
+            sharpness /= _SETTLED  # Newton's step alone must be smaller to be as good
         if density < np.inf and abs(step) * sharpness < _SETTLED:
             return min(max(x + step, low), high)
         trusted = (attempt < _PATIENCE or attempt % 2 == 0) and (groups == 1 or x * (x + step) > 0)

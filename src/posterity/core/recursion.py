@@ -5,7 +5,7 @@ therefore a mixture of t's over fixed points of the lag coefficients alone, whic
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ _FEWEST, _MOST = 16, 65536  # points for one step
 _MOST_WITHOUT_NOISE = 4096  # such parts may have no width, and then no number of them would look enough
 _CELLS = 2**23  # the most that points times steps may come to, for one series
 _CACHED_CELLS = 2**17  # the same for the series that are worked together
+_FARTHEST = 30.0  # in scales: a part any farther from the rest does no more harm
 _HUGE = 1e150  # an explosive value is held here, where its square is still finite
 
 
@@ -107,18 +108,18 @@ class RecursiveForecast(Distributions):
 
     recursion: Recursion
     horizon: int
-    exact: (
-        Marginals  # (S, at most H): the first steps, NaN where a lag is unknown. Its transform and floor hold for all
-    )
+    exact: Marginals  # (S, at most H): the first steps, NaN where a lag is unknown. All take its power and floor
 
     def quantile(self, q: ArrayLike) -> Floats:
         return self._assemble(lambda piece, series: piece.quantile(q), np.size(q))
 
     def cdf(self, x: ArrayLike) -> Floats:
         full = np.broadcast_to(x, (len(self.exact.df), self.horizon))
-        return self._assemble(lambda piece, series: piece.cdf(full[series, : piece.scale.shape[1]])[..., None], 1)[
-            ..., 0
-        ]
+
+        def ask(piece: Marginals, series: Ints) -> Floats:
+            return piece.cdf(full[series, : piece.scale.shape[1]])[..., None]
+
+        return self._assemble(ask, 1)[..., 0]
 
     def _assemble(self, ask: Callable[[Marginals, Ints], Floats], width: int) -> Floats:
         """(S, H, width): every piece's answer, in its place."""
@@ -134,8 +135,8 @@ class RecursiveForecast(Distributions):
         yield np.arange(len(exact.df)), exact
         pending = recursion.known(self.horizon)
         pending[:, : exact.location.shape[1]] &= np.isnan(exact.location[..., 0])
-        reach = recursion.skip[:, None] + np.arange(self.horizon)
-        count = max(_FEWEST, 2 ** (3 * len(recursion.lags)).bit_length())
+        rows = recursion.skip[:, None] + np.arange(self.horizon)
+        count = max(_FEWEST, 2 ** (3 * len(recursion.lags)).bit_length())  # a power of two, over three for each lag
         while len(waiting := np.flatnonzero(pending.any(axis=1))):
             steps = int(np.flatnonzero(pending.any(axis=0))[-1]) + 1
             more = min(4 * count, _MOST if recursion.noisy else _MOST_WITHOUT_NOISE)
@@ -143,14 +144,11 @@ class RecursiveForecast(Distributions):
             for series in np.split(waiting, range(together, len(waiting), together)):
                 piece, discord = recursion.mixture(series, steps, count)
                 enough = np.maximum.accumulate(discord, axis=1) <= _tolerated_discord(count, len(recursion.lags))
-                settled = pending[series, :steps] & (enough | (more <= count) | (reach[series, :steps] * more > _CELLS))
+                settled = pending[series, :steps] & (enough | (more <= count) | (rows[series, :steps] * more > _CELLS))
                 pending[series, :steps] &= ~settled
                 if settled.any():
                     piece.location[~settled] = np.nan
-                    yield (
-                        series,
-                        Marginals(piece.weights, piece.location, piece.scale, piece.df, exact.power, 1.0, exact.lower),
-                    )
+                    yield series, replace(piece, power=exact.power, lower=exact.lower)
             count = more
 
 
@@ -220,7 +218,7 @@ def _finish_parts(
 ) -> Floats:
     """Turn `_run_forms`' results into locations and scales, in place. Gives (series, H) the parts' discord.
 
-    Discord is how far a part's 95% bounds typically lie from those of the central parts, in units of their scale.
+    Discord is how far a part's 95% bounds typically lie from a central part's, in units of the typical scale.
     """
     count, m = len(weights), points.shape[1]
     discord, inflation = np.empty(location.shape[:2]), np.empty(count)
@@ -249,7 +247,7 @@ def _finish_parts(
             middle, typical = middle / per_scale, 1 / per_scale
             for k in range(count):
                 shift = (abs(location[i, h, k] - middle) + 2 * max(scale[i, h, k] - typical, 0.0)) * per_scale
-                total += weights[k] * (shift * shift if shift < 30 else 900.0)
+                total += weights[k] * min(shift, _FARTHEST) ** 2
             discord[i, h] = np.sqrt(total)
     return discord
 

@@ -1,7 +1,7 @@
 """Models written out in full, and fitted as written: flat priors, nothing added, nothing shrunk."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from posterity.blocks import Block
 from posterity.core.ahead import Fitted
 from posterity.core.batch import Posteriors, solve
-from posterity.core.compiled import Bools, Floats
+from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.mixture import Distributions, Marginals, transform, untransform
 from posterity.core.posterior import Posterior
 from posterity.core.quantiles import LARGEST
@@ -26,9 +26,12 @@ def estimate(model: Model, block: Block, settings: Settings) -> "Written":
     columns = model.columns(block)
     y, refused = transformed(block, power)
     posteriors = solve(columns.design, y)
-    problems = {s: posteriors.problem(s, columns.names) or "" for s in np.flatnonzero(posteriors.failed).tolist()}
     lower = -np.inf if settings.lower is None else settings.lower
-    return Written(model, columns.names, posteriors, problems | refused, power, lower)
+    return Written(model, columns.names, posteriors, _problems(posteriors, columns.names) | refused, power, lower)
+
+
+def _problems(posteriors: Posteriors, names: Sequence[str]) -> dict[int, str]:
+    return {s: posteriors.problem(s, names) or "" for s in np.flatnonzero(posteriors.failed).tolist()}
 
 
 def transformed(block: Block, power: float) -> tuple[Floats, dict[int, str]]:
@@ -55,6 +58,14 @@ class Written(Estimate):
     def posterior(self, series: int) -> Posterior:
         """One series' joint posterior, over the columns that it kept."""
         return self.posteriors.posterior(series, self.names)
+
+    def update(self, series: Ints, tail: Block, start: Ints) -> "Written | None":
+        columns = self.model.columns(tail)
+        y, refused = transformed(tail, self.power)
+        if refused or columns.names != self.names:
+            return None
+        posteriors = self.posteriors.take(series).update(columns.design, y, start)
+        return replace(self, posteriors=posteriors, problems=_problems(posteriors, self.names))
 
     def coefficients(self) -> Marginals:
         return Marginals.student(self.posteriors.coef, self.posteriors.stderr, self.posteriors.df)
