@@ -272,13 +272,16 @@ def test_a_holiday_covers_its_local_day(table, rng):
     assert estimates(fit)["holidays(AU)[Christmas Day]"] == pytest.approx(-3)
 
 
-def test_auto_shrinks_holidays(table, rng):
+def test_auto_shrinks_idle_holidays_and_keeps_a_real_one(table, rng):
     days = pd.date_range("2020", "2023-12-20")
-    y = 100 - 30 * ((days.month == 12) & (days.day == 25)) + rng.normal(size=len(days))
-    shrunk, flat = (estimates(po.fit(table(days, y), f"{base} + holidays('DE')")) for base in ("auto()", "trend(0)"))
-    idle = [name for name in flat.index if "holidays" in name and "[Christmas" not in name]
-    assert shrunk["holidays(DE)[Christmas Day]"] == pytest.approx(-30, abs=4)
-    assert shrunk[idle].abs().sum() < flat[idle].abs().sum()
+    y = 100 + rng.normal(size=len(days))
+
+    def effects(y, base):
+        return estimates(po.fit(table(days, y), f"{base} + holidays('DE')")).filter(like="holidays")
+
+    assert effects(y, "auto()").abs().sum() < 0.9 * effects(y, "trend(0)").abs().sum()
+    closed = y - 30 * ((days.month == 12) & (days.day == 25))
+    assert effects(closed, "auto()")["holidays(DE)[Christmas Day]"] == pytest.approx(-30, abs=4)
 
 
 def test_events_steps_and_knots(table, rng):
