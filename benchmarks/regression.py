@@ -4,27 +4,15 @@ python benchmarks/regression.py [--rows 5000000]
 """
 
 import argparse
-import timeit
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from timing import HEADER, report, seconds
 
 import posterity as po
-
-
-def seconds(work):
-    """The median time of a call, over five rounds that follow a warm-up."""
-    timer = timeit.Timer(work)
-    work()
-    calls, _ = timer.autorange()
-    return np.median(timer.repeat(5, calls)) / calls
-
-
-def report(work, ours, peer, theirs):
-    print(f"| {work} | {ours * 1e3:.4g} ms | {peer} | {theirs * 1e3:.4g} ms | {theirs / ours:.2f}× |", flush=True)
 
 
 def regression(rng, rows, columns):
@@ -77,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000, help="of the huge regression")
     rows, rng = parser.parse_args().rows, np.random.default_rng(0)
-    print("| Work | Posterity | Peer | Its time | Ratio |\n|---|---|---|---|---|")
+    print(HEADER)
     small(rng)
     cubic(rng)
     huge(rng, rows)

@@ -29,7 +29,7 @@ def sales(rng):
 
 def test_every_nist_set_has_twelve_and_a_half_digits(public_data):
     for name, certified in json.loads((public_data / "nist" / "certified.json").read_text()).items():
-        covariates = [f"poly({x}, {certified['degree']})" for x in certified["covariates"] or ["x"]]
+        covariates = [f"poly({x}, {certified['degree'] or 1})" for x in certified["covariates"] or ["x"]]
         model = " + ".join(["1" if certified["intercept"] else "0", *covariates])
         table = po.fit(
             pl.read_csv(public_data / "nist" / f"{name}.csv", infer_schema_length=None), model
