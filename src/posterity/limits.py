@@ -7,6 +7,7 @@ MODEL_COLUMNS = 2_000
 DEGREE = 20
 NOISE_ORDER = 12
 SEASONS = 5  # of auto()
+AUTO_COLUMNS = 400  # added to auto()
 DESIGN_NUMBERS = 100_000_000  # in the columns of one series
 STEPS = 50_000_000  # in one series, gaps included
 STEPS_A_ROW = 1_000  # in a series that spans over 100,000 steps

@@ -1,0 +1,179 @@
+"""One series' past, explained: its curve, the parts of that, and its errors.
+
+These are under the likeliest power, averaged over its eight likeliest candidates.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.auto.candidates import Candidates
+from posterity.auto.cohort import Cohort, Rows
+from posterity.auto.history import POWERS, from_z, mean_of, on_grid, padded, range_of
+from posterity.auto.seasons import Season, Shape
+from posterity.core.compiled import Bools, Floats, Ints, in_parallel
+from posterity.core.filter import predict, simulate
+from posterity.core.lanes import LANES
+from posterity.core.smoother import smooth
+from posterity.core.student import draw_stretch
+
+_SEGMENT, _MARGIN = 3000, 1000  # steps smoothed at a time, and those read on each side of them
+_FINEST = 4  # steps an hour at which a curve is worked out; it is interpolated between them
+
+
+class Normal(NamedTuple):
+    mean: Floats  # (T,), as transformed
+    variance: Floats
+
+
+@dataclass(frozen=True)
+class Past:
+    """One series of a cohort."""
+
+    candidates: Candidates
+    likeliest: Ints  # (8,) of the candidates
+    chances: Floats  # (8,)
+    sigma: Floats  # (8,)
+    power: float
+    unit: float
+    df: float
+    z: Floats  # (G,): the history on the grid, transformed, less its effects
+    steps: Ints  # (T,): each row's place on the grid
+    columns: Floats  # (p, T), measured from their reference
+    centre: Floats  # (p,): their means over the history
+    coefficients: Floats  # (p,)
+    root: Floats  # (p, p)
+
+    def in_units(self, z: Floats) -> Floats:
+        return self.unit * from_z(z, self.power)
+
+    def parts(self, spans: Mapping[str, slice], since: int = 0) -> tuple[Normal, dict[str, Normal]]:
+        """The curve and its parts, from row `since` on. `spans` are the added terms' columns."""
+        z, steps, candidates = self._coarse(since)
+        _, owners = candidates.system(1)
+        masks = np.array([[owner == each for owner in owners] for each in (None, *candidates.moving)], float)
+        masks = np.vstack([np.ones(len(owners)), masks])
+
+        def moments(segment: _Segment) -> Floats:
+            system = candidates.system(segment.read.stop - segment.read.start)[0].take(self.likeliest)
+            means, variances = smooth(system, z[None, segment.read], masks)
+            mean = means[0] @ self.chances
+            variance = (variances * self.sigma**2 + (means[0] - mean[..., None]) ** 2) @ self.chances
+            return np.stack([mean, variance], axis=1)[..., segment.kept]
+
+        smoothed = _between(np.concatenate(list(in_parallel(moments, _segments(z))), axis=-1), steps)
+        curve, level, *seasons = (Normal(*each) for each in smoothed)
+        columns, everything = self.columns[:, since:], slice(None)
+        parts = {"level": level._replace(variance=level.variance + ((self.centre @ self.root) ** 2).sum())}
+        parts |= {label(season): part for season, part in zip(self.candidates.moving, seasons, strict=True)}
+        parts |= {label(season): self._effect(columns, self._span(season)) for season in self.candidates.fixed}
+        for name, span in spans.items():
+            effect, same = self._effect(columns, span), parts.get(name, Normal(np.zeros(1), np.zeros(1)))
+            parts[name] = Normal(effect.mean + same.mean, effect.variance + same.variance)
+        mean = curve.mean + self._effect(columns, everything).mean
+        return Normal(mean, curve.variance + self._effect(columns - self.centre[:, None], everything).variance), parts
+
+    def draws(self, count: int, generator: np.random.Generator) -> Floats:
+        """(count, T) curves: the smoothed one, plus the error that the smoother makes on a series from the prior."""
+        z, steps, candidates = self._coarse(0)
+        lanes, pieces = generator.choice(LANES, count, p=self.chances), []
+        stretch = draw_stretch(generator, self.df, count)[:, None]
+        for read, kept in _segments(z):
+            rows = read.stop - read.start
+            system = candidates.system(rows)[0].take(self.likeliest)
+            quiet = replace(system, noise=1e-9 * (system.noise + system.variance.sum(axis=1)))
+            curves = np.zeros((count, rows))
+            curves[:, 1:] = simulate(quiet, np.zeros(1), lanes, generator.standard_normal((count, rows - 1)))
+            noise = np.sqrt(system.noise[lanes, None]) * generator.standard_normal((count, rows))
+            size = stretch * self.sigma[lanes, None]
+            means, _ = smooth(system, z[read] - size * (curves + noise), np.ones((1, system.loadings.shape[1])))
+            pieces.append((means[np.arange(count), 0, :, lanes] + size * curves)[:, kept])
+        errors = stretch * generator.standard_normal((count, len(self.root))) @ self.root.T
+        effects = self.coefficients @ self.columns + errors @ (self.columns - self.centre[:, None])
+        return self.in_units(_between(np.hstack(pieces), steps) + effects)
+
+    def residuals(self) -> Floats:
+        """(T,): the likeliest candidate's errors one step ahead, standardised."""
+        errors = []
+        for read, kept in _segments(self.z):
+            z = self.z[read]
+            system = self.candidates.system(len(z))[0].take(self.likeliest[:1])
+            means, variances = predict(system, z[None, None], np.array([len(z)]))
+            deviations = np.sqrt(np.where(variances[0, :, 0] < np.inf, variances[0, :, 0], np.nan))
+            errors.append(((z - means[0, 0, :, 0]) / deviations)[kept])
+        joined = np.concatenate(errors)
+        return joined[self.steps] / max(float(np.sqrt(mean_of(joined**2))), 1e-13)
+
+    def fixed_season(self, season: Season) -> Normal:
+        """One of the fixed seasons, at every row."""
+        return self._effect(self.columns, self._span(season))
+
+    def _span(self, season: Season) -> slice:
+        """A fixed season's columns. They are the last."""
+        fixed, sizes = self.candidates.fixed, self.candidates.fixed_sizes
+        start = len(self.columns) - sum(sizes[fixed.index(season) :])
+        return slice(start, start + sizes[fixed.index(season)])
+
+    def _effect(self, columns: Floats, span: slice) -> Normal:
+        return Normal(self.coefficients[span] @ columns[span], ((self.root[span].T @ columns[span]) ** 2).sum(axis=0))
+
+    def _coarse(self, since: int) -> tuple[Floats, Floats, Candidates]:
+        """The history from row `since` in means of a few steps, the rows' places in that, and its candidates."""
+        size, shape, first = max(int(self.candidates.pace // _FINEST), 1), self.candidates.shape, self.steps[since]
+        z = self.z[None, first:]
+        means = on_grid(z, np.arange(z.shape[1])[None] // size, ~np.isnan(z))[0]
+        seasons = tuple(season._replace(period=season.period / size) for season in self.candidates.moving)
+        candidates = replace(self.candidates, shape=Shape(shape.family, seasons)).calmed()
+        return padded(means, -(-z.shape[1] // size)), (self.steps[since:] - first - (size - 1) / 2) / size, candidates
+
+
+def pasts(cohort: Cohort, rows: Rows, lengths: Ints, wanted: Bools | None = None) -> Iterator[tuple[int, Past]]:
+    """Each series of the cohort, or each `wanted` one, over as many rows as `lengths` says, with its place."""
+    rows, history = cohort.history(rows)
+    weights, effects = cohort.weights, cohort.effects
+    for s in range(len(history)) if wanted is None else np.flatnonzero(wanted).tolist():
+        which = int(weights.powers[s].argmax())
+        likeliest = np.argsort(-weights.candidates[s, which], kind="stable")[:LANES]
+        chances = weights.candidates[s, which, likeliest]
+        # An effect is measured from 0 if its column has been there, like a promotion, and else from its mean.
+        seen = np.where(np.isnan(history.values[s]), np.nan, history.columns[s])
+        (low, high), centre = range_of(seen), mean_of(seen)
+        reference = np.where((low <= 0) & (high >= 0), 0, centre)
+        z = history.take(np.array([s])).transformed()[0, which] - effects.mean[s, which] @ (seen - reference[:, None])
+        steps = rows.steps[s, : lengths[s]]
+        yield s, Past(
+            *(cohort.candidates, likeliest, chances / chances.sum(), weights.sigma[s, which, likeliest]),
+            *(float(POWERS[which]), float(cohort.unit[s]), float(weights.df[s])),
+            *(padded(z, steps.max() + 1), steps, rows.columns[s, :, : lengths[s]] - reference[:, None]),
+            *(centre - reference, effects.mean[s, which], effects.root[s, which]),
+        )  # fmt: skip
+
+
+def label(season: Season) -> str:
+    return f"season({season.name})"
+
+
+class _Segment(NamedTuple):
+    read: slice  # of the series
+    kept: slice  # of what was read
+
+
+def _segments(z: Floats) -> Iterator[_Segment]:
+    """Overlapping stretches that cover `z` (G,). Each reaches far enough to have a margin of values on both sides."""
+    (known,) = np.nonzero(~np.isnan(z))
+    edges = [0, *known[_SEGMENT:-_MARGIN:_SEGMENT], len(z)]
+    for number, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
+        first = known[number * _SEGMENT - _MARGIN] if number else 0
+        last = known[(number + 1) * _SEGMENT + _MARGIN - 1] + 1 if stop < len(z) else stop
+        yield _Segment(slice(first, last), slice(start - first, stop - first))
+
+
+def _between(values: Floats, places: Floats) -> Floats:
+    """`values` (..., G) interpolated at `places` (T,)."""
+    places = places.clip(0, values.shape[-1] - 1)
+    below = places.astype(int)
+    share = places - below
+    result: Floats = values[..., below] * (1 - share) + values[..., np.ceil(places).astype(int)] * share
+    return result

@@ -1,0 +1,144 @@
+"""The coefficients of added terms and of fixed seasons: a ridge regression on the whole history, whitened."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from posterity.auto.candidates import Candidates
+from posterity.auto.history import POWERS, History, deviation_of, ends_of, mean_of, range_of, tiles
+from posterity.core.compiled import Floats, Ints, in_parallel, kernel
+from posterity.core.filter import System, predict
+from posterity.core.lanes import LANES, fused, load, store
+
+UNSHRUNK = -1  # the group of a column whose prior is wide, and is not learned
+
+_SEGMENT = 8192  # steps whitened at a time; each segment starts afresh, which loses little and bounds the memory
+_KEPT = 6  # candidates that the coefficients are averaged over
+_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Under each power, a normal posterior for the coefficients of the columns as given."""
+
+    mean: Floats  # (S, 3, p)
+    root: Floats  # (S, 3, p, p), of the covariance
+    evidence: Floats  # (S, 3): the log of each power's
+
+    def at(self, columns: Floats) -> Floats:
+        """(S, 3, T): the sum of the effects of `columns` (S, p, T)."""
+        total = np.zeros((*self.mean.shape[:2], columns.shape[2]))
+        for j in range(columns.shape[1]):
+            total += self.mean[:, :, j, None] * columns[:, None, j]
+        return total
+
+    def take(self, series: Ints) -> "Effects":
+        return Effects(self.mean[series], self.root[series], self.evidence[series])
+
+
+def fit_effects(candidates: Candidates, history: History, groups: Ints) -> Effects:
+    """Regress each transform of the series on its columns. Columns with one number in `groups` (p,) shrink together."""
+    count, size, _ = history.columns.shape
+    effects = Effects(np.zeros((count, 3, size)), np.zeros((count, 3, size, size)), np.zeros((count, 3)))
+    if not size:
+        return effects
+    ends = ends_of(history.values)
+    system, _ = candidates.system(min(int(ends.max()), _SEGMENT))
+    for long in np.unique(ends > candidates.window):
+        pilots = system.take(np.arange(LANES)) if long else system  # a long history takes only the likeliest
+        (series,) = np.nonzero((ends > candidates.window) == long)
+        numbers = (size + 3) * (len(system.loadings) + 3 * size) * len(pilots)
+        for tile in tiles(history.values[series], ends[series], numbers):
+            chosen = series[tile]
+            found = _regress(pilots, history.take(chosen), ends[chosen], groups)
+            effects.mean[chosen], effects.root[chosen], effects.evidence[chosen] = found
+    return effects
+
+
+def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tuple[Floats, Floats, Floats]:
+    z = history.transformed()
+    columns = np.where(np.isnan(z[:, :1]), np.nan, history.columns)
+    low, high = range_of(columns)
+    varies = high > low
+    width = np.where(varies, high - low, np.where(high == 0, 1, abs(high)))
+    # A column's whole range may move the series by as much as it ever moved; one never seen to vary, as it tends to.
+    least, most = range_of(z)
+    prior = np.where(varies[:, None] & (groups == UNSHRUNK), (most - least)[..., None], deviation_of(z)[..., None])
+    prior = np.maximum(prior, 1e-6) ** 2
+    centred = (columns - low[..., None]) / np.where(groups == UNSHRUNK, width, 1)[..., None]
+    products, log_det, count = _products(system, np.concatenate([z, centred], axis=1), ends)
+
+    powers = np.arange(3)
+    squares, cross = products[:, :, powers, powers].swapaxes(1, 2), products[:, :, :3, 3:].swapaxes(1, 2)
+    gram, log_det, count = products[:, None, :, 3:, 3:], log_det[:, None], count[:, None, None]
+    sigma2 = squares / count + 1e-24
+    members = (groups[:, None] == groups) & (groups != UNSHRUNK) & varies[:, None]
+    for round_ in range(_ROUNDS):
+        penalty = np.maximum(sigma2[..., None] / prior[:, :, None], 1e-12 * np.einsum("...jj->...j", gram))
+        precision = gram + penalty[..., None] * np.eye(len(groups))
+        inverse = np.linalg.inv(precision)
+        mean = (inverse * cross[..., None, :]).sum(axis=-1)
+        sigma2 = np.maximum(squares - (mean * cross).sum(axis=-1), 1e-14 * squares) / count + 1e-24
+        occam = np.linalg.slogdet(precision)[1] - np.log(penalty).sum(axis=-1)
+        evidence = -(log_det + occam + count * np.log(sigma2)) / 2
+        weights = softmax(evidence, axis=2)[..., None]
+        if round_ == 0:
+            best = np.argsort(-evidence, axis=2, kind="stable")[..., :_KEPT]
+            kept = (np.arange(len(z))[:, None, None], powers[:, None], best)
+            squares, cross, sigma2 = squares[kept], cross[kept], sigma2[kept]
+            gram, log_det = gram[kept[0], 0, best], log_det[kept[0], 0, best]
+        else:  # each group's prior variance becomes the mean square that its coefficients now have
+            second = (weights * (mean**2 + sigma2[..., None] * np.einsum("...jj->...j", inverse))).sum(axis=2)
+            learned = (members[:, None] * second[:, :, None]).sum(axis=-1) / np.maximum(members.sum(-1), 1)[:, None]
+            prior = np.where(members.any(axis=-1)[:, None], learned, prior)
+
+    centre = (weights * mean).sum(axis=2)
+    apart = mean - centre[:, :, None]
+    second = sigma2[..., None, None] * inverse + apart[..., None] * apart[..., None, :]
+    values, vectors = np.linalg.eigh((weights[..., None] * second).sum(axis=2))
+    root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    jacobian = count[..., 0] * mean_of(history.log_sizes())[:, None] * (POWERS - 1)
+    width = np.where(groups == UNSHRUNK, width, 1)[:, None]
+    return centre / width, root / width[..., None], np.where(history.allowed, evidence.max(axis=2) + jacobian, -np.inf)
+
+
+def _products(system: System, values: Floats, ends: Ints) -> tuple[Floats, Floats, Floats]:
+    """The inner products (S, K, C, C) of the whitened columns of `values` (S, C, G), log|K| (S, K) and their rows."""
+    count, size, _ = values.shape
+
+    def segment(start: int) -> tuple[Floats, Floats, Floats]:
+        part, stops = np.ascontiguousarray(values[..., start : start + _SEGMENT]), np.clip(ends - start, 0, _SEGMENT)
+        sums = np.zeros((count, size, size, len(system))), np.zeros((count, len(system))), np.zeros(count)
+        _add_products(part, stops, *predict(system, part, stops), np.empty((size + 1, LANES)), *sums)
+        return sums
+
+    segments = in_parallel(segment, range(0, ends.max(), _SEGMENT))
+    lower, log_det, rows = next(segments)
+    for more in segments:
+        lower, log_det, rows = lower + more[0], log_det + more[1], rows + more[2]
+    lower = np.moveaxis(lower, 3, 1)
+    return lower + np.tril(lower, -1).swapaxes(2, 3), log_det, np.maximum(rows, 1)
+
+
+@kernel
+def _add_products(
+    values: Floats, ends: Ints, means: Floats, variances: Floats, white: Floats,
+    products: Floats, log_det: Floats, counts: Floats,
+) -> None:  # fmt: skip
+    size = values.shape[1]
+    for s in range(len(values)):
+        for row in range(ends[s]):
+            if np.isnan(values[s, 0, row]) or variances[s, row, 0] == np.inf:
+                continue
+            counts[s] += 1
+            for first in range(0, log_det.shape[1], LANES):
+                for lane in range(LANES):
+                    log_det[s, first + lane] += np.log(variances[s, row, first + lane])
+                    white[size, lane] = 1 / np.sqrt(variances[s, row, first + lane])
+                for i in range(size):
+                    error = (values[s, i, row] - load(means, (s, i, row, first))) * load(white, (size, 0))
+                    store(white, (i, 0), error)
+                    for j in range(i + 1):
+                        total = fused(error, load(white, (j, 0)), load(products, (s, i, j, first)))
+                        store(products, (s, i, j, first), total)

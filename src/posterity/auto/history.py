@@ -1,0 +1,106 @@
+"""Series as the filter reads them: on a grid of whole steps, free of units, under each transform."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.filter import sharing_order
+
+POWERS = np.array([1.0, 0.5, 0.0])
+NUMBERS_AT_ONCE = 1_000_000  # in the filter's answer for one tile of series
+
+
+@dataclass(frozen=True)
+class History:
+    """S series on a grid of G steps, in units of their mean size."""
+
+    values: Floats  # (S, G), NaN in gaps
+    columns: Floats  # (S, p, G), finite wherever there is a value
+    allowed: Bools  # (S, 3): which powers each series can take
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, series: Ints) -> "History":
+        return History(self.values[series], self.columns[series], self.allowed[series])
+
+    def transformed(self) -> Floats:
+        """(S, 3, G): y, 2√y and log y, whose slopes are 1, 1/√y and 1/y. A power not allowed holds y."""
+        y = self.values
+        z = np.repeat(y[:, None], len(POWERS), axis=1)
+        z[self.allowed[:, 1], 1] = 2 * np.sqrt(y[self.allowed[:, 1]])
+        z[self.allowed[:, 2], 2] = np.log(y[self.allowed[:, 2]])
+        return z
+
+    def log_sizes(self) -> Floats:
+        """(S, G): log y, for the transforms' Jacobians. A zero stands for anything under half the least sale."""
+        least = np.min(self.values, axis=1, where=self.values > 0, initial=1, keepdims=True)
+        logs: Floats = np.log(np.maximum(self.values, least / 8))
+        return logs
+
+    def latest(self, count: int) -> tuple["History", Ints, Ints]:
+        """The last `count` values of each series, moved to start at step 0. Also where they began, and now end."""
+        known = ~np.isnan(self.values)
+        starts, ends = known.argmax(axis=1), ends_of(self.values)
+        if (ends - starts).max() > count:
+            so_far = known.cumsum(axis=1)
+            starts = (so_far > np.maximum(so_far[:, -1:] - count, 0)).argmax(axis=1)
+        ends = ends - starts
+        if not starts.any():
+            return self, starts, ends
+        steps = np.minimum(starts[:, None] + np.arange(ends.max()), known.shape[1] - 1)
+        values = np.where(np.arange(ends.max()) < ends[:, None], np.take_along_axis(self.values, steps, 1), np.nan)
+        return History(values, np.take_along_axis(self.columns, steps[:, None], 2), self.allowed), starts, ends
+
+
+def from_z(z: Floats, power: float) -> Floats:
+    """The inverse of one of `History.transformed`."""
+    with np.errstate(over="ignore"):
+        return z if power == 1 else np.exp(z) if power == 0 else np.maximum(z / 2, 0) ** 2
+
+
+def on_grid(values: Floats, places: Ints, known: Bools) -> Floats:
+    """(S, G): the `known` of `values` (S, T) at their `places` (S, T), averaged where they share one."""
+    size = int(places.max(where=known, initial=0)) + 1
+    cells = (places + size * np.arange(len(values))[:, None])[known]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells, values[known], size * len(values)) / np.bincount(cells, None, size * len(values))
+    return means.reshape(-1, size)
+
+
+def ends_of(values: Floats) -> Ints:
+    """(S,): the step after the last value of each series of `values` (S, G)."""
+    ends: Ints = values.shape[1] - np.isnan(values[:, ::-1]).argmin(axis=1)
+    return ends
+
+
+def mean_of(values: Floats) -> Floats:
+    """The mean along the last axis, without NaNs; 0 of none. It is summed in order, so padding changes no digit."""
+    known = ~np.isnan(values)
+    mean: Floats = np.where(known, values, 0).cumsum(axis=-1)[..., -1] / np.maximum(known.sum(axis=-1), 1)
+    return mean
+
+
+def deviation_of(values: Floats) -> Floats:
+    """The standard deviation along the last axis, as `mean_of`."""
+    return np.sqrt(mean_of((values - mean_of(values)[..., None]) ** 2))
+
+
+def range_of(values: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest along the last axis, without NaNs."""
+    return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
+
+
+def padded(values: Floats, size: int) -> Floats:
+    """`values` cut, or filled with NaN, to this size along the last axis."""
+    result = np.full((*values.shape[:-1], size), np.nan)
+    result[..., : values.shape[-1]] = values[..., :size]
+    return result
+
+
+def tiles(values: Floats, ends: Ints, numbers: int) -> Iterator[Ints]:
+    """The series of `values` (S, G) a few at a time, so that they share gains. Each takes this many `numbers`."""
+    order, size = sharing_order(values, ends), max(NUMBERS_AT_ONCE // numbers, 1)
+    return (order[start : start + size] for start in range(0, len(order), size))
