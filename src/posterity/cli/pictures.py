@@ -1,29 +1,59 @@
-"""--plot and --report, for every command."""
+"""--plot and --report, for every command, and the chart in a terminal."""
 
-from collections.abc import Callable, Sequence
+import shlex
+import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from posterity.cli.arguments import PictureFlags
+from posterity.cli.arguments import PictureFlags, TableFlags
 from posterity.cli.output import say
 
 if TYPE_CHECKING:
-    from posterity.plots.picture import Picture
+    from posterity.results.forecast import Forecast
+    from posterity.results.presenting import Presentable
 
 Inputs = Sequence[str | None]
+
+ARGUMENTS: ContextVar[Sequence[str]] = ContextVar("ARGUMENTS", default=())  # of the command, which a report repeats
+_WIDEST_CHART = 100
 
 
 def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
     """Refuse, before any work, a file that could not be written after it."""
     from posterity.plots.saving import check_path
+    from posterity.report.page import check_report_path
 
     if flags.plot is not None:
         check_path(flags.plot, inputs)
+    if flags.report is not None:
+        check_report_path(flags.report, inputs)
 
 
-def write_pictures(flags: PictureFlags, inputs: Inputs, picture: "Callable[[], Picture]") -> None:
-    """Write the files that were asked for."""
+def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Presentable", *level: object) -> None:
+    """Write the files that were asked for, at the `level` if the result does not have its own."""
     from posterity.plots.saving import plot
+    from posterity.report.page import write_page
 
     if flags.plot is not None:
-        plot(picture(), flags.plot, source=inputs)
-        say(f"Drew {flags.plot}")
+        plot(lambda: result._picture(*level), flags.plot, source=inputs)
+        say(f"Wrote a chart to {flags.plot}")
+    if flags.report is not None:
+        page = replace(result._page(*level), made_by=shlex.join(["posterity", *ARGUMENTS.get()]))
+        write_page(page, flags.report, inputs)
+        say(f"Wrote a report to {flags.report}")
+
+
+def show_chart(forecast: "Forecast", levels: Sequence[float], flags: TableFlags) -> None:
+    """Print a small fan chart, of a panel's first series, if a person at a terminal is about to get the table."""
+    if not sys.stdout.isatty() or flags.output is not None or flags.format in ("csv", "json"):
+        return
+    from rich.console import Console
+
+    from posterity.plots.terminal import chart_text
+
+    console = Console()
+    if not console.options.ascii_only:
+        chart = forecast._picture(sorted(levels)[-2:]).charts[0]
+        console.print(chart_text(chart, min(console.width, _WIDEST_CHART)), end="\n\n", soft_wrap=True)

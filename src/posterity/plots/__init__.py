@@ -1,1 +1,1 @@
-"""Pictures of plain tables. A `Picture` says what to show; `figure`, `svg` and `terminal` each show it."""
+"""Pictures of plain tables. A `Picture` says what to show; `figure`, `markup` and `terminal` each show it."""

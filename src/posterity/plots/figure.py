@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from matplotlib.patches import Patch
 from posterity.display import printable
 from posterity.errors import PosterityError
 from posterity.plots.picture import INK, Axis, Band, Chart, Dots, Line, Mark, Picture, Rule, shortened
-from posterity.plots.ticks import ticking, zone_of
+from posterity.plots.ticks import ticking
 
 DPI = 150
 _WIDTH, _HEIGHT, _LINE, _MARGIN = 9.0, 3.9, 0.19, 0.14  # inches
@@ -63,28 +64,28 @@ def draw_on(ax: Axes, picture: Picture) -> Figure:
     """Draw a picture of one chart on the caller's axes, and give their figure."""
     if not isinstance(ax, Axes):
         raise PosterityError(f"ax= takes one matplotlib Axes; got {type(ax).__name__}.")
-    if len(picture.charts) > 1:
+    if len(picture.charts) > 1 and not picture.has_main:
         raise PosterityError(
             f"This picture has {len(picture.charts)} charts, and ax= holds one. "
-            "Leave it out, or pick one series, as fit[key].plot(ax=ax)."
+            f"Leave it out{', or pick one series, as fit[key]' if picture.columns > 1 else ''}."
         )
     _draw(ax, picture.charts[0], picture.title, 1)
-    _add_legend(ax, picture, loc="best")
+    _add_legend(ax, replace(picture, charts=picture.charts[:1]), loc="best")
     return ax.figure.figure
 
 
 def _draw(ax: Axes, chart: Chart, title: str, columns: int) -> None:
     if chart.axis.dated:
-        ax.xaxis_date(zone_of(chart.axis))
+        ax.xaxis_date(chart.axis.tzinfo)
     ax.set(xlim=chart.x_range, ylim=chart.y_range, axisbelow=True)
     for depth, mark in enumerate(chart.marks):
         _add(ax, mark).set(zorder=1 + depth / len(chart.marks), label=mark.style.label or "_")
     scales = (
-        (ax.xaxis, chart.axis, chart.x_range, 9 if columns == 1 else 5),
-        (ax.yaxis, Axis(chart.y_label), chart.y_range, 6 if chart.height > 0.7 else 4),
+        (ax.xaxis, chart.axis, 10 if columns == 1 else 5),
+        (ax.yaxis, Axis(chart.y_label), 7 if chart.height > 0.7 else 4),
     )
-    for side, axis, ends, most in scales:
-        locator, formatter = ticking(axis, ends, most)
+    for side, axis, most in scales:
+        locator, formatter = ticking(axis, most)
         side.set(major_locator=locator, major_formatter=formatter)
         side.set_label_text(label := shortened(axis.label, 40), **_plain(label, 9))
     if chart.rows:
@@ -121,7 +122,11 @@ def _look(mark: Mark) -> dict[str, Any]:
 def _add_legend(owner: Figure | Axes, picture: Picture, **placing: Any) -> None:
     if not (marks := picture.legend):
         return
-    keys = [Patch(**_look(mark)) if isinstance(mark, Band) else Line2D([], [], **_look(mark)) for mark in marks]
+    looks = [_look(mark) | {"alpha": mark.style.key_opacity or mark.style.opacity} for mark in marks]
+    keys = [
+        Patch(**look) if isinstance(mark, Band) else Line2D([], [], **look)
+        for mark, look in zip(marks, looks, strict=True)
+    ]
     labels = [shortened(mark.style.label, 36) for mark in marks]
     legend = owner.legend(keys, labels, frameon=False, fontsize=9, handlelength=1.6, columnspacing=1.6, **placing)
     for text in legend.get_texts():

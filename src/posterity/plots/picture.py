@@ -1,7 +1,9 @@
 """What a picture is made of, whatever draws it."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -28,6 +30,7 @@ class Style:
     width: float = 1.5  # of a line, or across a dot, in points
     opacity: float = 1.0
     dashed: bool = False
+    key_opacity: float | None = None  # in the legend, for a mark that is seen over others of its colour
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +78,18 @@ class Axis:
     label: str = ""
     dated: bool = False
     zone: str | None = None
+    whole: bool = False  # whether only whole numbers mean anything
+
+    @property
+    def tzinfo(self) -> datetime.tzinfo:
+        return ZoneInfo(self.zone) if self.zone else datetime.UTC
 
     @classmethod
     def of(cls, *times: pl.Series) -> "Axis":
         """The axis for these columns of one type."""
         first = times[0]
         if not first.dtype.is_temporal():
-            return cls(first.name)
+            return cls(first.name, whole=first.dtype.is_integer())
         ends = np.concatenate([_days(each[[0, -1]]) for each in times if len(each)])
         if ends.min() < _DATE_RANGE[0] or ends.max() > _DATE_RANGE[1]:
             return cls("year")
@@ -104,9 +112,11 @@ class Chart:
     x_range: Range
     y_range: Range
     title: str = ""
+    note: str = ""  # under the title, on a page
     y_label: str = ""
     rows: Sequence[str] = ()  # names for y = 0, 1, …, in place of a scale
     height: float = 1.0  # against the usual
+    span: Range | None = None  # the first and the last time, where marks reach past them
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,7 @@ class Picture:
     caption: str
     charts: Sequence[Chart]
     columns: int = 1
+    has_main: bool = False  # whether the first chart can stand for the rest
 
     @property
     def legend(self) -> list[Mark]:

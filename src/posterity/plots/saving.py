@@ -1,6 +1,7 @@
 """Pictures into files. Checking a name imports no drawing library, so a command can do it before any work."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,13 +31,15 @@ def check_path(path: PathLike, source: Sources, suffixes: tuple[str, ...] = SUFF
         raise _Rehearsal
 
 
-def plot(picture: Picture, path: PathLike | None = None, ax: "Axes | None" = None, source: Sources = None) -> "Figure":
-    """Draw a picture, on `ax` if that is given, and save it if there is a path."""
+def plot(
+    picture_of: Callable[[], Picture], path: PathLike | None = None, ax: "Axes | None" = None, source: Sources = None
+) -> "Figure":
+    """Make a picture and draw it, on `ax` if that is given, and save it if there is a path."""
     from posterity.plots.figure import draw_on, figure
 
     if path is not None:
         check_path(path, source)
-    drawing = figure(picture) if ax is None else draw_on(ax, picture)
+    drawing = figure(picture_of()) if ax is None else draw_on(ax, picture_of())
     if path is not None:
         with whole_file(path, source) as draft:
             drawing.savefig(draft)

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import polars as pl
 
 from posterity.core.compiled import Floats
 from posterity.plots.marks import SLICES, band, boxes, chart, extent, heights, line, strokes, within_reach
-from posterity.plots.picture import BLUE, GREY, INK, ORANGE, Axis, Chart, Dots, Mark, Rule, Style
+from posterity.plots.picture import BLUE, GREY, INK, ORANGE, PALETTE, Axis, Band, Chart, Dots, Mark, Rule, Style
 
 DATA = Style(INK, "Data", 1.2)
 LEFT_OUT = Style(GREY, "Left out of the fit", 1.0)
 GUIDE = Style(GREY, width=0.8)
 BOUNDARY = replace(GUIDE, dashed=True)
+CHANCE = Style(GREY, "Where 95% of independent noise lies", opacity=0.22)
 
 _FEW_POINTS = 70  # each then has a dot
 _FEW_STEPS = 3  # too few to make a fan: each is a box
@@ -40,7 +42,8 @@ def fan(
     # The history must stay readable, however fast the bounds or even the median grow; the first step always shows.
     start = extent([np.array(heights([*data, *curve]) if data else []), ahead[0, 1:].to_numpy().astype(float)])
     core = within_reach(heights(middle), start, 4)
-    return chart([*origin, *bands, *curve, *middle, *data], axis, within_reach(heights(bands), core, 2))
+    drawn = chart([*origin, *bands, *curve, *middle, *data], axis, within_reach(heights(bands), core, 2))
+    return replace(drawn, span=(np.r_[before, x][0], x[-1]))
 
 
 def forecast_bands(x: Floats, ahead: pl.DataFrame, of: str, width: float | None, slices: int = SLICES) -> list[Mark]:
@@ -49,7 +52,7 @@ def forecast_bands(x: Floats, ahead: pl.DataFrame, of: str, width: float | None,
     marks: list[Mark] = []
     for depth, level in enumerate(reversed(levels)):
         bounds = numbers(ahead, f"lower_{level}"), numbers(ahead, f"upper_{level}")
-        style = Style(BLUE, f"{level}% interval of a {of}", opacity=0.16 + 0.1 * min(depth, 3))
+        style = Style(BLUE, f"{level}% interval of a {of}", opacity=0.19, key_opacity=1 - 0.81 ** (depth + 1))
         marks.append(boxes(x, *bounds, width, style) if width else band(x, *bounds, style, slices))
     return marks
 
@@ -60,9 +63,11 @@ def fitted(
     """`actual` under the curve's `estimate`, `lower` and `upper`, and under other curves drawn from the posterior."""
     axis = Axis.of(table[:, 0])
     x = axis.place(table[:, 0])
-    style = Style(ORANGE, f"{len(draws):,} curves from the posterior", 0.6, min(0.6, max(0.08, 8 / (len(draws) or 1))))
+    style = Style(
+        BLUE, f"{len(draws):,} curves from the posterior", 0.6, min(0.6, 0.05 + 8 / (len(draws) or 1)), key_opacity=0.8
+    )
     drawn = [mark for draw in draws for mark in line(*draw, style, slices)]
-    interval, *median = curve_marks(x, table, f"{100 * level:g}% interval of the curve", "Fitted curve", slices)
+    interval, *median = curve_marks(x, table, f"{100 * level:g}% interval of the curve", "Fitted curve", slices, ORANGE)
     data = data_marks(x, table, slices, as_dots=True)
     core = within_reach(heights(median), heights(data), 4)
     return chart([interval, *data, *drawn, *median], axis, within_reach(heights([interval, *drawn]), core, 1))
@@ -78,11 +83,13 @@ def banded(table: pl.DataFrame, interval: str, middle: str = "Median", *, zero: 
     return chart([*guide, *marks], axis, within_reach((low, high), typical, 2))
 
 
-def curve_marks(x: Floats, table: pl.DataFrame, interval: str, middle: str, slices: int = SLICES) -> list[Mark]:
+def curve_marks(
+    x: Floats, table: pl.DataFrame, interval: str, middle: str, slices: int = SLICES, colour: str = BLUE
+) -> list[Mark]:
     """The band from `lower` to `upper`, and then the line of `estimate`."""
     return [
         band(x, numbers(table, "lower"), numbers(table, "upper"), Style(BLUE, interval, opacity=0.22), slices),
-        *line(x, numbers(table, "estimate"), Style(BLUE, middle, 1.4 if len(x) < 400 else 0.9), slices),
+        *line(x, numbers(table, "estimate"), Style(colour, middle, 1.4 if len(x) < 400 else 0.9), slices),
     ]
 
 
@@ -106,3 +113,36 @@ def numbers(table: pl.DataFrame, name: str) -> Floats:
 
 def _typical_bounds(table: pl.DataFrame) -> Floats:
     return table.select(pl.col("lower", "upper").median()).to_numpy().astype(float)
+
+
+def departure(past: pl.DataFrame, ahead: pl.DataFrame, interval: str) -> Chart:
+    """`actual` before and after a start, and from it on the `estimate`, `lower` and `upper` of what was expected."""
+    data = pl.concat([past, ahead[:, :2]], how="diagonal")
+    axis = Axis.of(data[:, 0])
+    x = axis.place(data[:, 0])
+    expected = curve_marks(x[len(past) :], ahead, interval, "Expected without it")
+    start = Rule(x[len(past) - 1 : len(past) + 1].mean(), BOUNDARY, upright=True)
+    actual = data_marks(x, data)
+    return chart([start, *expected, *actual], axis, within_reach(heights(expected), heights(actual), 3))
+
+
+def tracks(past: pl.DataFrame, models: Sequence[pl.DataFrame]) -> Chart:
+    """`actual`, and in a colour for each model its `median` forecasts from each `cutoff`."""
+    axis = Axis.of(past[:, 0])
+    data = data_marks(axis.place(past[:, 0]), past)
+    forecasts = [
+        mark
+        for table, colour in zip(models, cycle(PALETTE))
+        for track in table.partition_by("cutoff")
+        for mark in line(axis.place(track[:, 0]), numbers(track, "median"), Style(colour, "", 1.4, 0.6), SLICES // 8)
+    ]
+    return chart([*forecasts, *data], axis, within_reach(heights(forecasts), heights(data), 1))
+
+
+def residuals(table: pl.DataFrame) -> Chart:
+    """`residual`, against the range that holds 95% of a standard normal."""
+    axis = Axis.of(table[:, 0])
+    x = axis.place(table[:, 0])
+    usual = Band(x[[0, -1]], np.full(2, -1.96), np.full(2, 1.96), CHANCE)
+    style = Style(BLUE, width=1.1 if len(x) < 300 else 0.7)
+    return chart([usual, Rule(0, GUIDE), *line(x, numbers(table, "residual"), style)], axis)

@@ -3,8 +3,9 @@
 import datetime
 import math
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
+from typing import Any
 
+import numpy as np
 from matplotlib import dates, ticker
 
 from posterity.plots.picture import Axis, Range
@@ -49,30 +50,41 @@ class DateFormatter(dates.ConciseDateFormatter):
         return texts
 
 
-def ticking(axis: Axis, ends: Range, most: int) -> tuple[ticker.Locator, ticker.Formatter]:
-    """What places at most so many ticks between these ends, and what words them."""
+class DateLocator(dates.AutoDateLocator):
+    """Round dates, at most so many, and none crowded against the start of a month."""
+
+    def __init__(self, zone: datetime.tzinfo, most: int) -> None:
+        super().__init__(zone, minticks=3, maxticks=most)
+        for unit, whole in ((dates.MONTHLY, 12), (dates.DAILY, 31), (dates.HOURLY, 24), (dates.MINUTELY, 60)):
+            self.intervald[unit] = sorted({*self.intervald[unit], whole})  # or some spans would have no step that fits
+        self.intervald[dates.SECONDLY] = self.intervald[dates.MINUTELY]
+        self.intervald[dates.YEARLY] = [1, 2, 5, 10, 20, 25, 50, 100, 200, 500, 1000, 2000, 5000]
+
+    def __call__(self) -> Sequence[float]:
+        return self.tick_values(*self.viewlim_to_dt())
+
+    def tick_values(self, vmin: Any, vmax: Any) -> Sequence[float]:
+        places = np.asarray(super().tick_values(vmin, vmax))
+        room = np.diff(places, append=np.inf)
+        return list(places[room > 0.7 * np.median(room[:-1])] if len(places) > 2 else places)
+
+
+def ticking(axis: Axis, most: int) -> tuple[ticker.Locator, ticker.Formatter]:
+    """What places about so many ticks at most, and what words them."""
     if not axis.dated:
-        whole = ends[1] - ends[0] > 3
-        return ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3), NumberFormatter()
-    zone = zone_of(axis)
-    locator = dates.AutoDateLocator(zone, minticks=2, maxticks=most)
-    # The usual steps leave spans that no few ticks fit.
-    locator.intervald[dates.YEARLY] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000]
-    locator.intervald[dates.DAILY] = [1, 2, 4, 7, 14]
-    locator.maxticks |= dict.fromkeys((dates.DAILY, dates.HOURLY, dates.MINUTELY, dates.SECONDLY), max(most, 6))
-    return locator, DateFormatter(locator, zone)
+        return ticker.MaxNLocator(
+            most, steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=3 - 2 * axis.whole
+        ), NumberFormatter()
+    locator = DateLocator(axis.tzinfo, most)
+    return locator, DateFormatter(locator, axis.tzinfo)
 
 
 def ticks(axis: Axis, ends: Range, most: int) -> list[tuple[float, str]]:
     """The place and the text of each tick."""
-    locator, formatter = ticking(axis, ends, most)
-    places = locator.tick_values(*(dates.num2date(ends, zone_of(axis)) if axis.dated else ends))
+    locator, formatter = ticking(axis, most)
+    places = locator.tick_values(*(dates.num2date(ends, axis.tzinfo) if axis.dated else ends))
     inside = [float(place) for place in places if ends[0] <= place <= ends[1]]
     return list(zip(inside, formatter.format_ticks(inside), strict=True)) if inside else []
-
-
-def zone_of(axis: Axis) -> datetime.tzinfo:
-    return ZoneInfo(axis.zone) if axis.zone else datetime.UTC
 
 
 def _decimals(step: float) -> int:

@@ -1,0 +1,146 @@
+"""The reports of a fit and of its forecast, for one series."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from posterity.display import number_text, percent_text
+from posterity.estimation.loop import Run
+from posterity.report import panels, sections
+from posterity.report.page import Caution, Item, Page, Section
+from posterity.report.sections import interval_grid, untitled
+from posterity.results import fit_pictures, history
+from posterity.results.fit import Fit
+from posterity.results.forecast import LEVELS, Forecast, Request, forecast_table, future_problems, usual_horizon
+from posterity.results.pictures import observed, unkeyed
+from posterity.results.summary import statistics_text
+from posterity.results.total import Total
+from posterity.results.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
+from posterity.terms import Changepoint, Cycle, Ridge
+
+_FORECAST_ROWS = 24
+_DRAWS = 12
+_OUTLYING = 3.0  # standard deviations
+
+
+def fit_page(fit: Fit, level: float = 0.95) -> Page:
+    """The report of a fit, with a forecast of the usual length unless that needs covariates which are not given."""
+    run, source = fit._run, fit._source
+    horizon = usual_horizon(run.panel.calendar)
+    problems, call = future_problems(run, horizon), sections.call_text("fit", source, str(run.model))
+    if len(problems) < len(run.panel):
+        page = forecast_page(Forecast(run, source, horizon, problems), level=level)
+        if len(run.panel) > 1 or not any(isinstance(term, Changepoint | Cycle | Ridge) for term in run.model.terms):
+            return replace(page, made_by=call)
+    if len(run.panel) > 1:
+        return panels.overview(run, source, horizon, None, call)
+    cautions, trust = sections.trust(run, source, horizon)
+    ahead = Section("Forecast", [f"There is none. {problems[0]}"] if problems else [page.answer, *page.lead[-2:]])
+    lead = [*cautions, fit._picture(level=level, draws=_DRAWS)]
+    parts = [*_model_sections(run, level, with_curve=False), ahead, trust, sections.reading(source, run.panel)]
+    return Page(
+        titled(f"A model of {run.panel.value}", run.panel), source.path, _fit_answer(run, level), lead, parts, call
+    )
+
+
+def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, level: float = 0.95) -> Page:
+    """The report of a forecast. `level` is that of the coefficients and the components."""
+    run, source, horizon, panel = forecast._run, forecast._source, forecast.horizon, forecast._run.panel
+    future = ", future=future" if panel.future else ""
+    call = f"{sections.call_text('fit', source, str(run.model))}.forecast({horizon}{future})"
+    if len(panel) > 1:
+        return panels.overview(run, source, horizon, forecast, call, levels)
+    table = unkeyed(forecast_table(run, horizon, Request(levels))[0], run)
+    last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
+    answer = (
+        f"For {when_text(last[panel.time], panel)}, {steps_text(horizon, panel.calendar)} ahead, the forecast of "
+        f"{panel.value} is {_estimate_text(last, levels)}. The last value, for {when_text(latest[panel.time], panel)}, "
+        f"was {latest['actual']:,.8g}."
+    )
+    cautions, trust = sections.trust(run, source, horizon)
+    lead = [*cautions, untitled(forecast._picture(levels)), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
+    parts = [trust, *_model_sections(run, level), sections.reading(source, panel)]
+    return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, lead, parts, call)
+
+
+def total_page(total: Total, levels: float | Sequence[float] = LEVELS) -> Page:
+    """The report of the forecast that was summed, led by the sums."""
+    run, panel = total._run, total._run.panel
+    page = forecast_page(Forecast(run, total._source, total.horizon, total._problems), levels)
+    page = replace(page, made_by=f"{page.made_by}.total({repr(total.per) if total.per else ''})")
+    if len(panel) > 1:
+        return replace(page, sections=[Section("Totals", [total._picture(levels)]), *page.sections])
+    table = unkeyed(total._table(Request(levels)), run)
+    first = table.row(0, named=True)
+    span = total.per or steps_text(total.horizon, panel.calendar)
+    answer = (
+        f"Over the {span} from {when_text(first[panel.time], panel)}, the forecast of the total of {panel.value} is "
+        f"{_estimate_text(first, levels)}."
+    )
+    *cautions, fan, steps = page.lead
+    lead = [*cautions, total._picture(levels), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
+    return replace(page, answer=answer, lead=lead, sections=[Section("Step by step", [fan, steps]), *page.sections])
+
+
+def checks(run: Run) -> Section:
+    """Whether the residuals look as the model says that they should."""
+    errors = history.residuals(run)["residual"].drop_nulls().to_numpy()
+    p = history.diagnostics(run)["p_ljung_box"][0]
+    items: list[Item] = []
+    if p is not None and p < 0.01:
+        chance = "under 0.001" if p < 0.001 else f"{p:.3f}"
+        items.append(Caution(f"The residuals are not independent (Ljung-Box p {chance}): the model misses a pattern."))
+    elif p is not None:
+        items.append(f"The residuals show no clear autocorrelation (Ljung-Box p {p:.2f}).")
+    outlying = int((np.abs(errors) > _OUTLYING).sum())
+    items.append(
+        f"{outlying:,} of {len(errors):,} residuals {'lies' if outlying == 1 else 'lie'} over {_OUTLYING:g} standard "
+        f"deviations out, where normal noise would put {0.0027 * len(errors):,.1f}."
+    )
+    return Section("Residual checks", [*items, untitled(fit_pictures.residuals_picture(run))])
+
+
+def _model_sections(run: Run, level: float, with_curve: bool = True) -> list[Section]:
+    (part,) = run.each(lambda part: part)
+    about: list[Item] = [
+        f"The model is {model_text(run)}. {statistics_text(run)}",
+        *part.estimate.findings(part.block, 0),
+    ]
+    if with_curve:
+        about.append(fit_pictures.curve_picture(run, 0, level, _DRAWS))
+    table = unkeyed(history.coefficients(run, level), run)
+    coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]
+    if len(fit_pictures.effects(table)) > 2:
+        coefficients.insert(0, untitled(fit_pictures.coefficients_picture(run, level)))
+    return [
+        Section("The model", about),
+        Section("Components", [untitled(fit_pictures.components_picture(run, 0, level))]),
+        Section("Coefficients", coefficients if len(table) else [f"{run.model} has none: its parts move over time."]),
+        checks(run),
+    ]
+
+
+def _estimate_text(row: dict[str, float], levels: float | Sequence[float]) -> str:
+    """The median of a forecast table's row, and its widest interval."""
+    if row["median"] is None or not np.size(levels):
+        return "unknown" if row["median"] is None else number_text(row["median"])
+    percent = f"{100 * np.max(levels):.10g}"
+    lower, upper = row[f"lower_{percent}"], row[f"upper_{percent}"]
+    return f"{rounded(row['median'], upper - lower)}, with a {percent}% interval of {range_text(lower, upper)}"
+
+
+def _fit_answer(run: Run, level: float) -> str:
+    """The clearest effect or, failing any, what was fitted."""
+    table = fit_pictures.effects(unkeyed(history.coefficients(run, level), run))
+    if table.is_empty():
+        return f"{run.panel.value} was fitted by {model_text(run)}. {statistics_text(run)}"
+    row = table.top_k(1, by=(pl.col("estimate") / pl.col("stderr")).abs()).row(0, named=True)
+    clearest = f"That is the clearest of {len(table):,} effects, and the" if len(table) > 1 else "The"
+    return (
+        f"One more of {row['term']} goes with a change in {run.panel.value} of "
+        f"{rounded(row['estimate'], row['upper'] - row['lower'])}{units_text(run)}, with a "
+        f"{100 * level:g}% interval of {range_text(row['lower'], row['upper'])}. "
+        f"{clearest} chance that it is positive is {percent_text(row['p_positive'])}."
+    )

@@ -1,0 +1,64 @@
+"""The words that pictures and reports have in common."""
+
+import datetime
+import math
+
+from posterity.calendars import Calendar
+from posterity.display import number_text, time_text
+from posterity.estimation.loop import Run
+from posterity.panel import Panel
+from posterity.plots.picture import shortened
+from posterity.terms import Auto
+
+_SCALES = {None: "", 0.0: " on the log scale", 0.5: " on the square-root scale"}
+_SPELLINGS = {"year": "{0.year}", "month": "{0:%B} {0.year}"}
+
+
+def model_text(run: Run) -> str:
+    """The model, and the scale that it was fitted on."""
+    return f"{shortened(str(run.model), 160)}{_SCALES[run.settings.power]}"
+
+
+def units_text(run: Run) -> str:
+    """The scale of the coefficients and the components, if it is not that of the data."""
+    return "" if run.model.find(Auto) else _SCALES[run.settings.power]
+
+
+def titled(title: str, panel: Panel) -> str:
+    """A title that names the series, if it is one of several that has been picked."""
+    return f"{title}, for {panel.label(0)}" if panel.keys.width and len(panel) == 1 else title
+
+
+def steps_text(count: int, calendar: Calendar) -> str:
+    """So many months, say, or steps where those have no name."""
+    return f"{count:,} {_unit(calendar) or 'step'}{'s' * (count != 1)}"
+
+
+def when_text(time: object, panel: Panel) -> str:
+    """A time for a sentence, no finer than the calendar."""
+    if not isinstance(time, datetime.date):
+        return f"{panel.time} {time_text(time)}"
+    spelling = _SPELLINGS.get(_unit(panel.calendar) or "")
+    return spelling.format(time) if spelling else time_text(time)
+
+
+def rounded(number: float | None, width: float | None) -> str:
+    """A number with no more digits than an interval of this width can bear."""
+    if number is None or width is None or math.isnan(number):
+        return ""
+    if not (0 < width < 1e15 and 1e-6 < max(abs(number), width) < 1e15):
+        return number_text(number).replace("-", "−")
+    decimals = min(max(2 - math.floor(math.log10(width)), 0), 12 - len(str(int(number))))
+    return f"{number:z,.{max(decimals, 0)}f}".replace("-", "−")
+
+
+def range_text(lower: float | None, upper: float | None, width: float | None = None) -> str:
+    """Two bounds, rounded by their own width unless another is given."""
+    if lower is None or upper is None:
+        return ""
+    return " to ".join(rounded(end, width or upper - lower) for end in (lower, upper))
+
+
+def _unit(calendar: Calendar) -> str | None:
+    units = ("day", "week", "month", "quarter", "year") if calendar.regular else ()
+    return next((unit for unit in units if calendar.period(unit) == 1), None)
