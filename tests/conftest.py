@@ -11,11 +11,16 @@ settings.load_profile("seeded")
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def require(present, what):
+    """Skip a test for lack of something optional, except in CI, which skips nothing."""
+    if not present:
+        (pytest.fail if os.environ.get("POSTERITY_SKIP_NOTHING") else pytest.skip)(f"{what} is absent")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data with known answers. It is not part of the project, so only CI insists on it."""
-    if not PUBLIC_DATA.is_dir():
-        (pytest.fail if os.environ.get("POSTERITY_SKIP_NOTHING") else pytest.skip)("the public data is absent")
+    require(PUBLIC_DATA.is_dir(), "the public data")
     return PUBLIC_DATA
 
 

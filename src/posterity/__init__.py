@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from posterity import forking  # noqa: F401  # it has to be loaded before any fork
 from posterity.errors import PosterityError, PosterityWarning
 
 if TYPE_CHECKING:
     from posterity import terms
-    from posterity.api import fit, forecast, read
+    from posterity.api import fit, forecast, load, read
     from posterity.core.posterior import Posterior, regress
     from posterity.core.student import StudentT
     from posterity.questions.backtest import Backtest, backtest
@@ -31,6 +32,7 @@ __all__ = [
     "fit",
     "forecast",
     "impact",
+    "load",
     "read",
     "regress",
     "terms",
@@ -49,6 +51,7 @@ _HOMES = {
     "Total": "results.total",
     "fit": "api",
     "forecast": "api",
+    "load": "api",
     "read": "api",
     "regress": "core.posterior",
 }

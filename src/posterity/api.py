@@ -82,7 +82,7 @@ def forecast(
     run, source = prepare(data, model, options, keep=False)
     horizon = check_horizon(horizon, len(run.panel))
     if future is not None:
-        run = replace(run, panel=load_future(run.panel, future, source.reading.time is not None))
+        run = replace(run, panel=load_future(run.panel, future, source))
     table, problems = forecast_table(run, horizon, task.request)
     report_problems(run.panel, problems, IN_THE_COLUMN)
     return source.kind.restore(with_problems(table, run.panel, problems) if run.panel.keys.width else table)

@@ -37,8 +37,10 @@ class Block:
     @property
     def clock(self) -> Floats:
         """(1 or S, T): t as the local clock counts it, which seasons follow across a clock change."""
-        shift = self.calendar.clock_shift(self.steps)
-        return self.t if shift is None else self.t + (shift - shift[:, :1])
+        steps = self.steps
+        if (shift := self.calendar.clock_shift(steps)) is None:
+            return self.t
+        return self.t + (shift - np.asarray(self.calendar.clock_shift(self.first[: len(steps), None])))
 
     def take(self, series: Ints) -> "Block":
         """The block of some of these series. One may be taken more than once."""

@@ -53,6 +53,11 @@ class Source:
     path: str | None = None
     options: Options = field(default_factory=Options)  # as they were given
 
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """The options that say how dates and numbers are written, which hold for further files too."""
+        return {name: choice for name in ("dates", "decimal") if (choice := self.options.get(name))}
+
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
         reading = self.reading
@@ -92,16 +97,16 @@ def key_names(options: Options) -> list[Name]:
     return [] if by is None else [by] if isinstance(by, str | int) else list(by)
 
 
-def load_future(panel: Panel, future: Any, has_time: bool) -> Panel:
+def load_future(panel: Panel, future: Any, source: Source) -> Panel:
     """The panel with the future covariates of a table or file."""
-    return with_future(panel, read_future(panel, future, has_time))
+    return with_future(panel, read_future(panel, future, source))
 
 
-def read_future(panel: Panel, future: Any, has_time: bool) -> Reading:
+def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     """A table or file of future covariates, with the panel's names for its keys."""
-    covariates = list(panel.rows.covariates)
+    covariates, has_time = list(panel.rows.covariates), source.reading.time is not None
     if isinstance(future, str | os.PathLike):
-        reading = read_file(future, named=covariates, need_value=False)
+        reading = read_file(future, named=covariates, need_value=False, **source.spelling)
         table, time = reading.table, reading.time
     else:
         table, _, time = to_polars(future)

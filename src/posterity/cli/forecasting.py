@@ -1,15 +1,21 @@
 """The commands forecast, fit and read."""
 
+import warnings
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from posterity.cli.arguments import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
-from posterity.cli.output import open_source, say, show
-from posterity.cli.pictures import check_pictures, write_pictures
+from posterity.cli.output import announce_compiling, open_source, say, show
+from posterity.cli.pictures import check_pictures, show_chart, write_pictures
+from posterity.errors import PosterityError, PosterityWarning
 
 if TYPE_CHECKING:
-    from posterity.calendars import Calendar
+    import polars as pl
+
+    from posterity.options import Options
+    from posterity.results.fit import Fit
+    from posterity.results.forecast import Forecast, Request
 
 ModelText = Annotated[
     str,
@@ -17,9 +23,6 @@ ModelText = Annotated[
         help='A sum of terms, like "trend(1) + season(12) + price". By default auto(), the automatic forecaster.'
     ),
 ]
-
-# By the steps in a year: a few years of yearly data, two of quarterly, one of monthly, a quarter of weekly, …
-_HORIZONS = ((1, 6), (4, 8), (24, 12), (60, 13), (300, 20), (400, 28))
 
 
 def forecast(
@@ -41,6 +44,8 @@ def forecast(
 ) -> None:
     """Forecast the next steps of one series or many, with intervals.
 
+    FILE may also be a fit that `posterity fit --save` wrote.
+
     Args:
         horizon: How many steps ahead. By default a span that suits the calendar, such as 12 months.
         future: A file of the model's covariates for those steps.
@@ -49,20 +54,24 @@ def forecast(
         above: Add the probability of a value above this.
         below: Add the probability of a value below this; with --above, between the two.
     """
-    from posterity import api
-    from posterity.terms import as_model
+    from posterity.results.forecast import Request, usual_horizon
+    from posterity.store import is_saved_fit
 
     check_pictures(pictures, [file, future])
-    options = reading.options() | fitting.options()
-    source = open_source(file, options, as_model(model).covariates)
-    fitted = api.fit(source, model, **options)
-    calendar = fitted._run.panel.calendar
-    for note in fitted._run.panel.notes:
-        say(note)
-    steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
-    result = steps if total is None else steps.total(*total)
-    write_pictures(pictures, [file, future], lambda: steps._picture(levels_of(level)))
-    show(result.table(levels_of(level), mean=mean, above=above, below=below), table, [file, future])
+    options, request = reading.options() | fitting.options(), Request(levels_of(level), mean, above, below)
+    if table.output is not None and total is None and pictures == PictureFlags() and not is_saved_fit(file):
+        _stream(file, model, options, horizon, request, future, table)
+        return
+    with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # failures are counted once, below
+        fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
+        calendar = fitted._run.panel.calendar
+        for note in fitted._run.panel.notes:
+            say(note)
+        steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
+    result = _table(steps, total, request)
+    write_pictures(pictures, [file, future], steps if total is None else steps.total(*total), levels_of(level))
+    show_chart(steps, levels_of(level), table)
+    show(result, table, [file, future])
 
 
 def fit(
@@ -71,21 +80,24 @@ def fit(
     *,
     model: ModelText = "auto()",
     level: Level = 0.95,
+    save: Annotated[
+        str | None, Parameter(help="Keep the fit in this file, which forecast takes in place of data.")
+    ] = None,
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
     table: TableFlags = TableFlags(),
     pictures: PictureFlags = PictureFlags(),
 ) -> None:
     """Fit a model, and print its coefficients, its checks and what it found."""
-    from posterity import api
     from posterity.results.summary import summary
-    from posterity.terms import as_model
 
     check_pictures(pictures, [file])
-    options = reading.options() | fitting.options()
-    fitted = api.fit(open_source(file, options, as_model(model).covariates), model, **options)
+    fitted = _fitted(file, model, reading.options() | fitting.options())
+    if save is not None:
+        fitted.save(save)
+        say(f"Saved the fit to {save}")
     passages = summary(fitted._run, level) if len(fitted._run.panel) == 1 else None
-    write_pictures(pictures, [file], lambda: fitted._picture(level))
+    write_pictures(pictures, [file], fitted, level)
     show(fitted.coefficients(level), table, [file], passages)
 
 
@@ -96,9 +108,67 @@ def read(file: File, /, *, reading: ReadFlags = ReadFlags(), table: TableFlags =
     show(tidy_table(open_source(file, reading.options())), table, [file])
 
 
-def usual_horizon(calendar: "Calendar") -> int:
-    """A horizon that suits the calendar."""
-    year, day = calendar.period("year"), calendar.period("day")
-    if year is None:
-        return 12
-    return next((steps for most, steps in _HORIZONS if year <= most), round(min(2 * (day or 24), 1000)))
+def _fitted(file: str, model: str, options: "Options") -> "Fit":
+    from posterity import api
+    from posterity.terms import as_model
+
+    return api.fit(open_source(file, options, as_model(model).covariates), model, **options)
+
+
+def _saved(file: str, model: str, options: "Options") -> "Fit":
+    from dataclasses import replace
+
+    from posterity import api
+    from posterity.tables import Kind
+
+    if flags := [*["model"] * (model != "auto()"), *options]:
+        raise PosterityError(
+            f"{file} is a saved fit, which has its own --{flags[0]}; leave that out, or give the data."
+        )
+    announce_compiling()
+    fitted = api.load(file)
+    say(f"Loaded a fit of {fitted.model}. {fitted._source.reading.describe()}")
+    return replace(fitted, _source=replace(fitted._source, kind=Kind()))
+
+
+def _table(steps: "Forecast", total: list[str] | None, request: "Request") -> "pl.DataFrame":
+    """The table of steps or of totals, which with keys has the column `problem`."""
+    from posterity.estimation.loop import report_problems
+    from posterity.results.assembly import problems_table
+    from posterity.results.forecast import forecast_table, with_problems
+    from posterity.streaming import IN_THE_COLUMN
+
+    panel, problems, keys = steps._run.panel, steps._problems, steps._run.panel.keys.columns
+    if total is None:
+        table, problems = forecast_table(steps._run, steps.horizon, request)
+    else:
+        table = steps.total(*total)._table(request)
+    report_problems(panel, problems, IN_THE_COLUMN)
+    if total is None or not keys:
+        return with_problems(table, panel, problems) if keys else table
+    reasons = problems_table(panel, problems).rename({"message": "problem"})
+    return table.join(reasons, keys, "left", nulls_equal=True, maintain_order="left")
+
+
+def _stream(
+    file: str,
+    model: str,
+    options: "Options",
+    horizon: int | None,
+    request: "Request",
+    future: str | None,
+    to: TableFlags,
+) -> None:
+    from posterity.options import settings_of
+    from posterity.results.forecast import check_horizon, usual_horizon
+    from posterity.streaming import Task, open_stream, write_forecasts
+    from posterity.terms import as_model
+
+    terms, settings = as_model(model), settings_of(options)
+    announce_compiling()
+    stream = open_stream(file, options, terms.covariates)
+    for note in stream.notes:
+        say(note)
+    task = Task(terms, settings, check_horizon(usual_horizon(stream.calendar) if horizon is None else horizon), request)
+    write_forecasts(stream, task, future, str(to.output), None if to.format == "table" else to.format)
+    say(f"Wrote {stream.series * task.horizon:,} rows to {to.output}")

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar, cast
 
@@ -39,6 +40,16 @@ def thread_count() -> int:
     return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_DEFAULT_NUM_THREADS))
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep `in_parallel` to the calling thread, where something else already fills the cores."""
+    before, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    try:
+        yield
+    finally:
+        _this_thread.is_worker = before
+
+
 def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """`map` on all cores: in order, and only a few jobs ahead of the consumer, so that memory stays flat.
 
@@ -47,7 +58,7 @@ def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[
     """
     jobs = iter(jobs)
     first = list(islice(jobs, 2))
-    if len(first) < 2 or hasattr(_this_thread, "is_worker") or (threads := thread_count()) == 1:
+    if len(first) < 2 or getattr(_this_thread, "is_worker", False) or (threads := thread_count()) == 1:
         yield from map(work, chain(first, jobs))
         return
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_worker", True))

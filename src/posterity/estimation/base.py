@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posterity.blocks import Block
-from posterity.core.compiled import Floats
+from posterity.core.compiled import Floats, Ints
 from posterity.core.mixture import Distributions, Marginals
 from posterity.core.uncertain import Uncertain
 
@@ -66,6 +66,10 @@ class Estimate(ABC):
     def posterior(self, series: int) -> Uncertain:
         """The joint posterior of one series' coefficients."""
         raise NotImplementedError
+
+    def update(self, series: Ints, tail: Block, start: Ints) -> "Estimate | None":
+        """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""
+        return None
 
     def influence(self, block: Block) -> Floats:
         """(S, T): each row's Cook's distance, where the model has one."""

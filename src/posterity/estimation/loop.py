@@ -1,5 +1,7 @@
 """The one loop over blocks, which every answer about a panel goes through."""
 
+import sys
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,11 +15,14 @@ from posterity.core.compiled import Floats, Ints, in_parallel
 from posterity.errors import PosterityError, PosterityWarning
 from posterity.estimation.base import Estimate, Settings
 from posterity.panel import Panel
+from posterity.progress import progress
 from posterity.terms import Auto, Changepoint, Cycle, Model, Noise, Ridge
+from posterity.terms.dated import Holidays
 
 Result = TypeVar("Result")
 
 _NUMBERS_AT_ONCE = 4_000_000  # in the answer for one block
+_MESSAGES_COUNTED = 1000
 
 
 class Part:
@@ -69,16 +74,32 @@ class Run:
         found = {int(series[place]): why for series, each in self.kept for place, why in each.problems.items()}
         return found | dict(self.panel.problems)
 
+    def column_sets(self) -> Ints:
+        """(S,): a number that is the same for series that have the same columns, and so may share a block.
+
+        A series has the holidays of its own years. With a neighbour's too, its draws would be different ones.
+        """
+        ridge, panel = self.model.find(Ridge), self.panel
+        if self.model.find(Holidays) or (ridge and ridge.shrunk.find(Holidays)):
+            ends = panel.calendar.times(np.array([panel.first, panel.first + panel.lengths]))
+            if ends.dtype.is_temporal():
+                first, last = ends.dt.year().to_numpy().astype(np.int64).reshape(2, -1)
+                return np.asarray(first * 100_000 + last)
+        return np.zeros(len(panel), np.int64)
+
     def each(self, work: Callable[[Part], Result], horizon: int = 0, numbers: int = 0) -> Iterator[Result]:
         """`work` on each block, on all cores. A block is cut smaller if `numbers` for each series would be too many."""
         most = max(1, _NUMBERS_AT_ONCE // max(numbers, 50 * horizon, 1))
-        chunks = self.kept or ((series, None) for series in self.panel.chunks(horizon))
+        chunks = self.kept or ((series, None) for series in self.panel.chunks(horizon, self.column_sets()))
         parts = (
             Part(self, series[start : start + most], horizon, kept if len(series) <= most else None)
             for series, kept in chunks
             for start in range(0, len(series), most)
         )
-        return in_parallel(work, parts)
+        with progress(len(self.panel)) as advance:
+            for count, result in in_parallel(lambda part: (len(part.series), work(part)), parts):
+                advance(count)
+                yield result
 
     def gather(self, work: Callable[[Part], Floats], horizon: int = 0, numbers: int = 0) -> Floats:
         """`work`'s arrays, whose first axis is the block's series, as one array over the panel's."""
@@ -105,23 +126,51 @@ def estimate(model: Model, block: Block, settings: Settings) -> Estimate:
     return written.estimate(model, block, settings)
 
 
-def report_problems(panel: Panel, problems: Mapping[int, str]) -> None:
+class Failures:
+    """A count of the series that failed, over one panel or many pieces of one, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.series = self.failed = 0
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}  # the first series with each message
+
+    def add(self, panel: Panel, problems: Mapping[int, str]) -> None:
+        self.series, self.failed = self.series + len(panel), self.failed + len(problems)
+        for series, why in sorted(problems.items()):
+            if why not in self._examples and len(self._examples) < _MESSAGES_COUNTED:
+                self._examples[why] = panel.label(series)
+            if why in self._examples:
+                self._counts[why] += 1
+
+    def check(self) -> None:
+        """Refuse if no series is left."""
+        if self.failed and self.failed == self.series:
+            why, label = next(iter(self._examples.items()))
+            raise PosterityError(
+                f"None of the {self.series:,} series can be used. For {label}: {why}" if label else why
+            )
+
+    def warn(self, where: str) -> None:
+        """Warn once, if any failed. `where` says where the reasons are."""
+        for why, count in self._counts.most_common(1):
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            warnings.warn(
+                f"{self.failed:,} of {self.series:,} series failed, and have nulls; {where}. "
+                f"For {self._examples[why]}{others}: {why}",
+                PosterityWarning,
+                stacklevel=_depth_of_caller(),
+            )
+
+
+def report_problems(panel: Panel, problems: Mapping[int, str], where: str = "`problems` lists them") -> None:
     """Refuse if no series is left; otherwise warn once of those that failed."""
-    if not problems:
-        return
-    first = min(problems)
-    if not panel.keys.width:
-        raise PosterityError(problems[first])
-    if len(problems) == len(panel):
-        raise PosterityError(
-            f"None of the {len(panel):,} series can be used. For {panel.label(first)}: {problems[first]}"
-        )
-    message, count = Counter(problems[series] for series in sorted(problems)).most_common(1)[0]
-    example = min(series for series, why in problems.items() if why == message)
-    others = f" and {count - 1:,} more" if count > 1 else ""
-    warnings.warn(
-        f"{len(problems):,} of {len(panel):,} series failed, and have nulls; `problems` lists them. "
-        f"For {panel.label(example)}{others}: {message}",
-        PosterityWarning,
-        stacklevel=4,
-    )
+    failures = Failures()
+    failures.add(panel, problems)
+    failures.check()
+    failures.warn(where)
+
+
+def _depth_of_caller() -> int:
+    """The `stacklevel` at which a warning points to the user's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((depth for depth, name in enumerate(modules, 1) if not name.startswith("posterity.")), 1)

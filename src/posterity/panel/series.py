@@ -111,16 +111,18 @@ class Panel:
             counts = earlier[self.rows.stops] - earlier[self.rows.starts]
         return np.asarray(np.clip(counts, 0, self.lengths), np.int64)
 
-    def chunks(self, horizon: int = 0) -> Iterator[Ints]:
-        """The series of each block: of like length, and few enough that memory stays bounded."""
-        order = np.argsort(self.lengths, kind="stable")
-        lengths = self.lengths[order]
+    def chunks(self, horizon: int = 0, kinds: Ints | None = None) -> Iterator[Ints]:
+        """The series of each block: of one of the `kinds` (S,), of like length, and few enough to bound memory."""
+        kinds = np.zeros(len(self), np.int64) if kinds is None else kinds
+        order = np.lexsort((self.lengths, kinds))
+        lengths, kinds = self.lengths[order], kinds[order]
         most = min(_BLOCK_SERIES, -(-len(order) // _FEW_BLOCKS))
         width = 1 + (len(self.rows.covariates) + sum(map(len, self.levels.values()))) // 8
         start = 0
         while start < len(order):
             fitting = _BLOCK_CELLS // (width * (int(lengths[start]) + horizon))
-            stop = min(start + max(1, min(most, fitting)), int(np.searchsorted(lengths, 2 * lengths[start], "right")))
+            next_ones = slice(start, start + max(1, min(most, fitting)))
+            stop = start + int(np.sum((kinds[next_ones] == kinds[start]) & (lengths[next_ones] <= 2 * lengths[start])))
             yield order[start:stop]
             start = stop
 

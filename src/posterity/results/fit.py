@@ -1,25 +1,29 @@
 """A model fitted to one series or many."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import polars as pl
 
-from posterity import limits
+from posterity import limits, store, updating
 from posterity.core.arguments import Seed
 from posterity.core.uncertain import tails
-from posterity.display import Passage, Readable
+from posterity.display import Passage
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Run, report_problems
 from posterity.files.writing import PathLike
-from posterity.options import Source, load_future
+from posterity.forking import fork_safe
+from posterity.options import ReadOptions, Source, load_future
 from posterity.panel import Shaping, build_panel
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
-from posterity.results import history, pictures
+from posterity.report.page import Page
+from posterity.results import history
 from posterity.results.assembly import problems_table
+from posterity.results.fit_pictures import Kind, fit_picture
 from posterity.results.forecast import Forecast, check_horizon, future_problems
+from posterity.results.presenting import Presentable
 from posterity.results.summary import summary
 from posterity.tables import Table
 from posterity.terms import Model
@@ -30,8 +34,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Readable):
+class Fit(Presentable):
     """The posterior of each series. Tables come back as the kind that went in, sorted by key."""
 
     _run: Run
@@ -112,16 +117,30 @@ class Fit(Readable):
             panel = build_panel(self._source.reading, run.model.covariates, shaping, calendar=run.panel.calendar)
             run = Run(panel, run.model, run.settings).keep()
         if future is not None:
-            run = replace(run, panel=load_future(run.panel, future, self._source.reading.time is not None))
+            run = replace(run, panel=load_future(run.panel, future, self._source))
         problems = future_problems(run, horizon)
         if problems != self._run.problems:
             report_problems(run.panel, problems)
         return Forecast(run, self._source, horizon, problems)
 
+    def update(self, new_rows: Any, **options: Unpack[ReadOptions]) -> "Fit":
+        """The fit of the rows so far and these, which may be of new series, or fill in gaps and future covariates.
+
+        It equals fitting all the rows again. `options` say how to read a file, where that is ambiguous.
+        """
+        run, source = updating.update(self._run, self._source, self._shaping, new_rows, options)
+        report_problems(run.panel, run.problems)
+        return Fit(run, source, self._shaping)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit, with its data, to one file that `load` opens in this release and in later ones."""
+        store.save(path, self._run, self._source, self._shaping)
+
     def plot(
         self,
         path: PathLike | None = None,
         *,
+        kind: Kind = "curve",
         draws: int = 30,
         level: float = 0.95,
         horizon: int = 0,
@@ -129,13 +148,28 @@ class Fit(Readable):
         seed: Seed = 0,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """The data with curves drawn from the posterior. A `path` ending in .png, .svg or .pdf saves it."""
-        return plot(self._picture(level, draws, horizon, future, seed), path, ax, self._source.path)
+        """The data with curves drawn from the posterior; or the "components", "coefficients" or "residuals".
+
+        It gives a matplotlib figure, or draws on `ax`. A `path` ending in .png, .svg or .pdf saves it.
+        """
+        return plot(lambda: self._picture(level, draws, kind, horizon, future, seed), path, ax, self._source.path)
 
     def _picture(
-        self, level: float = 0.95, draws: int = 30, horizon: int = 0, future: Any = None, seed: Seed = 0
+        self,
+        level: float = 0.95,
+        draws: int = 30,
+        kind: Kind = "curve",
+        horizon: int = 0,
+        future: Any = None,
+        seed: Seed = 0,
     ) -> Picture:
-        return pictures.fit_picture(*self._reaching(horizon, future), level, draws, seed, self._run.problems)
+        run, horizon = self._reaching(horizon, future)
+        return fit_picture(run, kind, horizon, level, draws, seed)
+
+    def _page(self, level: float = 0.95) -> Page:
+        from posterity.report.fits import fit_page
+
+        return fit_page(self, level)
 
     def _reaching(self, horizon: int, future: Any) -> tuple[Run, int]:
         if limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:

@@ -9,20 +9,24 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
+from posterity.calendars import Calendar
 from posterity.core.arguments import Seed, check_size, generator
 from posterity.core.compiled import Floats
 from posterity.core.mixture import Distributions
 from posterity.core.uncertain import Uncertain
-from posterity.display import Passage, Readable
+from posterity.display import Passage
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
 from posterity.files.writing import PathLike
+from posterity.forking import fork_safe
 from posterity.options import Source
 from posterity.panel import Panel, check_future
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
+from posterity.report.page import Page
 from posterity.results import pictures
 from posterity.results.assembly import Piece, level_fractions, long_table, problems_table, timed_piece
+from posterity.results.presenting import Presentable
 from posterity.tables import Table
 
 if TYPE_CHECKING:
@@ -33,9 +37,13 @@ if TYPE_CHECKING:
 
 LEVELS = (0.8, 0.95)
 
+# By the steps in a year: a few years of yearly data, two of quarterly, one of monthly, a quarter of weekly, …
+_HORIZONS = ((1, 6), (4, 8), (24, 12), (60, 13), (300, 20), (400, 28))
 
+
+@fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Forecast(Uncertain, Readable):
+class Forecast(Uncertain, Presentable):
     """The next `horizon` steps of each series. Arrays are (series, horizon, …), or (horizon, …) without keys."""
 
     _run: Run
@@ -99,13 +107,18 @@ class Forecast(Uncertain, Readable):
         ax: "Axes | None" = None,
     ) -> "Figure":
         """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it."""
-        return plot(self._picture(levels, history), path, ax, self._source.path)
+        return plot(lambda: self._picture(levels, history), path, ax, self._source.path)
 
     def _picture(self, levels: float | Sequence[float] = LEVELS, history: int | None = None) -> Picture:
         def table_of(run: Run) -> pl.DataFrame:
             return forecast_table(run, self.horizon, Request(levels))[0]
 
         return pictures.forecast_picture(self._run, self.horizon, table_of, history, self._problems)
+
+    def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
+        from posterity.report.fits import forecast_page
+
+        return forecast_page(self, levels)
 
     def _quantile(self, q: Floats) -> Floats:
         check_size("These quantiles", len(self._run.panel) * self.horizon, len(q))
@@ -205,6 +218,14 @@ def future_problems(run: Run, horizon: int) -> dict[int, str]:
         for lacking in run.each(lambda part: part.placed(check_future(part.block, horizon, inputs)), horizon):
             problems |= lacking
     return problems | run.problems
+
+
+def usual_horizon(calendar: Calendar) -> int:
+    """A horizon that suits the calendar."""
+    year, day = calendar.period("year"), calendar.period("day")
+    if year is None:
+        return 12
+    return next((steps for most, steps in _HORIZONS if year <= most), round(min(2 * (day or 24), 1000)))
 
 
 def check_horizon(horizon: object, series: int = 1) -> int:

@@ -1,7 +1,7 @@
 """The forecast of a sum of steps, from their joint distribution."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,17 @@ from posterity.core.compiled import Bools, Floats
 from posterity.core.draws import Draws, Shifted
 from posterity.core.mixture import Distributions
 from posterity.core.uncertain import Uncertain
-from posterity.display import Passage, Readable, time_text
+from posterity.display import Passage, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
 from posterity.forking import fork_safe
 from posterity.options import Source
+from posterity.plots.picture import Picture
+from posterity.report.page import Page
 from posterity.results.assembly import Piece, long_table, timed_piece
 from posterity.results.forecast import LEVELS, Request
+from posterity.results.pictures import total_picture
+from posterity.results.presenting import Presentable
 from posterity.tables import Table
 
 PERIODS = ("day", "week", "month", "quarter", "year")
@@ -38,7 +42,7 @@ class Periods(NamedTuple):
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Total(Uncertain, Readable):
+class Total(Uncertain, Presentable):
     """Sums of a forecast. Arrays have a series axis if there are keys, then a period axis if there are periods."""
 
     _run: Run
@@ -155,6 +159,17 @@ class Total(Uncertain, Readable):
                 'Add the values, or give missing="zero" (--missing zero) if absent rows are zeros.'
             )
         return within.sum(axis=1), sums
+
+    def _picture(self, levels: float | Sequence[float] = LEVELS) -> Picture:
+        def table_of(run: Run) -> pl.DataFrame:
+            return replace(self, _run=run, _problems={})._table(Request(levels))
+
+        return total_picture(self._run, self.horizon, self.per, table_of, self._problems)
+
+    def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
+        from posterity.report.fits import total_page
+
+        return total_page(self, levels)
 
     def _passages(self) -> list[Passage]:
         over = f"by {self.per}" if self.per else f"over the next {self.horizon:,} steps"

@@ -1,0 +1,48 @@
+"""Invented panels for the tests of many series."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+from polars.testing import assert_frame_equal
+
+WRITTEN = "trend(1) + season(12) + ar(2)"
+MONTHS = pl.date_range(date(2010, 1, 1), date(2024, 12, 1), "1mo", eager=True)
+
+
+def shops(count=24, seed=0, gaps=0.04):
+    """Monthly series of unequal starts and lengths, grouped by shop but not sorted by it."""
+    rng = np.random.default_rng(seed)
+    tables = []
+    for shop in rng.permutation(count):
+        start, length = rng.integers(0, 40), rng.integers(60, 130)
+        t = np.arange(length)
+        price, weather = rng.normal(5, 1, length), rng.choice(["fog", "rain", "sun"], length)
+        sales = 100 + 0.3 * t + 8 * np.sin(t * np.pi / 6) - 2 * price + 3 * (weather == "sun") + rng.normal(size=length)
+        rows = {"date": MONTHS[start : start + length], "sales": sales, "price": price, "weather": weather}
+        present = (rng.random(length) >= gaps) | (t == 0) | (t > length - 5)
+        tables.append(pl.DataFrame({"shop": [f"shop {shop:03}"] * length, **rows}).filter(present))
+    return pl.concat(tables, rechunk=True)
+
+
+def future_of(data, horizon):
+    """Each shop's covariates for the months after its last."""
+    last = data.group_by("shop", maintain_order=True).agg(pl.col("date").max())
+    steps = (last.with_columns(pl.col("date").dt.offset_by(f"{step}mo")) for step in range(1, horizon + 1))
+    future = pl.concat(steps).with_row_index()
+    weather = pl.when(pl.col("index") % 2 == 0).then(pl.lit("sun")).otherwise(pl.lit("rain"))
+    return future.with_columns(price=4.0 + pl.col("index") % 3, weather=weather).drop("index")
+
+
+def spoiled(data, *shops):
+    """The data with an infinite value in each of these shops."""
+    is_bad = pl.col("shop").is_in(shops) & (pl.col("date") == pl.col("date").max().over("shop"))
+    return data.with_columns(sales=pl.when(is_bad).then(np.inf).otherwise("sales"))
+
+
+def shuffled(data):
+    return data.sample(fraction=1.0, shuffle=True, seed=1)
+
+
+def assert_same(actual, expected, tolerance=1e-11, **options):
+    assert_frame_equal(actual, expected, rel_tol=tolerance, abs_tol=tolerance, **options)
