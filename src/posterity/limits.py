@@ -8,6 +8,7 @@ DEGREE = 20
 NOISE_ORDER = 12
 SEASONS = 5  # of auto()
 AUTO_COLUMNS = 400  # added to auto()
+CYCLE_NUMBERS = 20_000_000  # steps times columns, in a series with cycle()
 DESIGN_NUMBERS = 100_000_000  # in the columns of one series
 STEPS = 50_000_000  # in one series, gaps included
 STEPS_A_ROW = 1_000  # in a series that spans over 100,000 steps

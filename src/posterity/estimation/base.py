@@ -63,6 +63,10 @@ class Estimate(ABC):
     def findings(self, block: Block, series: int) -> list[str]:
         """Plain sentences for one series' summary: what was found, what was left out, what to beware of."""
 
+    def answers(self, block: Block, series: int) -> list[str]:
+        """Those of the findings that answer the question which the model asks. A summary leads with them."""
+        return []
+
     def posterior(self, series: int) -> Uncertain:
         """The joint posterior of one series' coefficients."""
         raise NotImplementedError
