@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from posterity.core.student import StudentT
     from posterity.questions.backtest import Backtest, backtest
     from posterity.questions.impact import Impact, impact
+    from posterity.questions.slope import Slope, slope
     from posterity.results.fit import Fit
     from posterity.results.forecast import Forecast
     from posterity.results.total import Total
@@ -26,6 +27,7 @@ __all__ = [
     "Posterior",
     "PosterityError",
     "PosterityWarning",
+    "Slope",
     "StudentT",
     "Total",
     "backtest",
@@ -35,6 +37,7 @@ __all__ = [
     "load",
     "read",
     "regress",
+    "slope",
     "terms",
 ]
 
@@ -44,6 +47,8 @@ _HOMES = {
     "Impact": "questions.impact",
     "backtest": "questions.backtest",
     "impact": "questions.impact",
+    "Slope": "questions.slope",
+    "slope": "questions.slope",
     "Fit": "results.fit",
     "Forecast": "results.forecast",
     "Posterior": "core.posterior",

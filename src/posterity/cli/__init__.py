@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from posterity import __version__
-from posterity.cli import evaluating, forecasting
+from posterity.cli import evaluating, forecasting, pictures, slope
 from posterity.cli.output import say
 from posterity.errors import PosterityError, PosterityWarning
 
@@ -29,6 +29,7 @@ _COMMANDS: list[Callable[..., None]] = [
     forecasting.forecast,
     forecasting.fit,
     evaluating.backtest,
+    slope.slope,
     evaluating.impact,
     forecasting.read,
 ]
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="always", category=PosterityWarning):
             warnings.showwarning = lambda message, *_, **__: say(str(message))
+            pictures.ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
             app(arguments)
         sys.stdout.flush()
     except PosterityError as refusal:

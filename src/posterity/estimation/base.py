@@ -64,7 +64,7 @@ class Estimate(ABC):
         """Plain sentences for one series' summary: what was found, what was left out, what to beware of."""
 
     def answers(self, block: Block, series: int) -> list[str]:
-        """Those of the findings that answer the question which the model asks. A summary leads with them."""
+        """The first of the findings, if they answer a question that the model asks. A summary leads with them."""
         return []
 
     def posterior(self, series: int) -> Uncertain:

@@ -106,6 +106,24 @@ class Fit(Presentable):
         """A row of checks for each series: its fit, its residuals' autocorrelation, its influential points."""
         return self._out(history.diagnostics(self._run))
 
+    def changepoint(self, level: float = 0.95) -> Table:
+        """keys, estimate, lower, upper: the most probable time of the model's changepoint(), and a central interval."""
+        from posterity.results import unknowns
+
+        return self._out(unknowns.changepoint(self._run, level))
+
+    def changepoint_posterior(self) -> Table:
+        """keys, time, probability: of each time that the change may have come at."""
+        from posterity.results import unknowns
+
+        return self._out(unknowns.changepoint_posterior(self._run))
+
+    def cycle_posterior(self) -> Table:
+        """keys, period, probability, density: of each period that cycle() may have. Its cells are finest at peaks."""
+        from posterity.results import unknowns
+
+        return self._out(unknowns.cycle_posterior(self._run))
+
     def forecast(self, horizon: int, future: Any = None, *, origin: object = None) -> Forecast:
         """The next `horizon` steps, after each series' last value or after `origin`.
 

@@ -33,12 +33,14 @@ def summary(run: Run, level: float = 0.95) -> list[Passage]:
     extent = f"{known:,} values, {_extent(run)}{gaps}."
     coefficients = history.coefficients(run, level).drop(panel.keys.columns)
     table: list[Passage] = [coefficients, f"The bounds hold {100 * level:g}% of each coefficient's posterior."]
+    answers = part.estimate.answers(part.block, 0)
     return [
         f"{title}, for {panel.label(0)}" if panel.keys.width else title,
         extent,
+        *answers,
         *(table if len(coefficients) else []),
-        _statistics(run),
-        *part.estimate.findings(part.block, 0),
+        statistics_text(run),
+        *part.estimate.findings(part.block, 0)[len(answers) :],
         *notes,
     ]
 
@@ -62,7 +64,7 @@ def _extent(run: Run) -> str:
     return f"{panel.calendar}, from {time_text(first)} to {time_text(last)}"
 
 
-def _statistics(run: Run) -> str:
+def statistics_text(run: Run) -> str:
     row = history.diagnostics(run).row(0, named=True)
     texts = {
         name: f"{row[name]:,.0f}" if name == "df" else number_text(row[name])

@@ -150,6 +150,7 @@ class Mixed(Estimate):
         p = len(columns.names)
         place = np.arange(p + varying_count(self.model))
         masks = {label: np.isin(place, place[group]) for label, group in columns.groups.items()}
+        masks = masks or {"trend": place < 0}
         if self.model.find(Changepoint):
             masks["trend"] = masks.get("trend", False) | (place == place[-1])
         if self.model.find(Cycle):

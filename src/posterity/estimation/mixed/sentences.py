@@ -33,8 +33,8 @@ def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: B
         f"{number_text(abs(size))}{' a step' * (term.kind == 'slope')}{_SCALES[power]} "
         f"(95%: {number_text(least)} to {number_text(most)})."
     )
-    if least <= 0 <= most or high - low > (step.highs[-1] - step.lows[0]) / 2:
-        yield "The model takes one change for granted, but the data do not single one out: there may be none."
+    if high - low > (step.highs[-1] - step.lows[0]) / 2 or least <= 0 <= most:
+        yield "The model takes one change for granted, but the data do not single one out: there may be several, or none."
 
 
 def cycle(period: Unknown, posterior: MixedPosterior, block: Block, power: float) -> Iterator[str]:

@@ -1,0 +1,252 @@
+"""Is it rising? A straight trend beside the calendar's seasons, under noise that may persist up to a random walk."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from posterity.api import prepare
+from posterity.calendars import Calendar
+from posterity.core.compiled import Floats, Ints
+from posterity.core.mixture import Marginals, transform, untransform
+from posterity.core.uncertain import Uncertain, tails
+from posterity.display import Passage, Readable, number_text, percent_text, time_text
+from posterity.errors import PosterityError
+from posterity.estimation.loop import Part, Run, report_problems
+from posterity.forking import fork_safe
+from posterity.options import Options, Source
+from posterity.panel import Panel
+from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
+from posterity.tables import Table
+from posterity.terms import Model, Season, column, noise, season, trend
+from posterity.terms.arguments import as_moment, several
+
+_FEWEST = 6  # values, and one more for each control
+_CYCLES = 1.5  # of a season that the values must span, or it could not be told from the trend
+_VALUES_A_COLUMN = 3  # that the seasons must leave
+_LONGEST_FULL_SEASON, _HARMONICS_OF_LONG_SEASON = 12, 4  # finer detail averages out, and moves no trend
+_SEASON_WORDS = {"day": "daily", "week": "weekly", "year": "yearly"}
+
+
+@fork_safe
+@dataclass(frozen=True, repr=False, eq=False)
+class Slope(Uncertain, Readable):
+    """Each series' trend: per year, or per step without dates. Under a transform it is on that scale."""
+
+    _panel: Panel  # from the start to the end
+    _runs: tuple[tuple[Ints, Run], ...]  # the series that have each model
+    _slopes: tuple[tuple[Ints, Marginals], ...]  # (S, 1) for each block, per step
+    _source: Source
+    _level: float
+    _problems: dict[int, str]
+    _asked: dict[str, object]  # the arguments, for a report to repeat
+
+    @property
+    def keys(self) -> Table:
+        """The series' keys, in the order of the arrays."""
+        return self._source.kind.restore(self._panel.keys)
+
+    @property
+    def problems(self) -> Table:
+        """keys, message: the series whose slope is unknown."""
+        return self._source.kind.restore(problems_table(self._panel, self._problems))
+
+    def table(self, level: float | None = None) -> Table:
+        """keys, estimate, lower, upper, p_positive."""
+        return self._source.kind.restore(self._table(level))
+
+    def line(self, level: float | None = None) -> Table:
+        """keys, time, actual, estimate, lower, upper: the trend through the middle of the data, at the slope's bounds."""
+        return self._source.kind.restore(self._line(level))
+
+    def _table(self, level: float | None = None) -> pl.DataFrame:
+        positive = 1 - self._gather(lambda slopes, _: slopes.cdf(0.0))
+        columns = band(self._bounds(level)[:, None] * self._steps_a_unit) | {"p_positive": positive}
+        return long_table(self._panel, [piece(np.arange(len(positive)), columns, np.ones(positive.shape, bool))])
+
+    def _line(self, level: float | None = None) -> pl.DataFrame:
+        slopes, power = self._bounds(level), self._power
+
+        def rows(part: Part) -> Piece:
+            block = part.block
+            with np.errstate(all="ignore"):
+                y = transform(block.values, power)
+                middle, height = (np.nansum(x, axis=1) / np.isfinite(y).sum(axis=1) for x in (block.t + 0 * y, y))
+                lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[part.series, None]
+                lines = untransform(np.dstack([lines[..., 0], np.sort(lines[..., 1:])]), power)
+            shown = np.arange(y.shape[1]) < block.lengths[:, None]
+            return timed_piece(self._panel, part, block.steps, {"actual": block.values, **band(lines)}, shown)
+
+        return long_table(self._panel, replace(self._runs[0][1], panel=self._panel).each(rows))
+
+    def _bounds(self, level: float | None) -> Floats:
+        """(S, 3): the median and the bounds, per step."""
+        fractions = np.append(0.5, tails(self._level if level is None else level))
+        return self._gather(lambda slopes, _: slopes.quantile(fractions)[:, 0])
+
+    def _quantile(self, q: Floats) -> Floats:
+        return self._shaped(self._gather(lambda slopes, _: slopes.quantile(q)[:, 0]) * self._steps_a_unit)
+
+    def _cdf(self, x: Floats) -> Floats:
+        thresholds = np.broadcast_to(x, len(self._panel))[:, None] / self._steps_a_unit
+        return self._shaped(self._gather(lambda slopes, series: slopes.cdf(thresholds[series]))[:, 0])
+
+    def _gather(self, ask: Callable[[Marginals, Ints], Floats]) -> Floats:
+        """(S, any): each block's answer in its series' places, and NaN for those that have none."""
+        answers = np.concatenate([ask(slopes, series) for series, slopes in self._slopes])
+        whole = np.full((len(self._panel), answers.shape[1]), np.nan)
+        whole[np.concatenate([series for series, _ in self._slopes])] = answers
+        return whole
+
+    def _shaped(self, array: Floats) -> Floats:
+        return array if self._panel.keys.width else array[0]
+
+    @property
+    def _steps_a_unit(self) -> float:
+        return self._panel.calendar.period("year") or 1.0
+
+    @property
+    def _unit(self) -> str:
+        return "year" if self._panel.calendar.period("year") else "step"
+
+    @property
+    def _power(self) -> float:
+        power = self._runs[0][1].settings.power
+        return 1.0 if power is None else power
+
+    def _passages(self) -> list[Passage]:
+        table, panel, level = self._table(), self._panel, f"{100 * self._level:g}%"
+        value = {1.0: "{}", 0.0: "log({})", 0.5: "sqrt({})"}[self._power].format(panel.value)
+        if len(panel) > 1:
+            rising, falling = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
+            clear = f"clearly rising in {rising:,} of {len(panel):,} series, and clearly falling in {falling:,}"
+            return [f"{value} is {clear}, by {level} intervals of the change in a {self._unit}.", table]
+        estimate, low, high, positive = table.row(0)[-4:]
+        verdict = "It is rising" if low > 0 else "It is falling" if high < 0 else "No clear trend"
+        first, last = map(time_text, panel.calendar.times(np.array([panel.first[0], panel.last[0]])))
+        growth = f", which is {100 * np.expm1(min(estimate, 700)):+.3g}% in {panel.value}" if self._power == 0 else ""
+        return [
+            f"{verdict}: from {first} to {last}, {value} changed by {'+' * (estimate > 0)}{number_text(estimate)} a "
+            f"{self._unit} ({level} interval {number_text(low)} to {number_text(high)}){growth}. "
+            f"The probability that the trend is upward is {percent_text(positive)}.",
+            table,
+            _allowances(self._runs[0][1].model, panel.calendar),
+        ]
+
+
+@fork_safe
+def slope(
+    data: Any,
+    start: object = None,
+    end: object = None,
+    *,
+    controls: str | Sequence[str] | None = None,
+    level: float = 0.95,
+    **options: Unpack[Options],
+) -> Slope:
+    """The straight trend from `start` to `end`, both included; by default over all of the data.
+
+    It allows for the calendar's seasons, for autocorrelated noise up to a random walk, and for the `controls`: columns
+    whose effect is not to count as trend. It takes the options of `fit`.
+    """
+    tails(level)
+    names = dict.fromkeys(str(name) for name in several(() if controls is None else controls))
+    rest = Model((*map(column, names), noise(ar=1, white=True)))
+    whole, source = prepare(data, rest, options)
+    panel, problems = _window(whole.panel, start, end, _FEWEST + len(names))
+    runs = tuple(
+        (series, Run(panel.take(series), Model((trend(1), *seasons)) + rest, whole.settings))
+        for seasons, series in _by_seasons(panel, problems).items()
+    )
+    slopes = []
+    for series, run in runs:
+        for places, marginals, failed in run.each(_slopes):
+            slopes.append((series[places], marginals))
+            problems |= {int(series[place]): why for place, why in failed.items()}
+    report_problems(panel, problems)
+    asked = {"start": start, "end": end, "controls": list(names) or None, "level": level}
+    return Slope(panel, runs, tuple(slopes), source, level, problems, asked)
+
+
+def _slopes(part: Part) -> tuple[Ints, Marginals, dict[int, str]]:
+    """A block's series, their coefficients of t, and its problems. The rest of each fit is let go."""
+    every, row = part.estimate.coefficients(), [part.estimate.names.index("t")]
+    slopes = Marginals(every.weights, every.location[:, row], every.scale[:, row], every.df)
+    return part.series, slopes, part.placed(part.estimate.problems)
+
+
+def _window(panel: Panel, start: object, end: object, fewest: int) -> tuple[Panel, dict[int, str]]:
+    """The panel from `start` to `end`, and a message for each series that has too little of it."""
+    calendar = panel.calendar
+    begin, begun = (-np.inf, np.inf) if start is None else calendar.span(as_moment(start))
+    stop = np.inf if end is None else calendar.span(as_moment(end))[1]
+    if stop <= begin:
+        raise PosterityError(f"The end, {end}, is before the start, {start}; swap them.")
+    if begun < (earliest := panel.first.min()) and panel.usable.any():
+        first = time_text(calendar.times(np.array([earliest]))[0])
+        raise PosterityError(f"The start, {start}, is before the data begins. Give {first} or later, or no start.")
+    skipped, until, problems = panel.rows_before(begin), panel.rows_before(stop), {}
+    asked = "".join(f" {word} {when}" for word, when in (("from", start), ("up to", end)) if when is not None)
+    for chunk in panel.chunks():
+        block = panel.block(chunk)
+        place, known = np.arange(block.values.shape[1]), ~np.isnan(block.values)
+        counts = (known & (place >= skipped[chunk, None]) & (place < until[chunk, None])).sum(axis=1)
+        for s in np.flatnonzero(counts < fewest).tolist():
+            steps = block.take(np.array([s])).steps[0, known[s]]
+            remedy = f"It has only {len(steps)} in all." if asked else "Give a longer series."
+            if len(steps) >= fewest:
+                first, early, late, last = map(time_text, calendar.times(steps[[0, fewest - 1, -fewest, -1]]))
+                remedy = f"It runs from {first} to {last}: start by {late}, end from {early} on, and keep them apart."
+            problems[int(chunk[s])] = f"A slope needs {fewest} values, and the series has {counts[s]}{asked}. {remedy}"
+    problems |= panel.problems
+    skipped[list(problems)], until[list(problems)] = 0, 1
+    cut = panel.cut(until)
+    first = panel.first + skipped
+    if not calendar.regular:
+        first = np.where(panel.usable, panel.rows.steps[panel.rows.starts + skipped], panel.first)
+    rows = replace(panel.rows, base=panel.rows.base + skipped)
+    return replace(cut, rows=rows, first=first, lengths=cut.lengths - skipped), problems
+
+
+def _by_seasons(panel: Panel, problems: dict[int, str]) -> dict[tuple[Season, ...], Ints]:
+    """The series that have no problem, by the seasons that their own values can support."""
+    periods, groups = _periods(panel.calendar), defaultdict(list)
+    for chunk in panel.chunks():
+        block = panel.block(chunk)
+        for series, t, values in zip(
+            chunk.tolist(), np.broadcast_to(block.t, block.values.shape), block.values, strict=True
+        ):
+            if series not in problems:
+                groups[_seasons(periods, t[~np.isnan(values)])].append(series)
+    return {seasons: np.sort(series) for seasons, series in groups.items()}
+
+
+def _periods(calendar: Calendar) -> dict[str, float]:
+    """The steps in each season that the calendar suggests, shortest first."""
+    return {unit: period for unit in _SEASON_WORDS if (period := calendar.period(unit) or 0) >= 2}
+
+
+def _seasons(periods: dict[str, float], t: Floats) -> tuple[Season, ...]:
+    """The seasons, each with as many harmonics as values at the times `t` can tell."""
+    seasons, spare = [], len(t) // _VALUES_A_COLUMN
+    for unit, period in periods.items():
+        phases = len(np.unique(np.round(t % period, 6)))
+        harmonics = int(period / 2) if period <= _LONGEST_FULL_SEASON else _HARMONICS_OF_LONG_SEASON
+        harmonics = min(harmonics, (spare + 1) // 2, phases // 2 if phases >= period else (phases - 1) // 2)
+        if harmonics > 0 and t[-1] - t[0] + 1 >= _CYCLES * period:
+            seasons.append(season(unit, harmonics))
+            spare -= 2 * harmonics
+    return tuple(seasons)
+
+
+def _allowances(model: Model, calendar: Calendar) -> str:
+    """What the interval allows for, and whether a yearly season could still pass for trend."""
+    units = [str(term.period) for term in model.terms if isinstance(term, Season)]
+    allowed = [*(f"a {_SEASON_WORDS[unit]} season" for unit in units), *model.covariates]
+    text = f"This allows for {', '.join(allowed)}{' and ' * bool(allowed)}noise that may persist, up to a random walk."
+    if "year" in _periods(calendar) and "year" not in units:
+        text += " There is too little data to allow for a yearly season; if there is one, it counts as trend."
+    return text

@@ -1,0 +1,62 @@
+"""The tables of a fit's changepoint and cycle."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from posterity.core.compiled import Floats, Ints
+from posterity.core.uncertain import tails
+from posterity.errors import PosterityError
+from posterity.estimation.loop import Part, Run
+from posterity.estimation.mixed import Mixed
+from posterity.estimation.mixed.unknowns import PERIOD, STEP, Unknown
+from posterity.results.assembly import Piece, long_table
+from posterity.terms import Changepoint, Cycle
+
+_TERMS = {STEP: Changepoint, PERIOD: Cycle}
+
+
+def changepoint(run: Run, level: float) -> pl.DataFrame:
+    """keys, estimate, lower, upper: the most probable time of the change, and a central interval."""
+    fractions = tails(level)
+
+    def columns(step: Unknown) -> list[Floats]:
+        return list(np.append(step.mode, step.quantile(fractions))[:, None])
+
+    return _table(run, STEP, ["estimate", "lower", "upper"], columns, times=3)
+
+
+def changepoint_posterior(run: Run) -> pl.DataFrame:
+    """keys, time, probability."""
+    return _table(run, STEP, [run.panel.time, "probability"], lambda step: [step.values, step.probability], times=1)
+
+
+def cycle_posterior(run: Run) -> pl.DataFrame:
+    """keys, period, probability, density."""
+
+    def columns(period: Unknown) -> list[Floats]:
+        return [period.values, period.probability, period.probability / (period.highs - period.lows)]
+
+    return _table(run, PERIOD, ["period", "probability", "density"], columns, times=0)
+
+
+def _table(
+    run: Run, name: str, labels: list[str], columns: Callable[[Unknown], list[Floats]], times: int
+) -> pl.DataFrame:
+    """Each series' `columns`, of which the first `times` are values of t. One that failed has a row of nulls."""
+    if not run.model.find(_TERMS[name]):
+        term = name.partition(".")[0]
+        raise PosterityError(f'The model {run.model} has no {term}(); fit one like "trend(1) + {term}()".')
+
+    def rows(part: Part) -> Piece:
+        assert isinstance(part.estimate, Mixed)
+        found = (part.estimate.unknowns(s).get(name) for s in range(len(part.series)))
+        each = [np.array(columns(unknown)) if unknown else np.full((len(labels), 1), np.nan) for unknown in found]
+        series: Ints = np.repeat(part.series, [one.shape[1] for one in each])
+        numbers = np.concatenate(each, axis=1)
+        dated = [run.panel.calendar.times(run.panel.first[series] + (t - 1)) for t in numbers[:times]]
+        plain = [pl.Series(column, nan_to_null=True) for column in numbers[times:]]
+        return series, [column.alias(label) for column, label in zip(dated + plain, labels, strict=True)]
+
+    return long_table(run.panel, run.each(rows))
