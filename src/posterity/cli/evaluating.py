@@ -17,6 +17,7 @@ from posterity.cli.arguments import (
 )
 from posterity.cli.forecasting import ModelText
 from posterity.cli.output import open_source, show
+from posterity.cli.pictures import check_pictures, write_pictures
 
 
 def backtest(
@@ -46,9 +47,11 @@ def backtest(
     import posterity
     from posterity.terms import as_model
 
+    check_pictures(pictures, [file])
     models, options = model or ["auto()"], reading.options() | fitting.options()
     source = open_source(file, options, [name for each in models for name in as_model(each).covariates])
     result = posterity.backtest(source, horizon, models, windows=windows, step=step, levels=levels_of(level), **options)
+    write_pictures(pictures, [file], result)
     by = {"steps": "step", "series": "series"}.get(show_)
     rows = result._table() if show_ == "forecasts" else result._scores(by)
     show(rows, table, [file], [result._passages()[0], rows])
@@ -80,8 +83,10 @@ def impact(
     import posterity
     from posterity.terms import as_model
 
+    check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     source = open_source(file, options, [*as_model(model).covariates, *listed(controls)])
     result = posterity.impact(source, start, end, controls=listed(controls), model=model, level=level, **options)
+    write_pictures(pictures, [file], result)
     rows = {"total": result.table, "percent": result.percent, "steps": result.steps}[show_]()
     show(rows, table, [file], [result._passages()[0], rows])

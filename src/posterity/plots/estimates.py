@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from posterity.core.compiled import Floats
-from posterity.plots.marks import band, boxes, chart, extent, line, strokes
+from posterity.plots.marks import band, boxes, chart, extent, line, strokes, within_reach
 from posterity.plots.picture import BLUE, GREY, INK, PALETTE, Axis, Band, Chart, Dots, Mark, Rule, Style
 from posterity.plots.series import BOUNDARY, CHANCE, GUIDE, numbers
 
@@ -24,7 +24,8 @@ def intervals(names: Sequence[str], table: pl.DataFrame, level: float, label: st
         strokes(lower, upper, y, Style(BLUE, f"{100 * level:g}% interval", 5, 0.35)),
         Dots(estimate, y, Style(BLUE, "Median", 6)),
     ]
-    drawn = chart(marks, Axis(label), x_range=extent([lower, upper, np.zeros(1)]))
+    core = extent([estimate, np.array([0, np.median(lower), np.median(upper)])])
+    drawn = chart(marks, Axis(label), x_range=within_reach(extent([lower, upper]), core, 3))
     return replace(drawn, y_range=(-0.4, len(y) - 0.35), rows=list(names)[::-1], height=0.2 + 0.065 * len(y))
 
 

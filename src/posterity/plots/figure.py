@@ -45,13 +45,15 @@ def figure(picture: Picture) -> Figure:
     """A new figure of the picture."""
     charts, columns = picture.charts, min(picture.columns, len(picture.charts))
     heights = [_HEIGHT * max(each.height for each in charts[i : i + columns]) for i in range(0, len(charts), columns)]
-    caption = textwrap.wrap(printable(picture.caption), 122, max_lines=4, placeholder=" …")
+    caption = textwrap.wrap(printable(picture.subtitle), 122, max_lines=4, placeholder=" …")
     header = _MARGIN + _LINE * (1.7 + len(caption))
     height = header + sum(heights) + 0.4
     drawing = Drawing((_WIDTH, height), DPI, facecolor="white", layout="constrained")
     drawing.set_layout_engine("constrained", rect=(0, 0, 1, 1 - header / height), w_pad=_MARGIN, h_pad=0.07)
     left, top, title = _MARGIN / _WIDTH, 1 - _MARGIN / height, shortened(picture.title, 72)
-    drawing.suptitle(title, x=left, y=top, ha="left", weight="bold", in_layout=False, **_plain(title, 13, INK))
+    lettering = _plain(title, 13, INK)
+    weight = "bold" if lettering["fontfamily"] == [_FONT] else "normal"  # other fonts may have no bold
+    drawing.suptitle(title, x=left, y=top, ha="left", weight=weight, in_layout=False, **lettering)
     drawing.text(left, top - 1.5 * _LINE / height, "\n".join(caption), va="top", **_plain("".join(caption), 9.5))
     grid = drawing.add_gridspec(len(heights), columns, height_ratios=heights)
     for place, each in enumerate(charts):

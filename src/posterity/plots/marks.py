@@ -80,12 +80,12 @@ def chart(marks: Sequence[Mark], axis: Axis, y_range: Range | None = None, *, x_
     x_range = _padded(x_range or extent(mark.x for mark in marks if not isinstance(mark, Rule)), 0.012)
     y_range = _padded(y_range or heights(marks), 0.05)
     # Far outside the chart, a bound of 1e300 would overflow what draws it.
-    low, high = within_reach((-np.inf, np.inf), y_range, 100)
+    (left, right), (low, high) = (within_reach((-np.inf, np.inf), each, 100) for each in (x_range, y_range))
 
     def held(mark: Mark) -> Mark:
         if isinstance(mark, Band):
             return replace(mark, lower=mark.lower.clip(low, high), upper=mark.upper.clip(low, high))
-        return mark if isinstance(mark, Rule) else replace(mark, y=mark.y.clip(low, high))
+        return mark if isinstance(mark, Rule) else replace(mark, x=mark.x.clip(left, right), y=mark.y.clip(low, high))
 
     return Chart([held(mark) for mark in marks], axis, x_range, y_range)
 

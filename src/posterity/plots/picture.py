@@ -17,6 +17,8 @@ Range = tuple[float, float]
 INK, BLUE, ORANGE, GREY = "#262b33", "#1f66b3", "#d9620f", "#8a919c"
 PALETTE = (BLUE, ORANGE, "#1b8a6b", "#a2499c", "#a88a00", "#55a7d8")
 
+MAGNITUDES = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
+
 _MICROSECONDS_A_DAY = 86_400e6
 _DATE_RANGE = (-682_000, 2_750_000)  # in days since 1970: well within the years 1 to 9999, which dates can name
 
@@ -128,6 +130,13 @@ class Picture:
     charts: Sequence[Chart]
     columns: int = 1
     has_main: bool = False  # whether the first chart can stand for the rest
+
+    @property
+    def subtitle(self) -> str:
+        """The caption, which owns up if a chart cuts off a band."""
+        bands = ((mark, *chart.y_range) for chart in self.charts for mark in chart.marks if isinstance(mark, Band))
+        is_cut = any((band.lower < low).any() or (band.upper > high).any() for band, low, high in bands)
+        return self.caption + " Some bounds run off the chart." * is_cut
 
     @property
     def legend(self) -> list[Mark]:

@@ -18,6 +18,7 @@ BOUNDARY = replace(GUIDE, dashed=True)
 CHANCE = Style(GREY, "Where 95% of independent noise lies", opacity=0.22)
 
 _FEW_POINTS = 70  # each then has a dot
+_PAUSE = 10  # usual spacings
 _FEW_STEPS = 3  # too few to make a fan: each is a box
 
 
@@ -73,12 +74,12 @@ def fitted(
     return chart([interval, *data, *drawn, *median], axis, within_reach(heights([interval, *drawn]), core, 1))
 
 
-def banded(table: pl.DataFrame, interval: str, middle: str = "Median", *, zero: bool = False) -> Chart:
-    """`estimate` between `lower` and `upper`, which get these labels."""
+def banded(table: pl.DataFrame, interval: str, middle: str = "Median", *, is_effect: bool = False) -> Chart:
+    """`estimate` between `lower` and `upper`, which get these labels. An effect is always shown against zero."""
     axis = Axis.of(table[:, 0])
-    marks = curve_marks(axis.place(table[:, 0]), table, interval, middle)
+    marks = curve_marks(axis.place(table[:, 0]), table, interval, middle, colour=ORANGE if is_effect else BLUE)
     low, high = heights(marks)
-    guide = [Rule(0, GUIDE)] if zero or low < 0 < high else []
+    guide = [Rule(0, GUIDE)] if is_effect or low < 0 < high else []
     typical = extent([np.array(heights([*marks[1:], *guide])), _typical_bounds(table)])
     return chart([*guide, *marks], axis, within_reach((low, high), typical, 2))
 
@@ -95,8 +96,12 @@ def curve_marks(
 
 def data_marks(x: Floats, table: pl.DataFrame, slices: int = SLICES, *, as_dots: bool = False) -> list[Mark]:
     """`actual` and `left_out`. Dots keep out of the way of a curve that runs through them, until they merge."""
-    y = numbers(table, "actual")
-    left_out, known = line(x, numbers(table, "left_out"), LEFT_OUT, slices), np.isfinite(y)
+    left_out = line(x, numbers(table, "left_out"), LEFT_OUT, slices)
+    # A night, or a pause among times on no grid, is a gap that has no rows.
+    spacing = np.diff(x)
+    pauses = np.flatnonzero(spacing > _PAUSE * np.median(spacing)) + 1 if len(spacing) else []
+    x, y = np.insert(x, pauses, x[pauses]), np.insert(numbers(table, "actual"), pauses, np.nan)
+    known = np.isfinite(y)
     crowding = len(x) * SLICES / slices
     if as_dots and crowding <= 2 * SLICES:
         return [*left_out, Dots(x[known], y[known], replace(DATA, width=3.6 if crowding < 200 else 2.2))]

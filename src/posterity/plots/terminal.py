@@ -7,7 +7,7 @@ from rich.text import Text
 
 from posterity.core.compiled import Floats, Ints
 from posterity.display import number_text, time_text
-from posterity.plots.picture import BLUE, Axis, Band, Chart, Dots, Line, shortened
+from posterity.plots.picture import BLUE, Axis, Band, Chart, Dots, Line, Rule, shortened
 
 ROWS = 10
 _BLANK_BRAILLE = 0x2800
@@ -24,9 +24,12 @@ def chart_text(chart: Chart, width: int) -> Text:
     columns = max(width - margin - 2, 10)
     dots, shades = np.zeros((ROWS, columns), np.int64), np.zeros((ROWS, columns), np.int64)
     is_blue = np.zeros((ROWS, columns), bool)
+    blanks = [" "] * columns
     for mark in chart.marks:
         if isinstance(mark, Band):
             shades += _covered(mark, chart, columns)
+        elif isinstance(mark, Rule) and mark.upright:
+            blanks[int(_placed(np.array(mark.at), chart.x_range, columns))] = "┊"
         elif isinstance(mark, Line | Dots) and not mark.style.dashed:
             down, across = _dots(mark, chart, columns)
             np.bitwise_or.at(dots, (down // 4, across // 2), _DOT_BITS[down % 4, across % 2])
@@ -34,11 +37,13 @@ def chart_text(chart: Chart, width: int) -> Text:
     text = Text(f"{shortened(chart.title, width)}\n" if chart.title else "")
     for row in range(ROWS):
         text.append(f"{scale.get(row, ''):>{margin}} {'┤' if row in scale else '│'}", "dim")
-        for dot, shade, blue in zip(dots[row], shades[row], is_blue[row], strict=True):
+        for dot, shade, blue, blank in zip(dots[row], shades[row], is_blue[row], blanks, strict=True):
             if dot:
                 text.append(chr(_BLANK_BRAILLE + dot), "bold cyan" if blue else None)
+            elif shade:
+                text.append(_SHADES[min(shade, 2) - 1], "blue")
             else:
-                text.append(_SHADES[min(shade, 2) - 1] if shade else " ", "blue" if shade else None)
+                text.append(blank, "dim")
         text.append("\n")
     return text.append("\n".join(" " * (margin + 1) + line for line in _footer(chart, columns)), "dim")
 

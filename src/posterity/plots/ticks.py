@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import dates, ticker
 
-from posterity.plots.picture import Axis, Range
-
-_MULTIPLES = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
+from posterity.plots.picture import MAGNITUDES, Axis, Range
 
 
 class NumberFormatter(ticker.Formatter):
@@ -27,7 +25,7 @@ class NumberFormatter(ticker.Formatter):
             digits = max(math.floor(math.log10(largest)) + _decimals(step), 0)
             texts = [f"{value:.{digits}e}" for value in values]
         else:
-            unit, suffix = next((each for each in _MULTIPLES if largest >= each[0] <= 1000 * step), (1, ""))
+            unit, suffix = next((each for each in MAGNITUDES if largest >= each[0] <= 100 * step), (1, ""))
             comma = "," if largest >= 3000 * unit else ""  # which spares years
             texts = [f"{value / unit:z{comma}.{max(_decimals(step / unit), 0)}f}{suffix}" for value in values]
         pairs = zip(values, texts, strict=True)

@@ -11,15 +11,19 @@ from posterity import limits
 from posterity.api import DEFAULT_MODEL, ModelLike
 from posterity.core.arguments import check_size
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.display import Passage, Readable, time_text
+from posterity.display import Passage, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.options import Options, Source, load, settings_of, shaping_of
 from posterity.panel import Panel, build_panel
+from posterity.plots.picture import Picture
+from posterity.questions.pictures import backtest_picture
 from posterity.questions.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
+from posterity.report.page import Page
 from posterity.results.assembly import level_fractions, long_table, piece, problems_table
 from posterity.results.forecast import LEVELS, check_horizon
+from posterity.results.presenting import Presentable
 from posterity.tables import Table
 from posterity.terms import Auto, Model, Season, as_model
 
@@ -38,7 +42,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Backtest(Readable):
+class Backtest(Presentable):
     """Forecasts from rolling cutoffs, and their scores beside those of a seasonal naive forecast."""
 
     _panel: Panel
@@ -132,6 +136,15 @@ class Backtest(Readable):
             held = (trial.bounds[..., i] <= actual) & (actual <= trial.bounds[..., i + 1])
             losses[self._columns[i].replace("lower", "coverage")] = held + 0 * trial.loss
         return {score: np.where(scored, each, np.nan) for score, each in losses.items()}
+
+    def _picture(self) -> Picture:
+        table = self._table() if len(self._panel) == 1 else None
+        return backtest_picture(self._panel, table, self._scores("step"), NAIVE)
+
+    def _page(self) -> Page:
+        from posterity.report.questions import backtest_page
+
+        return backtest_page(self)
 
     def _passages(self) -> list[Passage]:
         scores = self._scores(None)

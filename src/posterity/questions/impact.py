@@ -11,13 +11,17 @@ from posterity.api import DEFAULT_MODEL, ModelLike, prepare
 from posterity.core.compiled import Floats, Ints
 from posterity.core.draws import Draws
 from posterity.core.uncertain import Uncertain, tails
-from posterity.display import Passage, Readable, number_text, percent_text, time_text
+from posterity.display import Passage, number_text, percent_text, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.options import Options, Source
 from posterity.panel import Panel
+from posterity.plots.picture import Picture
+from posterity.questions.pictures import impact_picture, ranked_picture
+from posterity.report.page import Page
 from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
 from posterity.results.forecast import check_horizon
+from posterity.results.presenting import Presentable
 from posterity.results.total import DRAWS, steady_paths
 from posterity.tables import Table
 from posterity.terms import Model, as_model, column
@@ -27,7 +31,7 @@ _FEWEST_BEFORE = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Impact(Uncertain, Readable):
+class Impact(Uncertain, Presentable):
     """The effect of something that began at a known time. The three questions are about its sum over the steps."""
 
     _run: Run  # on the history before the start
@@ -36,6 +40,7 @@ class Impact(Uncertain, Readable):
     _horizon: int
     _level: float
     _problems: dict[int, str]
+    _asked: dict[str, object]  # the arguments, for a report to repeat
 
     @property
     def keys(self) -> Table:
@@ -133,6 +138,17 @@ class Impact(Uncertain, Readable):
         columns = band(numbers[:, None]) | {"p_positive": numbers[:, 3:]}
         return long_table(self._whole, [piece(np.arange(len(numbers)), columns, np.ones((len(numbers), 1), bool))])
 
+    def _picture(self) -> Picture:
+        if len(self._whole) == 1:
+            return impact_picture(self._run, self._steps(None), self._level)
+        title, caption = f"The effect on {self._whole.value}", "Summed over the steps since the start."
+        return ranked_picture(title, caption, self._rows(self._summary(None)[:, 0]), self._whole, self._level)
+
+    def _page(self) -> Page:
+        from posterity.report.questions import impact_page
+
+        return impact_page(self)
+
     def _passages(self) -> list[Passage]:
         summary, panel, level = self._summary(None), self._whole, f"{100 * self._level:g}%"
         table = self._rows(summary[:, 0])
@@ -190,7 +206,8 @@ def impact(
         run = run.keep()
         problems = {series: f"Before the start, {start}: {why}" for series, why in run.problems.items()} | problems
     report_problems(panel, problems)
-    return Impact(run, panel.cut(until), source, check_horizon(int((until - before).max())), level, problems)
+    asked = {"start": start, "end": end, "model": str(run.model), "level": level}
+    return Impact(run, panel.cut(until), source, check_horizon(int((until - before).max())), level, problems, asked)
 
 
 def _unfit_starts(panel: Panel, before: Ints, until: Ints, start: object) -> dict[int, str]:

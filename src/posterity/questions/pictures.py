@@ -38,7 +38,9 @@ def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
         pl.nth(0), "actual", estimate="expected", lower=actual - pl.col("upper"), upper=actual - pl.col("lower")
     )
     against = series.departure(observed(panel).tail(usual_past(panel, len(steps))), ahead, interval)
-    effect, running = (series.banded(each, interval, "", zero=True) for each in (steps, _running(run, steps, level)))
+    effect, running = (
+        series.banded(each, interval, "Effect", is_effect=True) for each in (steps, _running(run, steps, level))
+    )
     charts = [
         replace(against, height=0.75, y_label=panel.value),
         replace(effect, title="The effect at each step", height=0.42),

@@ -14,14 +14,13 @@ from posterity.report.sections import interval_grid, untitled
 from posterity.results import fit_pictures, history
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Forecast, Request, forecast_table, future_problems, usual_horizon
-from posterity.results.pictures import observed, unkeyed
+from posterity.results.pictures import forecast_picture, observed, unkeyed
 from posterity.results.summary import statistics_text
 from posterity.results.total import Total
 from posterity.results.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
-from posterity.terms import Changepoint, Cycle, Ridge
+from posterity.terms import Auto, Changepoint, Cycle, Ridge
 
 _FORECAST_ROWS = 24
-_DRAWS = 12
 _OUTLYING = 3.0  # standard deviations
 
 
@@ -38,7 +37,7 @@ def fit_page(fit: Fit, level: float = 0.95) -> Page:
         return panels.overview(run, source, horizon, None, call)
     cautions, trust = sections.trust(run, source, horizon)
     ahead = Section("Forecast", [f"There is none. {problems[0]}"] if problems else [page.answer, *page.lead[-2:]])
-    lead = [*cautions, fit._picture(level=level, draws=_DRAWS)]
+    lead = [*cautions, fit._picture(level=level, draws=0)]
     parts = [*_model_sections(run, level, with_curve=False), ahead, trust, sections.reading(source, run.panel)]
     return Page(
         titled(f"A model of {run.panel.value}", run.panel), source.path, _fit_answer(run, level), lead, parts, call
@@ -52,7 +51,8 @@ def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, 
     call = f"{sections.call_text('fit', source, str(run.model))}.forecast({horizon}{future})"
     if len(panel) > 1:
         return panels.overview(run, source, horizon, forecast, call, levels)
-    table = unkeyed(forecast_table(run, horizon, Request(levels))[0], run)
+    keyed = forecast_table(run, horizon, Request(levels))[0]
+    table, fan = unkeyed(keyed, run), forecast_picture(run, horizon, lambda _: keyed, None, ())
     last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
     answer = (
         f"For {when_text(last[panel.time], panel)}, {steps_text(horizon, panel.calendar)} ahead, the forecast of "
@@ -60,7 +60,7 @@ def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, 
         f"was {latest['actual']:,.8g}."
     )
     cautions, trust = sections.trust(run, source, horizon)
-    lead = [*cautions, untitled(forecast._picture(levels)), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
+    lead = [*cautions, untitled(fan), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
     parts = [trust, *_model_sections(run, level), sections.reading(source, panel)]
     return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, lead, parts, call)
 
@@ -108,8 +108,8 @@ def _model_sections(run: Run, level: float, with_curve: bool = True) -> list[Sec
         f"The model is {model_text(run)}. {statistics_text(run)}",
         *part.estimate.findings(part.block, 0),
     ]
-    if with_curve:
-        about.append(fit_pictures.curve_picture(run, 0, level, _DRAWS))
+    if with_curve and not run.model.find(Auto):  # whose curve hugs the data: its components say more
+        about.append(fit_pictures.curve_picture(run, 0, level, 0))
     table = unkeyed(history.coefficients(run, level), run)
     coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]
     if len(fit_pictures.effects(table)) > 2:

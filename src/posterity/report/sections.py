@@ -143,7 +143,9 @@ def reading(source: Source, panel: Panel) -> Section:
 def failures(panel: Panel, problems: Mapping[int, str]) -> Section:
     """The first few series that failed, and why."""
     rows = [(panel.label(each), problems[each]) for each in sorted(problems)[:_FAILURES_SHOWN]]
-    more = f" These are the first {len(rows)}; `problems` lists them all." if len(rows) < len(problems) else ""
+    more = (
+        f" These are the first {len(rows)}; in Python, .problems lists them all." if len(rows) < len(problems) else ""
+    )
     items: list[Item] = [f"{len(problems):,} of {len(panel):,} series failed.{more}", Grid(("Series", "Why"), rows, 2)]
     return Section("Series with no answer", items if problems else [])
 

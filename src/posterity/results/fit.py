@@ -22,11 +22,11 @@ from posterity.report.page import Page
 from posterity.results import history
 from posterity.results.assembly import problems_table
 from posterity.results.fit_pictures import Kind, fit_picture
-from posterity.results.forecast import Forecast, check_horizon, future_problems
+from posterity.results.forecast import Forecast, check_horizon, future_problems, usual_horizon
 from posterity.results.presenting import Presentable
 from posterity.results.summary import summary
 from posterity.tables import Table
-from posterity.terms import Model
+from posterity.terms import Auto, Model
 from posterity.terms.arguments import as_moment
 
 if TYPE_CHECKING:
@@ -183,6 +183,12 @@ class Fit(Presentable):
     ) -> Picture:
         run, horizon = self._reaching(horizon, future)
         return fit_picture(run, kind, horizon, level, draws, seed)
+
+    def _glance(self) -> Picture:
+        run = self._run
+        if run.model.find(Auto) and not run.model.inputs:  # its curve takes far longer than its forecast
+            return Forecast(run, self._source, usual_horizon(run.panel.calendar), run.problems)._picture()
+        return self._picture(draws=0)
 
     def _page(self, level: float = 0.95) -> Page:
         from posterity.report.fits import fit_page

@@ -26,7 +26,7 @@ Kind = Literal["curve", "components", "coefficients", "residuals"]
 MOST_ROWS = 30  # of intervals in one chart
 _MOST_COMPONENTS = 8
 _MOST_SWINGS, _SWINGS_SHOWN = 60, 16  # a season that crosses its middle more often is drawn over its last few
-_DRAWN_AT_ONCE = 4_000_000
+_DRAWN_AT_ONCE = 10_000_000
 _REPEATING = ("season", "sinusoid", "cycle")
 # Coefficients that mean little one by one, or that are in other units than an effect.
 _STRUCTURAL = re.compile(r"intercept|t(\^\d+)?|ar\d+|(season\(|sinusoid\(|cycle\.|changepoint\.|noise\.).*")

@@ -95,9 +95,9 @@ def unkeyed(table: pl.DataFrame, run: Run) -> pl.DataFrame:
 
 def usual_past(panel: Panel, horizon: int) -> int:
     """Enough history to judge a forecast by, and little enough to leave it room: whole seasons, where they fit."""
-    least, most = max(4 * horizon, 36), max(14 * horizon, 60)
+    least, most = max(4 * horizon, 36), max(8 * horizon, 60)
     periods = (panel.calendar.period(unit) or 0 for unit in ("day", "week", "year"))
-    past = max([least, *(round(min(3 * period, most)) for period in periods if period <= most)])
+    past = max([least, *(round(min(2 * period, most)) for period in periods if period <= most)])
     return past if panel.lengths.max() > 1.3 * past else int(panel.lengths.max())
 
 

@@ -28,6 +28,10 @@ class Presentable(Readable):
     @abstractmethod
     def _page(self) -> Page: ...
 
+    def _glance(self) -> Picture:
+        """The picture for a notebook, which is made unasked and so has to be quick."""
+        return self._picture()
+
     def plot(self, path: PathLike | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """The picture, as a matplotlib figure or on `ax`. A `path` ending in .png, .svg or .pdf saves it."""
         return plot(self._picture, path, ax, self._source.path)
@@ -38,4 +42,4 @@ class Presentable(Readable):
         return write_page(self._page(), path, self._source.path)
 
     def _repr_html_(self) -> str:
-        return picture_html(self._picture()) + super()._repr_html_()
+        return picture_html(self._glance()) + super()._repr_html_()

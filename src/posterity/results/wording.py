@@ -7,10 +7,11 @@ from posterity.calendars import Calendar
 from posterity.display import number_text, time_text
 from posterity.estimation.loop import Run
 from posterity.panel import Panel
-from posterity.plots.picture import shortened
+from posterity.plots.picture import MAGNITUDES, shortened
 from posterity.terms import Auto
 
 _SCALES = {None: "", 0.0: " on the log scale", 0.5: " on the square-root scale"}
+_UNITS_IN_A_WEEK: dict[float, str] = {1: "week", 7: "day", 7 * 24: "hour", 7 * 24 * 60: "minute"}
 _SPELLINGS = {"year": "{0.year}", "month": "{0:%B} {0.year}"}
 
 
@@ -48,8 +49,9 @@ def rounded(number: float | None, width: float | None) -> str:
         return ""
     if not (0 < width < 1e15 and 1e-6 < max(abs(number), width) < 1e15):
         return number_text(number).replace("-", "−")
-    decimals = min(max(2 - math.floor(math.log10(width)), 0), 12 - len(str(int(number))))
-    return f"{number:z,.{max(decimals, 0)}f}".replace("-", "−")
+    unit, suffix = next((each for each in MAGNITUDES if each[0] <= width), (1, ""))
+    decimals = min(2 - math.floor(math.log10(width / unit)), 15 - len(str(int(number / unit))))
+    return f"{number / unit:z,.{max(decimals, 0)}f}{suffix}".replace("-", "−")
 
 
 def range_text(lower: float | None, upper: float | None, width: float | None = None) -> str:
@@ -60,5 +62,8 @@ def range_text(lower: float | None, upper: float | None, width: float | None = N
 
 
 def _unit(calendar: Calendar) -> str | None:
-    units = ("day", "week", "month", "quarter", "year") if calendar.regular else ()
-    return next((unit for unit in units if calendar.period(unit) == 1), None)
+    if not calendar.regular:
+        return None
+    if name := _UNITS_IN_A_WEEK.get(calendar.period("week") or 0):
+        return name
+    return next((unit for unit in ("month", "quarter", "year") if calendar.period(unit) == 1), None)
