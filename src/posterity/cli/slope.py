@@ -2,7 +2,7 @@
 
 from posterity.cli.arguments import File, FitFlags, Level, PictureFlags, ReadFlags, TableFlags, listed
 from posterity.cli.output import open_source, show
-from posterity.cli.pictures import check_pictures
+from posterity.cli.pictures import check_pictures, write_pictures
 
 
 def slope(
@@ -31,4 +31,5 @@ def slope(
     options = reading.options() | fitting.options()
     source = open_source(file, options, listed(controls))
     result = posterity.slope(source, start, end, controls=listed(controls), level=level, **options)
+    write_pictures(pictures, [file], result)
     show(result.table(), table, [file], result._passages())

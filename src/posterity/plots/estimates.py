@@ -9,16 +9,17 @@ import polars as pl
 
 from posterity.core.compiled import Floats
 from posterity.plots.marks import band, boxes, chart, extent, line, strokes, within_reach
-from posterity.plots.picture import BLUE, GREY, INK, PALETTE, Axis, Band, Chart, Dots, Mark, Rule, Style
+from posterity.plots.picture import BLUE, GREEN, GREY, INK, PALETTE, Axis, Band, Chart, Dots, Mark, Rule, Style
 from posterity.plots.series import BOUNDARY, CHANCE, GUIDE, numbers
 
+_NEIGHBOURS = 5  # shown on each side of a posterior, however sharp it is
 _NORMAL_REACH = 4.5  # standard deviations
 
 
 def intervals(names: Sequence[str], table: pl.DataFrame, level: float, label: str = "") -> Chart:
     """A named row for each `estimate` with its `lower` and `upper` bound, against a line at zero."""
     estimate, lower, upper = (numbers(table, name) for name in ("estimate", "lower", "upper"))
-    y = np.arange(len(names))[::-1] + 0.0
+    y = np.arange(len(names), dtype=np.float64)[::-1]
     marks: list[Mark] = [
         Rule(0, GUIDE, upright=True),
         strokes(lower, upper, y, Style(BLUE, f"{100 * level:g}% interval", 5, 0.35)),
@@ -29,13 +30,25 @@ def intervals(names: Sequence[str], table: pl.DataFrame, level: float, label: st
     return replace(drawn, y_range=(-0.4, len(y) - 0.35), rows=list(names)[::-1], height=0.2 + 0.065 * len(y))
 
 
-def density(axis: Axis, x: Floats, height: Floats, interval: tuple[float, float], level: float) -> Chart:
-    """A posterior, as a share of its peak, with its interval shaded."""
-    height = height / height.max()
-    within = np.r_[interval[0], x[(interval[0] < x) & (x < interval[1])], interval[1]]
-    shade = Style(BLUE, f"{100 * level:g}% of the posterior", opacity=0.3)
-    marks = [band(within, 0 * within, np.interp(within, x, height), shade), *line(x, height, Style(BLUE))]
-    return replace(chart(marks, axis), y_range=(0, 1.06), height=0.5)
+def density(
+    axis: Axis, x: Floats, height: Floats, interval: Floats, bulk: Floats, level: float, *, discrete: bool = False
+) -> Chart:
+    """A posterior around its `bulk` (2,), as a share of its peak, with its `interval` (2,) shaded."""
+    margin = (bulk[1] - bulk[0]) / 4
+    first, last = np.searchsorted(x, [bulk[0] - margin, bulk[1] + margin])
+    near = slice(max(first - _NEIGHBOURS, 0), last + _NEIGHBOURS + 1)
+    x, height = x[near], height[near] / height[near].max()
+    if discrete and len(x) > 1:  # each value is a bar
+        half = np.diff(x).min() / 2
+        x, height, interval = (
+            np.add.outer(x, [-half, half]).ravel(),
+            height.repeat(2),
+            interval + np.array([-1.01, 1.01]) * half,
+        )
+    within = (interval[0] <= x) & (x <= interval[1])
+    shade = Style(GREEN, f"{100 * level:g}% of the posterior", opacity=0.3)
+    marks = [band(x[within], 0 * x[within], height[within], shade), *line(x, height, Style(GREEN))]
+    return replace(chart(marks, axis), y_range=(0, 1.06), y_label="of the peak", height=0.45)
 
 
 def by_step(scores: Mapping[str, Floats], baseline: str, nominal: float | None = None) -> Chart:
@@ -44,7 +57,7 @@ def by_step(scores: Mapping[str, Floats], baseline: str, nominal: float | None =
     colours = cycle(PALETTE)
     styles = {name: Style(GREY, name) if name == baseline else Style(next(colours), name, 1.9) for name in scores}
     for name, each in reversed(list(scores.items())):
-        marks += line(np.arange(len(each)) + 1.0, each if nominal is None else 100 * each, styles[name])
+        marks += line(_from_one(each), each if nominal is None else 100 * each, styles[name])
     low, high = extent(scores.values())
     y_range = (0, high) if nominal is None else (min(100 * low, 100 * nominal - 20), 100)
     steps = max(map(len, scores.values()))
@@ -53,7 +66,7 @@ def by_step(scores: Mapping[str, Floats], baseline: str, nominal: float | None =
 
 def correlations(values: Floats, count: int) -> Chart:
     """The autocorrelations at lags 1, 2, … of `count` residuals, against those that chance would give."""
-    lags, chance = np.arange(len(values)) + 1.0, np.full(2, 1.96 / np.sqrt(max(count, 1)))
+    lags, chance = _from_one(values), np.full(2, 1.96 / np.sqrt(max(count, 1)))
     marks: list[Mark] = [
         Band(np.array([0.3, len(lags) + 0.7]), -chance, chance, CHANCE),
         Rule(0, GUIDE),
@@ -75,3 +88,7 @@ def histogram(residuals: Floats) -> Chart:
         replace(BOUNDARY, colour=INK, width=1.1, label="Normal distribution"),
     )
     return chart([bars, *normal], Axis("standard deviations"))
+
+
+def _from_one(values: Floats) -> Floats:
+    return np.arange(1, len(values) + 1, dtype=np.float64)

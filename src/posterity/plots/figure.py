@@ -89,7 +89,8 @@ def _draw(ax: Axes, chart: Chart, title: str, columns: int) -> None:
     for side, axis, most in scales:
         locator, formatter = ticking(axis, most)
         side.set(major_locator=locator, major_formatter=formatter)
-        side.set_label_text(label := shortened(axis.label, 40), **_plain(label, 9))
+        label = shortened(axis.label, int(40 * min(chart.height, 1)) if side is ax.yaxis else 60)
+        side.set_label_text(label, **_plain(label, 9))
     if chart.rows:
         names = [shortened(name, 36) for name in chart.rows]
         ax.set_yticks(range(len(names)), names, **_plain("".join(names), 9))
@@ -124,7 +125,9 @@ def _look(mark: Mark) -> dict[str, Any]:
 def _add_legend(owner: Figure | Axes, picture: Picture, **placing: Any) -> None:
     if not (marks := picture.legend):
         return
-    looks = [_look(mark) | {"alpha": mark.style.key_opacity or mark.style.opacity} for mark in marks]
+    looks: list[dict[str, Any]] = [
+        _look(mark) | {"alpha": mark.style.key_opacity or mark.style.opacity} for mark in marks
+    ]
     keys = [
         Patch(**look) if isinstance(mark, Band) else Line2D([], [], **look)
         for mark, look in zip(marks, looks, strict=True)

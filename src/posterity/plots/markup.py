@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from posterity.core.compiled import Floats
+from posterity.core.compiled import Floats, Ints
 from posterity.plots.picture import INK, Axis, Band, Chart, Dots, Mark, Picture, Range, Rule, Style, shortened
 
 if TYPE_CHECKING:
@@ -85,14 +85,14 @@ def _stroke(x: Floats, y: Floats, chart: Chart) -> str:
     return "M" + " ".join(map(str, moves[0].tolist())) + "l" + _numbers(moves[1:] if len(x) > 1 else 0 * moves)
 
 
-def _numbers(moves: np.ndarray) -> str:
+def _numbers(moves: Ints) -> str:
     return " ".join(map(str, moves.ravel().tolist())).replace(" -", "-")
 
 
-def _points(x: Floats, y: Floats, chart: Chart) -> np.ndarray:
+def _points(x: Floats, y: Floats, chart: Chart) -> Ints:
     (left, right), (bottom, top) = chart.x_range, chart.y_range
     shares = np.column_stack([(x - left) / (right - left), (top - y) / (top - bottom)])
-    return np.rint(_GRID * shares.clip(-100, 100)).astype(np.int64)
+    return np.array(np.rint(_GRID * shares.clip(-100, 100)), np.int64)
 
 
 def _runs(values: Floats) -> list[slice]:

@@ -14,8 +14,8 @@ from posterity.display import printable
 Range = tuple[float, float]
 
 # Told apart by the colour-blind, and by lightness in print.
-INK, BLUE, ORANGE, GREY = "#262b33", "#1f66b3", "#d9620f", "#8a919c"
-PALETTE = (BLUE, ORANGE, "#1b8a6b", "#a2499c", "#a88a00", "#55a7d8")
+INK, BLUE, ORANGE, GREEN, GREY = "#262b33", "#1f66b3", "#d9620f", "#1b8a6b", "#8a919c"
+PALETTE = (BLUE, ORANGE, GREEN, "#a2499c", "#a88a00", "#55a7d8")
 
 MAGNITUDES = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
 
@@ -154,4 +154,4 @@ def shortened(text: str, most: int) -> str:
 def _days(times: pl.Series) -> Floats:
     if times.dtype == pl.Date:
         return times.to_physical().cast(pl.Float64).to_numpy()
-    return times.dt.epoch("us").to_numpy() / _MICROSECONDS_A_DAY
+    return (times.dt.epoch("us") / _MICROSECONDS_A_DAY).to_numpy()

@@ -99,7 +99,7 @@ def data_marks(x: Floats, table: pl.DataFrame, slices: int = SLICES, *, as_dots:
     left_out = line(x, numbers(table, "left_out"), LEFT_OUT, slices)
     # A night, or a pause among times on no grid, is a gap that has no rows.
     spacing = np.diff(x)
-    pauses = np.flatnonzero(spacing > _PAUSE * np.median(spacing)) + 1 if len(spacing) else []
+    pauses = np.flatnonzero(spacing > _PAUSE * np.median(spacing if len(spacing) else 0)) + 1
     x, y = np.insert(x, pauses, x[pauses]), np.insert(numbers(table, "actual"), pauses, np.nan)
     known = np.isfinite(y)
     crowding = len(x) * SLICES / slices
@@ -118,6 +118,15 @@ def numbers(table: pl.DataFrame, name: str) -> Floats:
 
 def _typical_bounds(table: pl.DataFrame) -> Floats:
     return table.select(pl.col("lower", "upper").median()).to_numpy().astype(float)
+
+
+def trend(table: pl.DataFrame, interval: str) -> Chart:
+    """`actual`, under a line's `estimate`, `lower` and `upper`."""
+    axis = Axis.of(table[:, 0])
+    x = axis.place(table[:, 0])
+    bounds, data = curve_marks(x, table, interval, "")[0], data_marks(x, table)
+    middle = line(x, numbers(table, "estimate"), Style(BLUE, "Trend", 2.2))
+    return chart([bounds, *data, *middle], axis, within_reach(heights([bounds, *middle]), heights(data), 1))
 
 
 def departure(past: pl.DataFrame, ahead: pl.DataFrame, interval: str) -> Chart:

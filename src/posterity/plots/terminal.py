@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 from rich.text import Text
 
-from posterity.core.compiled import Floats, Ints
+from posterity.core.compiled import Bools, Floats, Ints
 from posterity.display import number_text, time_text
 from posterity.plots.picture import BLUE, Axis, Band, Chart, Dots, Line, Rule, shortened
 
@@ -73,7 +73,7 @@ def _dots(mark: Line | Dots, chart: Chart, columns: int) -> tuple[Ints, Ints]:
     return down[inside].astype(np.int64), across[inside].astype(np.int64)
 
 
-def _covered(band: Band, chart: Chart, columns: int) -> np.ndarray:
+def _covered(band: Band, chart: Chart, columns: int) -> Bools:
     """(ROWS, columns): the letters whose middle lies in the band."""
     across, middles = _placed(band.x, chart.x_range, columns), np.arange(ROWS)[:, None] + 0.5
     upper, lower = (

@@ -1,5 +1,8 @@
 """Where an axis has its ticks, and what they say."""
 
+# matplotlib.dates has no annotations.
+# mypy: disable-error-code="no-untyped-call"
+
 import datetime
 import math
 from collections.abc import Sequence

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from posterity.core.compiled import Floats
+from posterity.core.uncertain import tails
 from posterity.estimation.loop import Run
 from posterity.panel import Panel
 from posterity.plots import estimates, series
@@ -28,6 +30,12 @@ def ranked_picture(title: str, caption: str, table: pl.DataFrame, panel: Panel, 
     return Picture(
         title, caption, [estimates.intervals([panel.label(each) for each in ranked["index"]], ranked, level)]
     )
+
+
+def slope_picture(panel: Panel, line: pl.DataFrame, level: float, answer: str) -> Picture:
+    """One series with its trend, between the lines at the bounds of the slope."""
+    drawn = series.trend(line[:, panel.keys.width :], f"{100 * level:g}% interval of the slope")
+    return Picture(titled(f"The trend of {panel.value}", panel), answer, [replace(drawn, y_label=panel.value)])
 
 
 def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
@@ -55,7 +63,7 @@ def backtest_picture(panel: Panel, table: pl.DataFrame | None, by_step: pl.DataF
     horizon = by_step["step"][-1]
     models = {str(name): rows for (name,), rows in by_step.partition_by("model", as_dict=True).items()}
 
-    def scores(column: str) -> Mapping[str, np.ndarray]:
+    def scores(column: str) -> Mapping[str, Floats]:
         return {name: series.numbers(rows, column) for name, rows in models.items()}
 
     charts: list[Chart] = [replace(estimates.by_step(scores("mase"), baseline), title="Error (MASE): lower is better")]
@@ -80,5 +88,5 @@ def _running(run: Run, steps: pl.DataFrame, level: float) -> pl.DataFrame:
     rows = np.unique(np.linspace(0, len(steps) - 1, _RUNNING_TOTALS).round().astype(np.int64))
     actual = series.numbers(steps, "actual")
     sums = np.concatenate([np.nancumsum(actual - each[0], axis=1)[:, rows] for each in steady_paths(part, len(steps))])
-    estimate, lower, upper = np.quantile(sums, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0)
+    estimate, lower, upper = np.quantile(sums, [0.5, *tails(level)], axis=0)
     return steps[rows, :1].with_columns(estimate=estimate, lower=lower, upper=upper)

@@ -13,13 +13,17 @@ from posterity.calendars import Calendar
 from posterity.core.compiled import Floats, Ints
 from posterity.core.mixture import Marginals, transform, untransform
 from posterity.core.uncertain import Uncertain, tails
-from posterity.display import Passage, Readable, number_text, percent_text, time_text
+from posterity.display import Passage, number_text, percent_text, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
 from posterity.options import Options, Source
 from posterity.panel import Panel
+from posterity.plots.picture import Picture
+from posterity.questions.pictures import ranked_picture, slope_picture
+from posterity.report.page import Page
 from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
+from posterity.results.presenting import Presentable
 from posterity.tables import Table
 from posterity.terms import Model, Season, column, noise, season, trend
 from posterity.terms.arguments import as_moment, several
@@ -33,7 +37,7 @@ _SEASON_WORDS = {"day": "daily", "week": "weekly", "year": "yearly"}
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Slope(Uncertain, Readable):
+class Slope(Uncertain, Presentable):
     """Each series' trend: per year, or per step without dates. Under a transform it is on that scale."""
 
     _panel: Panel  # from the start to the end
@@ -116,6 +120,22 @@ class Slope(Uncertain, Readable):
     def _power(self) -> float:
         power = self._runs[0][1].settings.power
         return 1.0 if power is None else power
+
+    def _picture(self) -> Picture:
+        panel, answer = self._panel, str(self._passages()[0])
+        if len(panel) == 1:
+            return slope_picture(panel, self._line(), self._level, answer)
+        return ranked_picture(f"The trend of {panel.value}", answer, self._table(), panel, self._level)
+
+    def _glance(self) -> Picture:
+        """Without the answer, which a notebook and a report have beside it."""
+        picture = self._picture()
+        return replace(picture, caption=picture.caption.removeprefix(str(self._passages()[0])))
+
+    def _page(self) -> Page:
+        from posterity.report.questions import slope_page
+
+        return slope_page(self)
 
     def _passages(self) -> list[Passage]:
         table, panel, level = self._table(), self._panel, f"{100 * self._level:g}%"

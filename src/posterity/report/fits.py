@@ -8,8 +8,9 @@ import polars as pl
 
 from posterity.display import number_text, percent_text
 from posterity.estimation.loop import Run
+from posterity.plots.picture import Picture
 from posterity.report import panels, sections
-from posterity.report.page import Caution, Item, Page, Section
+from posterity.report.page import Caution, Grid, Item, Page, Section
 from posterity.report.sections import interval_grid, untitled
 from posterity.results import fit_pictures, history
 from posterity.results.fit import Fit
@@ -18,30 +19,28 @@ from posterity.results.pictures import forecast_picture, observed, unkeyed
 from posterity.results.summary import statistics_text
 from posterity.results.total import Total
 from posterity.results.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
-from posterity.terms import Auto, Changepoint, Cycle, Ridge
+from posterity.terms import Auto, Ridge
 
 _FORECAST_ROWS = 24
 _OUTLYING = 3.0  # standard deviations
 
 
 def fit_page(fit: Fit, level: float = 0.95) -> Page:
-    """The report of a fit, with a forecast of the usual length unless that needs covariates which are not given."""
-    run, source = fit._run, fit._source
-    horizon = usual_horizon(run.panel.calendar)
-    problems, call = future_problems(run, horizon), sections.call_text("fit", source, str(run.model))
-    if len(problems) < len(run.panel):
-        page = forecast_page(Forecast(run, source, horizon, problems), level=level)
-        if len(run.panel) > 1 or not any(isinstance(term, Changepoint | Cycle | Ridge) for term in run.model.terms):
-            return replace(page, made_by=call)
-    if len(run.panel) > 1:
-        return panels.overview(run, source, horizon, None, call)
+    """The report of a fit. It leads with a forecast of the usual length, if there can be one and it is the point."""
+    run, source, panel = fit._run, fit._source, fit._run.panel
+    horizon, call = usual_horizon(panel.calendar), sections.call_text("fit", source, str(run.model))
+    problems = future_problems(run, horizon)
+    forecast = Forecast(run, source, horizon, problems) if len(problems) < len(panel) else None
+    if len(panel) > 1:
+        return panels.overview(run, source, horizon, forecast, call)
+    (answers,) = run.each(lambda part: part.estimate.answers(part.block, 0))
+    if forecast and not answers:
+        return replace(forecast_page(forecast, level=level), made_by=call)
+    ahead = Section("Forecast", _outlook(forecast, LEVELS) if forecast else [f"There is none. {problems[0]}"])
     cautions, trust = sections.trust(run, source, horizon)
-    ahead = Section("Forecast", [f"There is none. {problems[0]}"] if problems else [page.answer, *page.lead[-2:]])
-    lead = [*cautions, fit._picture(level=level, draws=0)]
-    parts = [*_model_sections(run, level, with_curve=False), ahead, trust, sections.reading(source, run.panel)]
-    return Page(
-        titled(f"A model of {run.panel.value}", run.panel), source.path, _fit_answer(run, level), lead, parts, call
-    )
+    parts = [*_model_sections(run, level, with_curve=False), ahead, trust, sections.reading(source, panel)]
+    answer, picture = " ".join(answers) or _clearest_effect(run, level), untitled(fit._picture(level, draws=0))
+    return Page(titled(f"A model of {panel.value}", panel), source.path, answer, [picture, *cautions], parts, call)
 
 
 def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, level: float = 0.95) -> Page:
@@ -51,18 +50,10 @@ def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, 
     call = f"{sections.call_text('fit', source, str(run.model))}.forecast({horizon}{future})"
     if len(panel) > 1:
         return panels.overview(run, source, horizon, forecast, call, levels)
-    keyed = forecast_table(run, horizon, Request(levels))[0]
-    table, fan = unkeyed(keyed, run), forecast_picture(run, horizon, lambda _: keyed, None, ())
-    last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
-    answer = (
-        f"For {when_text(last[panel.time], panel)}, {steps_text(horizon, panel.calendar)} ahead, the forecast of "
-        f"{panel.value} is {_estimate_text(last, levels)}. The last value, for {when_text(latest[panel.time], panel)}, "
-        f"was {latest['actual']:,.8g}."
-    )
+    answer, fan, table = _outlook(forecast, levels)
     cautions, trust = sections.trust(run, source, horizon)
-    lead = [*cautions, untitled(fan), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
     parts = [trust, *_model_sections(run, level), sections.reading(source, panel)]
-    return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, lead, parts, call)
+    return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, [*cautions, fan, table], parts, call)
 
 
 def total_page(total: Total, levels: float | Sequence[float] = LEVELS) -> Page:
@@ -102,6 +93,21 @@ def checks(run: Run) -> Section:
     return Section("Residual checks", [*items, untitled(fit_pictures.residuals_picture(run))])
 
 
+def _outlook(forecast: Forecast, levels: float | Sequence[float]) -> tuple[str, Picture, Grid]:
+    """A forecast as a sentence, a fan and a table."""
+    run, horizon, panel = forecast._run, forecast.horizon, forecast._run.panel
+    keyed = forecast_table(run, horizon, Request(levels))[0]
+    table, fan = unkeyed(keyed, run), forecast_picture(run, horizon, lambda _: keyed, None, ())
+    last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
+    value = f"{latest['actual']:,.{15 if latest['actual'].is_integer() else 7}g}"
+    answer = (
+        f"For {when_text(last[panel.time], panel)}, {steps_text(horizon, panel.calendar)} ahead, the forecast of "
+        f"{panel.value} is {_estimate_text(last, levels)}. The last value fitted, for "
+        f"{when_text(latest[panel.time], panel)}, was {value}."
+    )
+    return answer, untitled(fan), interval_grid(table, [panel.time], most=_FORECAST_ROWS)
+
+
 def _model_sections(run: Run, level: float, with_curve: bool = True) -> list[Section]:
     (part,) = run.each(lambda part: part)
     about: list[Item] = [
@@ -112,7 +118,7 @@ def _model_sections(run: Run, level: float, with_curve: bool = True) -> list[Sec
         about.append(fit_pictures.curve_picture(run, 0, level, 0))
     table = unkeyed(history.coefficients(run, level), run)
     coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]
-    if len(fit_pictures.effects(table)) > 2:
+    if len(fit_pictures.effects(table)) > 2 and not run.model.find(Ridge):  # whose chart goes with the curve
         coefficients.insert(0, untitled(fit_pictures.coefficients_picture(run, level)))
     return [
         Section("The model", about),
@@ -131,7 +137,7 @@ def _estimate_text(row: dict[str, float], levels: float | Sequence[float]) -> st
     return f"{rounded(row['median'], upper - lower)}, with a {percent}% interval of {range_text(lower, upper)}"
 
 
-def _fit_answer(run: Run, level: float) -> str:
+def _clearest_effect(run: Run, level: float) -> str:
     """The clearest effect or, failing any, what was fitted."""
     table = fit_pictures.effects(unkeyed(history.coefficients(run, level), run))
     if table.is_empty():

@@ -4,6 +4,7 @@ import polars as pl
 
 from posterity.questions.backtest import NAIVE, Backtest
 from posterity.questions.impact import Impact
+from posterity.questions.slope import Slope
 from posterity.report import sections
 from posterity.report.fits import checks
 from posterity.report.page import Item, Page, Section
@@ -67,6 +68,22 @@ def impact_page(impact: Impact) -> Page:
         parts,
         call,
     )
+
+
+def slope_page(slope: Slope) -> Page:
+    panel, table = slope._panel, slope._table()
+    answer, *rest = (each for each in slope._passages() if isinstance(each, str))
+    grid = _ranked(table, panel.keys.columns, slope._level)
+    picture = slope._glance()
+    lead: list[Item] = [untitled(picture)]
+    parts = [
+        Section(f"The change in a {slope._unit}", [grid, *rest]),
+        *([checks(slope._runs[0][1].keep())] if len(panel) == 1 else []),
+        sections.failures(panel, slope._problems),
+        sections.reading(slope._source, panel),
+    ]
+    call = sections.call_text("slope", slope._source, **slope._asked)
+    return Page(picture.title, slope._source.path, answer, lead, parts, call)
 
 
 def _ranked(table: pl.DataFrame, keys: list[str], level: float) -> Item:

@@ -136,7 +136,7 @@ def reading(source: Source, panel: Panel) -> Section:
     """How the data was read, and on what calendar."""
     origin = "standard input" if source.path == "-" else source.path or "a table in memory"
     notes = [f"{note[0].upper()}{note[1:].rstrip('.')}." for note in panel.notes]
-    items = [source.reading.describe(), f"Calendar: {panel.calendar}.", *notes, Aside(f"From {origin}.")]
+    items: list[Item] = [source.reading.describe(), f"Calendar: {panel.calendar}.", *notes, Aside(f"From {origin}.")]
     return Section("How the data was read", items)
 
 

@@ -1,6 +1,7 @@
 """The pictures of a fit: its curve, its components, its coefficients and its residuals."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -19,14 +20,15 @@ from posterity.plots.picture import Axis, Chart, Picture
 from posterity.results import history
 from posterity.results.pictures import each_series, observed, unkeyed
 from posterity.results.wording import model_text, steps_text, titled, units_text
-from posterity.terms import Ar
+from posterity.terms import Ar, Changepoint, Cycle, Ridge
 
 Kind = Literal["curve", "components", "coefficients", "residuals"]
 
-MOST_ROWS = 30  # of intervals in one chart
+MOST_ROWS = 20  # of intervals in one chart
 _MOST_COMPONENTS = 8
 _MOST_SWINGS, _SWINGS_SHOWN = 60, 16  # a season that crosses its middle more often is drawn over its last few
 _DRAWN_AT_ONCE = 10_000_000
+_SHOWN_MASS = 0.998  # of the posterior of a date or a period
 _REPEATING = ("season", "sinusoid", "cycle")
 # Coefficients that mean little one by one, or that are in other units than an effect.
 _STRUCTURAL = re.compile(r"intercept|t(\^\d+)?|ar\d+|(season\(|sinusoid\(|cycle\.|changepoint\.|noise\.).*")
@@ -69,7 +71,36 @@ def curve_picture(run: Run, horizon: int, level: float, draws: int, seed: Seed =
 
     ahead = " With lags, the curve looks one step ahead." if run.model.find(Ar) else ""
     caption = f"By {model_text(run)}.{ahead} The band is that of the curve: new values scatter more widely."
-    return each_series(run, f"{run.panel.value} and its fitted curve", caption, chart_of, run.problems)
+    picture = each_series(run, f"{run.panel.value} and its fitted curve", caption, chart_of, run.problems)
+    if len(run.panel) > 1 or not (more := list(_unknowns(run, level, picture.charts[0]))):
+        return picture
+    return replace(picture, charts=[replace(picture.charts[0], height=0.8), *more], has_main=True)
+
+
+def _unknowns(run: Run, level: float, curve: Chart) -> Iterator[Chart]:
+    """The charts of what a changepoint(), a cycle() or a ridge() was there to find."""
+    panel = run.panel
+    if run.model.find(Changepoint) or run.model.find(Cycle):
+        from posterity.estimation.mixed.estimate import Mixed
+        from posterity.estimation.mixed.unknowns import PERIOD, STEP
+
+        (estimate,) = run.each(lambda part: part.estimate)
+        assert isinstance(estimate, Mixed)
+        found, fractions = estimate.unknowns(0), np.r_[tails(level), tails(_SHOWN_MASS)]
+        if step := found.get(STEP):
+            times = panel.calendar.times(panel.first[0] - 1 + np.r_[step.quantile(fractions), step.values])
+            x = curve.axis.place(times)
+            drawn = estimates.density(curve.axis, x[4:], step.probability, x[:2], x[2:4], level, discrete=True)
+            # In line with the data above it, unless that would leave a bare spike.
+            is_wide = np.ptp(drawn.x_range) > np.ptp(curve.x_range) / 10
+            yield replace(drawn, title="When it changed", x_range=curve.x_range if is_wide else drawn.x_range)
+        if period := found.get(PERIOD):
+            x, heights = period.quantile(fractions), period.probability / (period.highs - period.lows)
+            drawn = estimates.density(Axis("period, in steps"), period.values, heights, x[:2], x[2:], level)
+            yield replace(drawn, title="How long the cycle is")
+    if run.model.find(Ridge):
+        (clearest,) = coefficients_picture(run, level).charts
+        yield replace(clearest, title="The clearest effects" if len(clearest.rows) == MOST_ROWS else "Effects")
 
 
 def components_picture(run: Run, horizon: int, level: float) -> Picture:
@@ -101,6 +132,7 @@ def coefficients_picture(run: Run, level: float) -> Picture:
         raise PosterityError(f'{run.model} has no coefficients to draw; try kind="components".')
     clearest = shown.with_row_index().top_k(MOST_ROWS, by=(pl.col("estimate") / pl.col("stderr")).abs()).sort("index")
     some = f" These are the {len(clearest)} clearest of {len(shown):,}." if len(clearest) < len(shown) else ""
+    clearest = clearest.sort("estimate", descending=True) if some else clearest
     chart = estimates.intervals(clearest["term"].to_list(), clearest, level)
     caption = f"Each is the effect of one more of its own units{units_text(run)}.{some}"
     return Picture(titled(f"Effects on {run.panel.value}", run.panel), caption, [chart])

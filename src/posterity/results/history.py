@@ -86,15 +86,6 @@ def residuals(run: Run) -> pl.DataFrame:
     return long_table(run.panel, run.each(rows))
 
 
-def observed(run: Run) -> pl.DataFrame:
-    """keys, time, actual: the values that were fitted, with a null at each gap."""
-
-    def rows(part: Part) -> Piece:
-        return timed_piece(run.panel, part, part.block.steps, {"actual": part.block.values}, _rows_of(part, 0))
-
-    return long_table(run.panel, run.each(rows))
-
-
 def diagnostics(run: Run) -> pl.DataFrame:
     """keys, n, the model's own statistics, autocorrelation, p_ljung_box."""
 
