@@ -97,6 +97,8 @@ SAME_SERIES = {
     "old mac": CLEAN.replace("\n", "\r"),
     "titles": 'Sales, by month; in "euros"\n\nExported,2024-05-01\nRows,30\n\n' + CLEAN,
     "titles and no header": "Monthly sales\nSource: the shop\n" + BODY,
+    "details and no header": "Title,Sales\nExported,2024-05-01\n\n" + BODY,
+    "double spaced": CLEAN.replace("\n", "\r\r\n"),
     "long comments": "# a remark, with 1, 2, 3 commas\n" * 200 + CLEAN,
     "commented header": "# sales\n# date,sales\n" + BODY,
     "comment inside": lines("date,sales", [*ROWS[:5], "# checked, twice, on 2020-01-01", *ROWS[5:]]),
@@ -123,6 +125,7 @@ SAME_SERIES = {
     "date of release": lines("released,date,sales", [f"2024-05-01,{row}" for row in ROWS]),
     "parts beside the date": lines("date,sales,year", [f"{row},{row[:4]}" for row in ROWS]),
     "german": lines("Datum;Umsatz in €", [f"{m:%d.%m.%Y};{german(v)} €" for m, v in SERIES]).encode("cp1252"),
+    "dotted dates and no header": "".join(f"{m:%d.%m.%y};{german(v)}\n" for m, v in SERIES),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-le"),
     "everything": gzip.compress(
@@ -149,6 +152,14 @@ SAME_SERIES = {
     "year and month": lines("Year,Month,sales", [f"{m.year},{m:%B},{v}" for m, v in SERIES]),
     "year given once": lines("Year,Month,sales", [f"{m.year if m.month == 1 else ''},{m:%b},{v}" for m, v in SERIES]),
     "year and coded period": lines("year,period,value", [f"{m.year},M{m:%m},{v}" for m, v in SERIES]),
+    "years over months": lines(
+        "," + ",".join(str(m.year) * (m.month == 1) for m in MONTHS),
+        ["shop," + ",".join(f"{m:%b}" for m in MONTHS), f"A,{str(VALUES)[1:-1]}"],
+    ),
+    "week of the month": lines("year,month,week,sales", [f"{m.year},{m.month},1,{v}" for m, v in SERIES]),
+    "release beside the parts": lines("as of,year,month,sales", [f"2024-05-01,{m:%Y,%m},{v}" for m, v in SERIES]),
+    "details below the header": "date,sales\ndecimals,2\nunit,EUR\nupdated,2024-05-01\n" + BODY,
+    "footer with a year": CLEAN + "Change on 2020,5%\n",
     "year and month unnamed": "".join(f"{m.year} {m.month:2} {v}\n" for m, v in SERIES),
 }
 
@@ -197,6 +208,7 @@ SPELLED_TIMES = [
     (QUARTERS, lambda day: f"Q{quarter(day)} {day.year}"),
     (QUARTERS, lambda day: f"{quarter(day)}Q{day:%y}"),
     (QUARTERS, lambda day: f"{day.year}.{quarter(day)}"),
+    (QUARTERS, lambda day: f"{day.year} {['I', 'II', 'III', 'IV'][quarter(day) - 1]}"),
     (QUARTERS, lambda day: f"{day.year + (day.month - 1) / 12}"),
     (MONTHS, lambda day: f"{day.year + (day.month - 1) / 12:.2f}"),
     (MONTHS, lambda day: f"{day.year + (day.month - 0.5) / 12:.3f}"),
@@ -222,7 +234,9 @@ def test_spellings_of_time_newest_first(read, times, form):
         (DAYS, "YEAR,DOY", "%Y,%j"),
         (WEEKS, "year,week", "%G,%V"),
         (HOURS, "Date,Time", "%d/%m/%Y,%H:%M"),
+        (HOURS, "Datum,Anfang", "%d.%m.%Y,%H:%M"),
         (HOURS, "date,hour", "%F,%H"),
+        (DAYS, ",,", "%Y,%m,%d"),
         (HOURS, "yr,mo,dy,hr,minute", "%Y,%m,%d,%H,%M"),
     ],
 )
@@ -337,6 +351,7 @@ REFUSED = {
     "no dates that can be read.*'day#1'": "date,n\nday#1,5\nday#2,6\n",
     "no year": lines("date,n", [f"{day:%b %d},1" for day in DAYS[:12] + DAYS[22:]]),
     "without a column of years": "shop,Jan,Feb,Mar\nA,1,2,3\n",
+    "spans two years": "year,Nov,Dec,Jan\n2020,1,2,3\n2021,1,2,3\n",
     "20,000 columns": "1," * 1_000_000,
     "unpacks to over": gzip.compress(b"0" * 20_000_000, 6),
     "nested too deeply": "[" * 200_000,
@@ -381,6 +396,11 @@ def test_the_models_columns(read):
     assert (future.time, future.value) == ("date", None)
 
 
+def test_values_that_look_like_years_are_not_a_header(read):
+    reading = read("shop,year,n\nA,2001,2002\nA,2002,2000\nA,2003,2005\n")
+    assert series(reading) == [(date(2001, 1, 1), 2002), (date(2002, 1, 1), 2000), (date(2003, 1, 1), 2005)]
+
+
 def test_no_time_means_row_order(read):
     reading = read("sales\n5\n\n7\n6\n\nSource: us\n")
     assert (reading.time, reading.table["sales"].to_list()) == (None, [5, None, 7, 6])
@@ -395,6 +415,7 @@ LONG = [f"{n % 3 + 1},{date(2000, 1, 1) + dt.timedelta(n // 3)},{n % 50}" for n 
         [],
         ["007,2001-01-01,5"],
         ["1,2001-01-01,5.5"],
+        ["1 ,2001-01-01,5"],
         ["1,2001-01-01,n/a"],
         ["1,2001-01-01,NaN"],
         ["1,2001-01-01,-999"],

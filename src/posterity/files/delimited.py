@@ -25,13 +25,9 @@ TAIL_BYTES = 1 << 16
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the likelier first
 UNICODE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
-ISO_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
     r"-?(?:0|[1-9][0-9]{0,17})": pl.Int64(),
     r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?": pl.Float64(),
-    r"[0-9]{4}-[0-9]{2}-[0-9]{2}": pl.Date(),
-    ISO_TIME: pl.Datetime("us"),
-    ISO_TIME + r"(?:Z|\+00:?00)": pl.Datetime("us", "UTC"),
 }
 BATCH_ROWS = 50_000
 WIDE = 16
@@ -55,8 +51,9 @@ def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -
         file.seek(max(0, size - TAIL_BYTES))
         tail = file.read().decode(errors="replace")
     draft, found = None, "utf-8"
+    start = start[: start.rfind(b"\n") + 1]
     # Only the two ends of a large file in UTF-8 pass through Python.
-    if size > HEAD_BYTES and encoding in (None, found) and _is_utf8(start := start[: start.rfind(b"\n") + 1]) and start:
+    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and encoding in (None, found) and _is_utf8(start):
         head = _read_head(decode(start, found)[0])
         draft = _read_large(path, size, head, kept_as_text)
     if draft is None:
@@ -190,7 +187,11 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
             return None
         if trimmed(probe).equals(probe):  # trimming is slow, so it waits for a sign of padding
             with suppress(pl.exceptions.PolarsError):
-                return head.header.draft(read(schema=plain))
+                table = read(schema=plain)
+                padded = any(
+                    table[key].str.starts_with(" ").any() or table[key].str.ends_with(" ").any() for key in as_text
+                )
+                return head.header.draft(trimmed(table) if padded else table)
         return head.header.draft(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
 

@@ -64,7 +64,7 @@ class Draft:
 def sample(column: pl.Series) -> pl.Series:
     """A few hundred filled cells from all along `column`."""
     filled = column.drop_nulls() if column.has_nulls() else column
-    return filled.gather_every(len(filled) // SAMPLE_ROWS + 1)
+    return filled if len(filled) < SAMPLE_ROWS else filled.gather_every(len(filled) // SAMPLE_ROWS + 1)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from string import ascii_letters
 
 import polars as pl
 
 from posterity.errors import PosterityError
-from posterity.files.draft import SURPLUS, Draft, check_padding, counted, distinct_names
+from posterity.files.draft import SURPLUS, Draft, check_padding, counted, distinct_names, listed
 from posterity.files.numbers import is_missing, is_number
 from posterity.files.spellings import is_time, meaning
 
@@ -35,7 +35,11 @@ class Header:
             table = table.drop(SURPLUS)
         notes = [f"skipped {counted(self.titles, 'line')} above the data"] if self.titles else []
         unnamed = tuple(name for name, given in zip(names, self.names, strict=True) if not given)
-        return Draft(table, rows=self.start + 1, notes=notes + ["no header"] * (not any(self.names)), unnamed=unnamed)
+        if not any(self.names):
+            notes.append("no header")
+        if renamed := [name for name, given in zip(names, self.names, strict=True) if given and name != given]:
+            notes.append(f"columns renamed {listed(renamed, 4)}")
+        return Draft(table, rows=self.start + 1, notes=notes, unnamed=unnamed)
 
     def read(self, rows: Sequence[Row]) -> Draft:
         """The body of `rows`, which start where the file does."""
@@ -54,6 +58,9 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     data = [number for number, kind in kinds.items() if "9" in kind and not _is_comment(rows[number])]
     if not data:
         raise PosterityError("The file has no rows of data with numbers or dates: only a header, or only text.")
+    for order, (upper, lower) in enumerate(pairwise(number for number in kinds if number <= data[:20][-1])):
+        if names := _under_years(rows[upper], rows[lower]):
+            return Header(names, lower + 1, order)
     data = data[(len(data) + 1) // 3 :]  # titles may hold numbers too
     columns = _data_columns([kinds[number] for number in data])
     filled = Counter(len(kinds[number]) for number in data).most_common(1)[0][0]
@@ -65,7 +72,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         return Header(_names(rows[start], width), start + 1, len(above))
     candidates = [
         number
-        for number in above[-HEADER_ROWS:]
+        for number in _block_above(kinds, above, start)
         if _could_name(rows[number], kinds[number], filled, width, loosely=number == above[-1] and not spaced)
     ]
     if not candidates:
@@ -87,10 +94,23 @@ def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int
     start = next(complete, default)
     for number in reversed([number for number in kinds if number < start]):
         lacks_values = held(number).startswith("9") or (held(number).strip() and "a" not in held(number))
-        if not lacks_values or _heads_numbers(rows, start, columns):
+        if not lacks_values or _is_apart(kinds, number, start) or _heads_numbers(rows, start, columns):
             break
         start = number
     return start
+
+
+def _block_above(kinds: dict[int, str], above: list[int], start: int) -> list[int]:
+    """The last few rows before the body that stand together, unless they are details such as "Saved,2024-05-01"."""
+    if not above or ("9" in kinds[above[-1]] and _is_apart(kinds, above[-1], start)):
+        return []
+    spacing = 1 if start + 1 in kinds else 2
+    return [number for back, number in enumerate(above[::-1][:HEADER_ROWS]) if above[-1] - number <= back * spacing]
+
+
+def _is_apart(kinds: dict[int, str], upper: int, lower: int) -> bool:
+    """Whether a blank line parts two rows, in a file that does not have one after every row."""
+    return lower > upper + 1 and lower + 1 in kinds
 
 
 def body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
@@ -158,14 +178,32 @@ def _heads_numbers(rows: Sequence[Row], at: int, columns: list[int]) -> bool:
     """Whether a row that looks like data is a header: periods across the columns, or pandas' ",0,1"."""
     if len(rows[at]) > 1 and list(rows[at]) == ["", *map(str, range(len(rows[at]) - 1))]:
         return True
+    years = [year for row in rows[at : at + 2] for cell in row[columns[0] :][:1] if (year := _year(cell))]
+    if len(years) == 2 and abs(years[0] - years[1]) <= 1:
+        return False  # the years run down, and a value beside one happens to look like the next
     # If the next row has times across it too, both are data with a start and an end.
     return _has_periods(rows[at], columns) and not any(_has_periods(row, columns) for row in rows[at + 1 : at + 2])
+
+
+def _year(cell: str) -> int | None:
+    return int(cell) if YEAR.fullmatch(cell.strip()) else None
+
+
+def _under_years(upper: Row, lower: Row) -> list[str] | None:
+    """The names of a header with years in one row, each given once or repeated, over months or quarters in the next."""
+    names, year, periods = [], None, 0
+    for over, cell in zip_longest(upper, lower, fillvalue=""):
+        year = _year(over) if over.strip() else year
+        is_period = year is not None and _kind(cell) == "a" and is_time(f"{year} {cell}")
+        names.append(f"{year} {cell.strip()}" if is_period else cell.strip() or over.strip())
+        periods += is_period
+    return names if periods >= 4 else None
 
 
 def _has_periods(row: Row, columns: list[int]) -> bool:
     cells = [cell.strip() for cell in row[columns[0] :]]
     spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or COMPACT_DATE.fullmatch(cell)}
-    years = [int(cell) for cell in cells if YEAR.fullmatch(cell)]
+    years = [year for cell in cells if (year := _year(cell))]
     steps = {later - earlier for earlier, later in pairwise(years)}
     if len(years) > 2:
         in_step = steps <= set(range(1, 11)) or steps <= set(range(-10, 0))

@@ -13,10 +13,11 @@ MISSING = (
     r"|no ?data|not available|#[a-z/0]+[!?]?|#+|: [a-z]+|[(\[](?:[a-z]|na)[)\]])$"
 )
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|kr\.?|zł|Kč|Rs\.?)"
-DIGITS = r"(?:[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|[.,]?[0-9][0-9.,]*)(?:[eE][-+]?[0-9]+)?"
+GROUPED = r"[0-9]{1,3}(?:[ '’.,][0-9]{3}|,[0-9]{2})*[ '’.,][0-9]{3}"
+DIGITS = rf"(?:(?:{GROUPED}|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER = (
     rf"^(?P<bound><)? ?(?P<before>[-−–+(]?) ?(?P<currency>{CURRENCY})? ?(?P<between>[-−–(]?)(?P<digits>{DIGITS})"
-    rf" ?(?P<unit>{CURRENCY}|%)?(?P<after>[-−)]?)(?P<flag> ?\*+| [bdeprsu]{{1,3}}| ?[(\[][a-zA-Z][)\]])?$"
+    rf" ?(?P<unit>{CURRENCY}|%)?(?P<after>[-−)]?)(?P<flag> ?\*+| b?[bdeprsu][pu]?| ?[(\[][a-zA-Z][)\]])?$"
 )
 # For each decimal mark, the digits that it can explain. The other mark groups thousands, or lakhs.
 WRITTEN_WITH = {
@@ -24,7 +25,7 @@ WRITTEN_WITH = {
     ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?(?:[eE].+)?$",
 }
 EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-SENTINELS = (-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
+SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
 
 _NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
 

@@ -1,7 +1,6 @@
 """From a file or a table to its series: which columns are the keys, the time and the value."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
@@ -10,15 +9,14 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.files.columns import Name, Names, find_column, find_columns, match_name
-from posterity.files.dating import TOTAL, counts_rows, find_time, part_held, read_time
+from posterity.files.dating import TOTAL, read_time
 from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, sample
 from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
 from posterity.files.spellings import meaning
+from posterity.files.time_columns import counts_rows, find_time, part_held
 from posterity.files.times import check_dates_option
 from posterity.files.wide import unpivot
 from posterity.files.writing import iso_times
-
-INDEX = re.compile(r"(?i)|#|unnamed: 0|_?id|index|idx|n[or]\.?|row(?: ?names?)?|\.\.\.1")
 
 
 @dataclass(frozen=True)
@@ -198,7 +196,7 @@ def _find_value(draft: Draft, free: Sequence[str]) -> str:
 
 def _is_bookkeeping(draft: Draft, column: pl.Series) -> bool:
     """Whether the column only numbers the rows, repeats a part of the time, or is empty."""
-    if (INDEX.fullmatch(column.name) or column.name in draft.unnamed) and counts_rows(column):
+    if counts_rows(column, column.name in draft.unnamed):
         return True
     # A name of two letters is too little to go on: mm may be rain, and hr a heart rate.
     return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)

@@ -20,6 +20,7 @@ _MONTHS = (
     "december dec dezember dez décembre déc diciembre dic dezembro dicembre",
 )
 MONTH_NUMBERS = {word: number for number, words in enumerate(_MONTHS, 1) for word in words.split()}
+ROMAN_NUMBERS = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
 
 _PIECES = {
     "_": r"[-/., ]+",
@@ -32,6 +33,7 @@ _PIECES = {
     "WEEK": r"(?:w|wk|week|kw|cw)",
     "QUARTER": r"(?:q|qtr|quarter|quartal|t|trimestre|k)",
     "HALF": r"(?:h|s|half)",
+    "ROMAN": rf"(?P<nth>{'|'.join(ROMAN_NUMBERS)})",
     "NTH": r"(?P<nth>[0-9]{1,2})",
 }
 # The first that fits a cell reads it. NTH counts periods of the unit within the year.
@@ -56,7 +58,9 @@ _SPELLINGS = (
         for unit in ("week", "quarter", "half")
         for form in ("(?:fy ?)?YY~UNIT~NTH", "UNIT~NTH[-/.,' ]+(?:fy ?)?YY", "NTH~UNIT~YY", "YEAR_NTH~UNIT")
     ),
-    ("year", "(?:fy ?|yr|[xyf])?YEAR(?:~a(?:01)?)?"),
+    ("quarter", "YEAR~q?ROMAN"),
+    ("quarter", "q?ROMAN_YEAR"),
+    ("year", "(?:fy ?|yr|[xyf])?YEAR(?:~a01|~[aefp])?"),
     ("year", "(?:fy ?)?YEAR[-/–](?:19|20)[0-9]{2}"),
 )
 SPELLINGS = tuple(
@@ -65,7 +69,7 @@ SPELLINGS = tuple(
 
 # Rewritings that leave only a date and a clock, in order.
 NOISE = (
-    (r"[\s_年月日년월일]+", " "),
+    (r"\s*[_年月日년월일\t\n][\s_]*|\s\s+", " "),
     (r"(?: [-–] | to )[0-9][0-9:/., -]{4,}.*$", ""),  # the end of a range
     (r"^([0-9-]{10})/[0-9-]{10}$", "${1}"),
     (r"(?: ?\*+| ?\[[^\[]*\]| ?\([^(]*\)| [pre])$", ""),  # a footnote
@@ -81,11 +85,11 @@ CLOCK = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<noon>[ap]\.?m\.?)?"
     r" ?(?P<zone>z|[a-z]{3,4})? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(?: [a-z]{3,4})?"
 )
-DATE_AND_CLOCK = rf"^ ?(?P<date>.*?)(?:(?:,? +|t){CLOCK})? ?$"
+CLOCK_AT_END = rf"(?:,? +|t){CLOCK}$"
 
 _NOISE = [(re.compile(pattern), re.sub(r"\$\{(.)\}", r"\\g<\1>", new)) for pattern, new in NOISE]
 _DATE = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", pattern) for _, pattern in SPELLINGS))
-_DATE_AND_CLOCK, _CLOCK = re.compile(DATE_AND_CLOCK), re.compile(CLOCK)
+_CLOCK_AT_END, _CLOCK = re.compile(CLOCK_AT_END), re.compile(CLOCK)
 
 
 def folded(text: str) -> str:
@@ -101,8 +105,7 @@ def is_time(cell: str) -> bool:
     text = folded(cell)
     for pattern, new in _NOISE:
         text = pattern.sub(new, text)
-    parts = _DATE_AND_CLOCK.match(text)
-    return bool(parts and _DATE.match(parts["date"]))
+    return bool(_DATE.match(_CLOCK_AT_END.sub("", text).strip()))
 
 
 def is_clock(cell: str) -> bool:
@@ -126,8 +129,8 @@ _NAMES = {
     "clock": "clock|time of day|uhrzeit",
     "step": "t|step|time ?step|time (?:index|idx)",
     "date": (
-        "ds|dt|time|zeit|period|periode|période|time period|timestamp|datetime|datum|fecha|日付|日期|дата|epoch"
-        "|(?:year|yyyy) ?(?:month|mm|week|quarter)|yyyymmdd|decimal year|(?:.* )?(?:date|timestamp)(?: .*)?"
+        "ds|dt|time|zeit|period|periode|période|time period|datetime|fecha|日付|日期|дата|epoch"
+        "|(?:year|yyyy) ?(?:month|mm|week|quarter)|yyyymmdd|decimal year|(?:.* )?(?:date|datum|timestamp)(?: .*)?"
     ),
 }
 _NAME = re.compile("|".join(f"(?P<{meaning}>{words})" for meaning, words in _NAMES.items()))

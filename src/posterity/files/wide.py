@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import pairwise
 
 import polars as pl
 
+from posterity.errors import PosterityError
 from posterity.files.draft import SURPLUS, Draft, listed
 from posterity.files.header import COMPACT_DATE, YEAR
 from posterity.files.numbers import is_number
@@ -55,6 +57,11 @@ def unpivot(draft: Draft, wanted: Collection[str]) -> tuple[str, str] | None:
     if found is None:
         return None
     kind, periods = found
+    if kind == "month" and (12, 1) in pairwise(map(month_number, periods)):
+        raise PosterityError(
+            f"The months run from {periods[0]!r} to {periods[-1]!r}, so each row spans two years. "
+            "Give each month its calendar year."
+        )
     first = names.index(periods[0])
     gone = set(periods)
     others = [name for name in names if name not in gone]
