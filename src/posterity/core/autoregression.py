@@ -1,6 +1,7 @@
 """Autoregressive noise, up to a random walk, as candidates for the Kalman filter."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,13 @@ def noise_system(partials: Floats, white: Floats, rows: int) -> System:
 
     Where the first is 1 there is a unit root, and the noise starts from zero; otherwise it is stationary.
     """
+    return _system(partials.tobytes(), white.tobytes(), 1 << rows.bit_length())
+
+
+@lru_cache(maxsize=64)  # every series starts from the same candidates
+def _system(partials_bytes: bytes, white_bytes: bytes, rows: int) -> System:
+    white = np.frombuffer(white_bytes)
+    partials = np.frombuffer(partials_bytes).reshape(len(white), -1)
     count, order = partials.shape
     # Durbin and Levinson's recursion gives each of the first p + 1 values from those before it, and its own shock.
     left = np.cumprod((1 - partials**2)[:, ::-1], axis=1)[:, ::-1]
@@ -29,7 +37,7 @@ def noise_system(partials: Floats, white: Floats, rows: int) -> System:
     state, first, none = values[:, :0:-1], np.eye(order)[0], np.empty((count, 0))
     transition = np.tile(np.eye(order, k=-1), (count, 1, 1))
     transition[:, 0] = coefficients
-    shocks, loadings = np.tile(first, (count, 1)), np.tile(first, (rows, 1))
+    shocks, loadings = np.tile(first, (count, 1)), np.broadcast_to(first, (rows, order))
     return System(transition, shocks, state @ state.swapaxes(1, 2), none, none, white, loadings)
 
 

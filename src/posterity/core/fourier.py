@@ -31,8 +31,10 @@ class Spectrum:
             self._length, (places, weights) = 2 * size, _neighbours(2 * times)
             places %= self._length
         rows = values.reshape(-1, len(times))
-        spread = [np.bincount(places.ravel(), (row[:, None] * weights).ravel(), self._length) for row in rows]
-        self._sums = fft.rfft(np.array(spread), overwrite_x=True).reshape(*values.shape[:-1], -1)
+        grid = np.zeros((len(rows), self._length))
+        for row, on_grid in zip(rows, grid, strict=True):
+            np.add.at(on_grid, places.ravel(), (row[:, None] * weights).ravel())
+        self._sums = fft.rfft(grid, overwrite_x=True).reshape(*values.shape[:-1], -1)
 
     def on_grid(self, first: int, stop: int) -> Complexes:
         """(..., stop - first): the sums at the frequencies k / size."""

@@ -18,6 +18,7 @@ Integrand = Callable[[Floats, Floats], tuple[Floats, Result]]
 
 _ROUNDS = 40
 _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is outside the posterior
+_NOTHING = -100.0  # a log weight this far under the greatest counts as none at all
 _FEWEST_CELLS = 0.3  # of a grid must be inside it
 _TAILS = 12.0  # the degrees of freedom of a cloud of points
 _EVEN, _USABLE = 0.5, 0.2  # effective shares of a cloud's points
@@ -34,16 +35,22 @@ def integrate(integrand: Integrand[Result], dimensions: int, count: int) -> Resu
 
 def shares(log_weights: Floats) -> Floats:
     """Weights that sum to 1, from their logs. They are all zero if no log is finite."""
-    top = log_weights.max()
-    weights = np.exp(log_weights - top) if top > -np.inf else np.zeros(log_weights.shape)
+    weights = _against_top(log_weights)[0]
     return weights / (weights.sum() or 1.0)
 
 
 def log_total(log_weights: Floats) -> Floats:
     """The log of the sum of the weights along the last axis."""
-    top = np.maximum(log_weights.max(axis=-1, keepdims=True), -1e300)
+    weights, top = _against_top(log_weights)
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(np.exp(log_weights - top).sum(axis=-1)) + top[..., 0])
+        return np.asarray(np.log(weights.sum(axis=-1)) + top)
+
+
+def _against_top(log_weights: Floats) -> tuple[Floats, Floats]:
+    """The weights over the greatest along the last axis, and its log. An exponential that underflows is slow."""
+    top = np.maximum(log_weights.max(axis=-1), -1e300)
+    below = log_weights - top[..., None]
+    return np.exp(below, out=np.zeros(below.shape), where=below > _NOTHING), top
 
 
 def thin(log_weights: Floats, count: int) -> tuple[Ints, Floats]:

@@ -167,8 +167,9 @@ class CycleScan(Scan):
         for rounds_left in range(_ROUNDS, -1, -1):
             log_width = np.log(highs - lows)
             log_mass = _over_candidates(density) + log_width
-            relative = log_mass - np.logaddexp(log_done, log_total(log_mass))
-            rough = _rough(relative, (log_mass - log_width).reshape(-1, siblings))[: _MOST_SPLIT if rounds_left else 0]
+            log_whole = np.logaddexp(log_done, log_total(log_mass))
+            rough = _rough(log_mass - max(log_whole, -1e300), (log_mass - log_width).reshape(-1, siblings))
+            rough = rough[: _MOST_SPLIT if rounds_left else 0]
             stays = np.ones(len(lows), np.bool_)
             stays[rough] = False
             done.append((lows[stays], centres[stays], (density + log_width).compress(stays, axis=1)))

@@ -48,7 +48,10 @@ def summary(run: Run, level: float = 0.95) -> list[Passage]:
 def _overview(run: Run, level: float) -> list[Passage]:
     panel, problems = run.panel, run.problems
     passages: list[Passage] = [f"{len(panel):,} series by {', '.join(panel.keys.columns)}, {_extent(run)}."]
-    shown = run.take(np.arange(min(len(panel), _SERIES_SHOWN)))
+    shown = run.take(np.arange(min(len(panel), _SERIES_SHOWN))).keep()
+    for part in shown.each(lambda part: part):
+        for place, series in enumerate(part.series.tolist()):
+            passages += [f"For {panel.label(series)}: {text}" for text in part.estimate.answers(part.block, place)]
     if len(coefficients := history.coefficients(shown, level)):
         passages.append(coefficients)
     example = ", ".join(map(repr, panel.key(0)))

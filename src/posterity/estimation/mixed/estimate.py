@@ -194,7 +194,9 @@ class Mixed(Estimate):
             if isinstance(term, Changepoint):
                 answers += sentences.change(term, unknowns[STEP], posterior, one, self.power)
             elif isinstance(term, Cycle):
-                answers += sentences.cycle(unknowns[PERIOD], posterior, one, self.power)
+                parts, cosine = self.found[series].parts, self.places[self.names.index("cycle.cos")]
+                heights = np.hypot(parts.coef[:, cosine], parts.coef[:, cosine + 1])
+                answers += sentences.cycle(unknowns[PERIOD], heights, parts.weights, one, self.power)
             elif isinstance(term, Ridge):
                 columns = self.model.columns(one)
                 matrix = dense(columns, transformed(one, self.power)[0], 0)[:, : one.lengths[0]]

@@ -18,6 +18,7 @@ from posterity.terms.model import lagged
 
 _FEWEST_DF = 2  # with one, every candidate for the noise is as good as any other
 _SHORTEST_FOR_CYCLE = 6
+_CYCLE_GRID = 2  # times the memory that a step takes otherwise
 
 
 def fit_each(model: Model, block: Block, columns: Columns, y: Floats) -> Iterator[Found | str]:
@@ -108,9 +109,10 @@ def _too_large(model: Model, sample: Sample) -> str | None:
     if noise and GRID * (noise.order + 1) * columns**2 > limits.DESIGN_NUMBERS // 2:
         most = int((limits.DESIGN_NUMBERS // 2 / GRID / (noise.order + 1)) ** 0.5)
         return f"With {noise}, a model takes at most {most:,} columns, and this one has {columns:,}. Use fewer."
-    if model.find(Cycle) and sample.t[-1] * (columns + 3) > limits.CYCLE_NUMBERS:
+    most = limits.MIXED_NUMBERS // (columns + 3) // (_CYCLE_GRID if model.find(Cycle) else 1)
+    if (span := sample.t[-1] if model.find(Cycle) else len(sample.t)) > most:
         return (
-            f"With {columns:,} other columns, cycle() takes at most {limits.CYCLE_NUMBERS // (columns + 3):,} steps, "
-            f"and the series spans {sample.t[-1]:,.0f}. Use fewer columns, or a shorter or coarser series."
+            f"The series spans {span:,.0f} steps, and {model} takes at most {most:,}. "
+            "Use fewer columns, or a shorter or coarser series."
         )
     return None

@@ -21,12 +21,12 @@ from posterity.core.scans import ChangeScan, CycleScan, Histogram, Scan, change_
 from posterity.estimation.mixed.regression import Decomposition, Sample
 from posterity.terms import Changepoint, Noise
 
-UNIT_ROOT = 0.15  # the prior probability that the noise is a random walk, or has one in it
-WHITE = 0.3  # that of white noise on top, in a model that allows it
-WHITE_RATIOS = (0.7, 20.0)  # its standard deviation over that of the shocks is log-uniform between these
+UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has one in it
+WHITE = 0.25  # that of white noise on top, in a model that allows it
 GRID = 24  # candidates along one axis
 PARTS = 256  # the most that are kept
 
+_WIDEST_NOISE = 1e12  # times the variance of its shocks; the filter has no digits left for more
 _NUMBERS_AT_ONCE = 2_000_000
 
 
@@ -100,7 +100,7 @@ class Search:
         """The log mass at each point, and the posterior over them in pieces, which keep memory bounded."""
         size = len(self.sample.values) + (band_width(self.sample.seen, self.noise.order) if self.noise else 0)
         size *= len(self.sample.t) * (8 if self.cycle else 1)
-        most = max(1, _NUMBERS_AT_ONCE // size // LANES) * LANES
+        most = max(1, _NUMBERS_AT_ONCE // size // LANES) * LANES if size < _NUMBERS_AT_ONCE else 1
         tiles = (slice(start, start + most) for start in range(0, len(points), most))
         masses, pieces = zip(*(self._tile(kind, points[tile], log_volume[tile]) for tile in tiles), strict=True)
         return np.concatenate(masses), list(pieces)
@@ -112,10 +112,11 @@ class Search:
             unknowns["turn"] = next(axes)
         if self.noise:
             # The first partial autocorrelation has the arcsine prior, and the others are uniform.
-            first = np.ones(count) if kind.unit_root else np.minimum(-np.cos(np.pi * next(axes)), 1 - 1e-12)
+            first = np.ones(count) if kind.unit_root else -np.cos(np.pi * next(axes))
             partials = np.column_stack([first, *(2 * next(axes) - 1 for _ in range(1, self.noise.order))])
-            least, most = WHITE_RATIOS
-            white = (least * (most / least) ** next(axes)) ** 2 if kind.white else np.zeros(count)
+            wild = np.prod(1 - partials[:, int(kind.unit_root) :] ** 2, axis=1) < 1 / _WIDEST_NOISE
+            partials[wild], log_volume = 0.0, np.where(wild, -np.inf, log_volume)
+            white = _white_ratio(next(axes)) ** 2 if kind.white else np.zeros(count)
             unknowns |= {"partials": partials, "white": white}
             system = noise_system(partials, white, len(sample.t))
             decomposition = Decomposition.of(*whiten_seen(system, sample.values, sample.seen), sample.flat)
@@ -128,7 +129,9 @@ class Search:
         if not (self.cycle or self.change):
             return parts.log_weight, Found(parts, {})
         band = Band.of(system, sample.seen) if self.noise else Band(np.ones((1, 1, len(self._times))))
-        return self._scan(parts, decomposition.white, Band(np.repeat(band.weights, count // len(band.weights), axis=0)))
+        return self._scan(
+            parts, decomposition.white, Band(np.broadcast_to(band.weights, (count, *band.weights.shape[1:])))
+        )
 
     def _scan(self, parts: Parts, white: Floats, band: Band) -> tuple[Floats, Found]:
         fixed, y = white[:, :-1], white[:, -1]
@@ -170,6 +173,15 @@ class Search:
         """The search with more flat `columns` (any, n)."""
         values, flat = np.vstack([columns, self.sample.values]), self.sample.flat + len(columns)
         return replace(self, sample=replace(self.sample, values=values, flat=flat))
+
+
+def _white_ratio(fraction: Floats) -> Floats:
+    """Quantiles of the white noise's standard deviation over that of the shocks: about 3, with long tails.
+
+    Much less is nearly an autoregression. Much more cannot be told from plain white noise in a short series, and
+    would widen every interval. benchmarks/slope_coverage.py measures the balance.
+    """
+    return np.asarray(3.15 * fraction**0.2 / (1 - fraction) ** 0.08)
 
 
 def _quantiles(histogram: Histogram, fractions: Floats) -> tuple[Floats, Floats]:

@@ -37,14 +37,11 @@ def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: B
         yield "The model takes one change for granted, but the data do not single one out: there may be several, or none."
 
 
-def cycle(period: Unknown, posterior: MixedPosterior, block: Block, power: float) -> Iterator[str]:
-    """How long the cycle of the block's one series is, and how high."""
+def cycle(period: Unknown, heights: Floats, weights: Floats, block: Block, power: float) -> Iterator[str]:
+    """How long the cycle of the block's one series is, and how high, given its `heights` (K,) in the parts."""
     median, low, high = period.quantile(np.append(0.5, tails(_LEVEL)))
     digits = int(np.clip(2 + np.log10(median / max(high - low, 1e-12)), 3, 10))
-    cosine, sine = posterior.names.index("cycle.cos"), posterior.names.index("cycle.sin")
-    heights = np.array([np.hypot(part.location[cosine], part.location[sine]) for part in posterior.parts])
-    order = heights.argsort()
-    height = heights[order[np.searchsorted(posterior.weights[order].cumsum(), 0.5)]]
+    height = np.quantile(heights, 0.5, weights=weights, method="inverted_cdf")
     yield (
         f"The cycle is {number_text(median, digits)} steps long{_in_calendar_units(median, block)}, and with 95% "
         f"probability {number_text(low, digits)} to {number_text(high, digits)}. "
