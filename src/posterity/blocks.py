@@ -40,7 +40,8 @@ class Block:
         steps = self.steps
         if (shift := self.calendar.clock_shift(steps)) is None:
             return self.t
-        return self.t + (shift - np.asarray(self.calendar.clock_shift(self.first[: len(steps), None])))
+        at_first: Floats = np.asarray(self.calendar.clock_shift(self.first[: len(steps), None]))
+        return self.t + (shift - at_first)
 
     def take(self, series: Ints) -> "Block":
         """The block of some of these series. One may be taken more than once."""

@@ -23,7 +23,7 @@ from posterity.panel.sampling import thinned
 from posterity.tables import stack
 
 HEAD_ROWS = 10_000  # from which the roles of the columns are found
-PIECE_ROWS = 1_000_000
+PIECE_ROWS = 1 << 19  # half of pyarrow's usual group of rows
 
 # Keeps some rows of a table, and the same ones if it has first been applied to pieces of the table.
 Sieve = Callable[[pl.DataFrame], pl.DataFrame]
@@ -156,8 +156,8 @@ def _spellings(distinct: pl.DataFrame, options: Options) -> tuple[pl.Series, pl.
     spelled = distinct.to_series().drop_nulls().sort()
     spelled = spelled.cast(pl.String) if is_text(spelled) else spelled
     table = pl.DataFrame({"time": spelled, "place": np.arange(len(spelled))})
-    choices = {"dates": options.get("dates"), "decimal": options.get("decimal"), "freq": options.get("freq")}
-    read = tidy(table, time="time", value="place", **choices).table
+    dates, decimal, freq = options.get("dates"), options.get("decimal"), options.get("freq")
+    read = tidy(table, time="time", value="place", dates=dates, decimal=decimal, freq=freq).table
     return spelled.gather(read["place"]), read["time"]
 
 

@@ -42,11 +42,7 @@ _open: list[_Bar] = []  # the main thread's, if it has one
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with each count of series done. Inside another `progress`, that one's bar advances."""
-    if (
-        total < 2
-        or threading.current_thread() is not threading.main_thread()
-        or not (sys.stderr and sys.stderr.isatty())
-    ):
+    if threading.current_thread() is not threading.main_thread() or not (sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
     elif _open:
         yield _open[0].advance

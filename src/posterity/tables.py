@@ -162,11 +162,13 @@ def _to_pandas(column: pl.Series, dtype: Any) -> Any:
         numbers = column.to_numpy(writable=True)
         is_own_type = isinstance(dtype, pd.CategoricalDtype) or hasattr(dtype, "numpy_dtype")
         return pd.array(numbers, dtype=dtype) if is_own_type and not pd.api.types.is_string_dtype(dtype) else numbers
+    text, dtype = column.cast(pl.String), pd.api.types.pandas_dtype("str" if dtype is None else dtype)
+    if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
+        return pd.array(text.to_arrow(), dtype=dtype)
     # Keys and names repeat, so each distinct one is converted once.
-    text = column.cast(pl.String)
     distinct = text.drop_nulls().unique()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-    return pd.array(distinct.to_list(), dtype="str" if dtype is None else dtype).take(codes, allow_fill=True)
+    return pd.array(distinct.to_list(), dtype=dtype).take(codes, allow_fill=True)
 
 
 def _times_to_pandas(column: pl.Series, dtype: Any) -> Any:

@@ -46,12 +46,12 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
         return None
     is_one_column = isinstance(rows, list | tuple) or len(getattr(rows, "shape", ())) == 1
     value = None if is_one_column or (old.value == VALUE and not hasattr(rows, "shape")) else old.value
-    roles = Options(value=value, by=old.by)
+    roles = cast(Options, {"value": value, "by": old.by, **options})
     try:
-        new = load(rows, roles | Options(time=old.time) | Options(**options), covariates).reading
+        new = load(rows, Options(time=old.time) | roles, covariates).reading
     except PosterityError:
         # The time may be an index, or be made of several columns, and then its name is not that of a column.
-        new = load(rows, roles | Options(**options), covariates).reading
+        new = load(rows, roles, covariates).reading
     if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
         wanted = ", ".join(map(repr, old.table.columns))
         raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")

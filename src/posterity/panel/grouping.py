@@ -81,9 +81,14 @@ def run_offsets(table: pl.DataFrame, by: Sequence[str]) -> Ints:
     """Where each run of equal keys starts, and where the last one ends."""
     if not by or len(table) < 2:
         return np.array([0, len(table)])
-    changes = pl.any_horizontal(pl.col(key).slice(1).ne_missing(pl.col(key).slice(0, len(table) - 1)) for key in by)
-    ends = table.select(changes).to_series().arg_true().to_numpy().astype(np.int64)
-    return np.concatenate([[0], ends + 1, [len(table)]])
+    ends = [table[key].rle().struct.field("len").to_numpy().cumsum(dtype=np.int64) for key in by]
+    if len(ends) == 1:
+        return np.append(0, ends[0])
+    is_end = np.zeros(len(table) + 1, np.bool_)
+    is_end[0] = True
+    for each in ends:
+        is_end[each] = True
+    return np.flatnonzero(is_end)
 
 
 def key_order(keys: pl.DataFrame) -> Ints:

@@ -9,7 +9,7 @@ import polars as pl
 from posterity.blocks import Block
 from posterity.calendars import Calendar
 from posterity.core.arguments import read_only
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, kernel, thread_count
 from posterity.errors import PosterityError
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
@@ -116,7 +116,7 @@ class Panel:
         kinds = np.zeros(len(self), np.int64) if kinds is None else kinds
         order = np.lexsort((self.lengths, kinds))
         lengths, kinds = self.lengths[order], kinds[order]
-        most = min(_BLOCK_SERIES, -(-len(order) // _FEW_BLOCKS))
+        most = min(_BLOCK_SERIES, -(-len(order) // max(_FEW_BLOCKS, thread_count())))
         width = 1 + (len(self.rows.covariates) + sum(map(len, self.levels.values()))) // 8
         start = 0
         while start < len(order):

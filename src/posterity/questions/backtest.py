@@ -15,6 +15,7 @@ from posterity.display import Passage, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Part, Run, report_problems
+from posterity.forking import fork_safe
 from posterity.options import Options, Source, load, settings_of, shaping_of
 from posterity.panel import Panel, build_panel
 from posterity.plots.picture import Picture
@@ -41,6 +42,7 @@ class Trial(NamedTuple):
     conditions: tuple[str, ...] = ()  # the covariates whose actual future it was given
 
 
+@fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest(Presentable):
     """Forecasts from rolling cutoffs, and their scores beside those of a seasonal naive forecast."""
@@ -172,6 +174,7 @@ class Backtest(Presentable):
         return [" ".join(sentences), scores]
 
 
+@fork_safe
 def backtest(
     data: Any,
     horizon: int,

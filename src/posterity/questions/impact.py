@@ -14,6 +14,7 @@ from posterity.core.uncertain import Uncertain, tails
 from posterity.display import Passage, number_text, percent_text, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run, report_problems
+from posterity.forking import fork_safe
 from posterity.options import Options, Source
 from posterity.panel import Panel
 from posterity.plots.picture import Picture
@@ -30,6 +31,7 @@ from posterity.terms.arguments import as_moment, several
 _FEWEST_BEFORE = 6
 
 
+@fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
 class Impact(Uncertain, Presentable):
     """The effect of something that began at a known time. The three questions are about its sum over the steps."""
@@ -173,6 +175,7 @@ class Impact(Uncertain, Presentable):
         ]
 
 
+@fork_safe
 def impact(
     data: Any,
     start: object,

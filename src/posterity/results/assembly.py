@@ -10,6 +10,7 @@ from posterity.core.uncertain import tails
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part
 from posterity.panel import Panel
+from posterity.panel.grouping import ranges
 
 Piece = tuple[Ints, list[pl.Series]]  # the series of each row, and the rows' columns
 
@@ -54,8 +55,10 @@ def long_table(panel: Panel, pieces: Iterable[Piece]) -> pl.DataFrame:
         return table
     series = np.concatenate(owners)
     if (series[1:] < series[:-1]).any():
-        order = np.argsort(series, kind="stable")
-        series, table = series[order], table[order]
+        runs = np.flatnonzero(np.r_[True, series[1:] != series[:-1], True])  # far fewer to sort than rows
+        ranked = np.argsort(series[runs[:-1]], kind="stable")
+        order = ranges(runs[ranked], np.diff(runs)[ranked])
+        series, table = series[order], table.rechunk()[order]  # gathering from many chunks is slower than this
     return panel.keys[series].hstack(table)
 
 
