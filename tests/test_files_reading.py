@@ -148,7 +148,10 @@ SAME_SERIES = {
     "excel second sheet": workbook(Notes=[["Made in", 2024]], Data=[["Sales"], [], *[[None, *row] for row in SHEET]]),
     "excel total": workbook(Data=[*SHEET, ["Total", 5], [], ["Source: the shop"]]),
     "excel across": workbook(Data=[["shop", *MONTHS], ["A", *VALUES]]),
-    "dates across": f"Sales\nshop,{','.join(f'{m:%b %Y}' for m in MONTHS)},Total\nA,{str(VALUES)[1:-1]},5\nSource: us",
+    "dates across": lines(
+        f"Sales\nshop,{','.join(f'{m:%b %Y}' for m in MONTHS)},Total",
+        [f"A,{str(VALUES)[1:-1]},5", "Total,1,2", "Source: us"],
+    ),
     "year and month": lines("Year,Month,sales", [f"{m.year},{m:%B},{v}" for m, v in SERIES]),
     "year given once": lines("Year,Month,sales", [f"{m.year if m.month == 1 else ''},{m:%b},{v}" for m, v in SERIES]),
     "year and coded period": lines("year,period,value", [f"{m.year},M{m:%m},{v}" for m, v in SERIES]),
@@ -389,10 +392,12 @@ def test_keys_are_never_retyped_at_a_loss(read):
 
 def test_the_models_columns(read):
     text = 'date,Price,Weather,sales\n2024-01-01,"$1,200",rain,5\n2024-01-02,$900,NA,\n'
-    reading = read(text, named=["price", "weather", "absent"])
+    with pytest.raises(PosterityError, match=r"'Prize' that the data lacks. Did you mean 'Price'"):
+        read(text, named=["Prize"])
+    reading = read(text, named=["price", "weather"])
     assert reading.value == "sales"
     assert reading.table.select("price", "weather", "sales").rows() == [(1200, "rain", 5), (900, "NA", None)]
-    future = read("date,price\n2024-01-03,5\n", named=["price"], need_value=False)
+    future = read("date,price\n2024-01-03,5\n", named=["price", "weather"], need_value=False)
     assert (future.time, future.value) == ("date", None)
 
 

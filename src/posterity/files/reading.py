@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import TypedDict, Unpack
 
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 from posterity.errors import PosterityError
 from posterity.files.columns import Name, Names, find_column, find_columns, match_name
 from posterity.files.dating import TOTAL, read_time
-from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, sample
+from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, quoted, sample
 from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
 from posterity.files.spellings import meaning
 from posterity.files.time_columns import counts_rows, find_time, part_held
@@ -52,7 +53,7 @@ class Choices(TypedDict, total=False):
     by: Names
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
-    need_value: bool
+    need_value: bool  # False for future covariates, of which any may be absent
     dates: str | None  # dmy, mdy, ymd, excel, unix, number or a strftime pattern
     decimal: str | None
 
@@ -68,17 +69,17 @@ def read_file(
     from posterity.files.sources import load
 
     def kept_as_text(names: list[str]) -> tuple[str, ...]:
-        # Keys, lest a 007 far down be merged with 7. And numbers, if polars would not read them as we were told to.
-        return tuple(names) if choices.get("decimal") == "," or choices.get("dates") else _keys(names, choices)
+        # Keys, lest a 007 far down be merged with 7. And all of them, if a point is not a decimal mark.
+        return tuple(names) if choices.get("decimal") == "," else find_columns(names, choices.get("by"), "by")
 
     source = os.fspath(source)
+    shown = "standard input" if source == "-" else source
     try:
         return _find_series(load(source, sheet, encoding, kept_as_text), choices)
-    except (PosterityError, OSError, MemoryError) as error:
-        cause = (
-            "It does not fit in memory. Split it, or save it as Parquet." if isinstance(error, MemoryError) else error
-        )
-        raise PosterityError(f"Cannot read {'standard input' if source == '-' else source}: {cause}") from error
+    except (PosterityError, OSError) as error:
+        raise PosterityError(f"Cannot read {shown}: {error}") from error
+    except MemoryError as error:
+        raise PosterityError(f"Cannot read {shown}: it does not fit in memory. Save it as Parquet.") from error
 
 
 def tidy(table: pl.DataFrame, **choices: Unpack[Choices]) -> Reading:
@@ -86,20 +87,13 @@ def tidy(table: pl.DataFrame, **choices: Unpack[Choices]) -> Reading:
     return _find_series(Draft(table, typed=True), choices)
 
 
-def _keys(names: Sequence[str], choices: Choices) -> tuple[str, ...]:
-    return find_columns(names, choices.get("by"), "by")
-
-
 def _find_series(draft: Draft, choices: Choices) -> Reading:
     dates, decimal, need_value = choices.get("dates"), choices.get("decimal"), choices.get("need_value", True)
     _check(draft, choices)
-    if draft.typed and any(map(is_reserved, draft.table.columns)):
-        draft.table = draft.table.rename(
-            dict(zip(draft.table.columns, distinct_names(draft.table.columns), strict=True))
-        )
-    named = _take_names(draft, choices.get("named", ()))
+    named = _take_names(draft, choices.get("named", ()), required=need_value)
     columns = draft.table.columns
-    keys, given = _keys(columns, choices), find_columns(columns, choices.get("time"), "time")
+    keys = find_columns(columns, choices.get("by"), "by")
+    given = find_columns(columns, choices.get("time"), "time")
     value = None if (wanted := choices.get("value")) is None else find_column(columns, wanted, "value")
     roles = [name for name in (*keys, *given, value) if name is not None]
     if len(set(roles)) < len(roles):
@@ -108,7 +102,7 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
     period = None
     if value is None and need_value and (turned := unpivot(draft, {*roles, *named})):
         period, value = turned
-        given = (period,) if meaning(period) == "date" else ()
+        given = (period,) if meaning(period) in ("date", "year") else ()
     free = [name for name in draft.table.columns if name not in (*keys, *given, *named, value, SURPLUS)]
     parts = find_time(draft, given, free, keys, spare=value is not None or not need_value)
     if period is not None and period not in parts.values():
@@ -141,17 +135,29 @@ def _check(draft: Draft, choices: Choices) -> None:
         raise PosterityError("The table is empty: it has no rows of data.")
 
 
-def _take_names(draft: Draft, named: Sequence[str]) -> list[str]:
-    """Give the model's columns the model's spelling. Those that the table lacks are for the model to complain of."""
+def _take_names(draft: Draft, named: Sequence[str], required: bool) -> list[str]:
+    """Give the model's columns the model's spelling, and return those that are present."""
+    if draft.typed and any(map(is_reserved, names := draft.table.columns)):
+        draft.table = draft.table.rename(dict(zip(names, distinct_names(names), strict=True)))
     present = []
     for name in named:
-        if (column := match_name(draft.table.columns, name)) is not None:
-            if column != name and column in named:
-                draft.put(draft.table[column].alias(name))
-            elif column != name:
-                draft.rename(column, name)
-            present.append(name)
+        column = match_name(draft.table.columns, name)
+        if column is None:
+            if required:
+                raise PosterityError(_lacks(draft.table.columns, name))
+            continue
+        if column != name and column in named:  # the model spells it in two ways
+            draft.put(draft.table[column].alias(name))
+        elif column != name:
+            draft.rename(column, name)
+        present.append(name)
     return present
+
+
+def _lacks(columns: list[str], name: str) -> str:
+    close = get_close_matches(name, columns, n=1)
+    guess = f" Did you mean {quoted(close[0])}?" if close else ""
+    return f"The model names a column {quoted(name)} that the data lacks.{guess} The columns are {listed(columns, 30)}."
 
 
 def _trim_undated(draft: Draft) -> None:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import polars as pl
 
 from posterity.errors import PosterityError
+from posterity.files.dating import TOTAL
 from posterity.files.draft import SURPLUS, Draft, listed
 from posterity.files.header import COMPACT_DATE, YEAR
 from posterity.files.numbers import is_number
@@ -62,33 +63,34 @@ def unpivot(draft: Draft, wanted: Collection[str]) -> tuple[str, str] | None:
             f"The months run from {periods[0]!r} to {periods[-1]!r}, so each row spans two years. "
             "Give each month its calendar year."
         )
-    first = names.index(periods[0])
-    gone = set(periods)
-    others = [name for name in names if name not in gone]
-    labels = [name for name in others if name in wanted or name == SURPLUS or names.index(name) < first] or others
+    before, across = set(names[: names.index(periods[0])]), set(periods)
+    others = [name for name in names if name not in across]
+    labels = [name for name in others if name in before or name in wanted or name == SURPLUS] or others
     if not draft.typed:
         _drop_captions(draft, periods)
+    draft.notes.append(f"periods across the columns, from {periods[0]!r} to {periods[-1]!r}")
+    if left_out := [name for name in others if name not in labels and draft.table[name].count()]:
+        draft.notes.append(f"left out {listed(left_out, 6)}")
+
     period, value = draft.free_name(kind), draft.free_name("value")
-    cells = draft.table.select(periods)
-    if pl.String in cells.dtypes or not all(dtype.is_numeric() for dtype in cells.dtypes):
-        cells = cells.select(pl.all().cast(pl.String))
-    source = pl.int_range(cells.height * len(periods), eager=True)
-    row, column = source // len(periods), source % len(periods)
-    spelled = pl.Series(
-        period, [re.sub("^[xX]|^[a-zA-Z]+[ _]?" if kind == "hour" else "^[xX]", "", p) for p in periods]
-    )
-    values = cells.unpivot(variable_name=SURPLUS, value_name=value)[value].gather(column * cells.height + row)
+    prefix = "^[a-zA-Z]+[ _]?" if kind == "hour" else "^[xX]"
+    spelled = pl.Series(period, periods).str.replace(prefix, "")
+    cells = draft.table[periods]
+    if not all(dtype.is_numeric() for dtype in cells.dtypes):
+        cells = cells.cast(pl.String)
+    # Row by row, so that each series stays together.
+    cell = pl.int_range(cells.height * len(periods), eager=True)
+    row, column = cell // len(periods), cell % len(periods)
+    values = cells.unpivot(value_name=value)[value].gather(column * cells.height + row)
     draft.rows = draft.row_numbers().gather(row)
     draft.table = pl.DataFrame([*(draft.table[name].gather(row) for name in labels), spelled.gather(column), values])
-    draft.notes.append(f"periods across the columns, from {periods[0]!r} to {periods[-1]!r}")
-    if left_out := [name for name in others if name not in labels and name not in draft.unnamed]:
-        draft.notes.append(f"left out {listed(left_out, 6)}")
     return period, value
 
 
 def _drop_captions(draft: Draft, periods: list[str]) -> None:
-    """Rows with no numbers above the first that has one, or below the last, are not series."""
-    has_number = draft.table.select(pl.any_horizontal(pl.col(periods).cast(pl.String).str.contains("[0-9]")))
-    inside = has_number.to_series().fill_null(False)
-    inside = inside.cum_max() & inside.cum_max(reverse=True)
-    draft.skip(~inside | draft.blank_rows())
+    """Above the first row with a number and below the last there are no series, nor is a total at the end one."""
+    signs = pl.any_horizontal(pl.col(periods).cast(pl.String).str.contains("[0-9]")).fill_null(False)
+    has_number = draft.table.select(signs).to_series()
+    if len(numbered := has_number.arg_true()) > 1 and re.fullmatch(TOTAL, str(draft.table[numbered[-1], 0])):
+        has_number[numbered[-1]] = False
+    draft.skip(~(has_number.cum_max() & has_number.cum_max(reverse=True)) | draft.blank_rows())
