@@ -187,11 +187,7 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
             return None
         if trimmed(probe).equals(probe):  # trimming is slow, so it waits for a sign of padding
             with suppress(pl.exceptions.PolarsError):
-                table = read(schema=plain)
-                padded = any(
-                    table[key].str.starts_with(" ").any() or table[key].str.ends_with(" ").any() for key in as_text
-                )
-                return head.header.draft(trimmed(table) if padded else table)
+                return head.header.draft(read(schema=plain))
         return head.header.draft(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
 

@@ -12,6 +12,7 @@ from posterity.errors import PosterityError
 from posterity.files.columns import Name, Names, find_column, find_columns, match_name
 from posterity.files.dating import TOTAL, read_time
 from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, quoted, sample
+from posterity.files.header import trimmed
 from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
 from posterity.files.spellings import meaning
 from posterity.files.time_columns import counts_rows, find_time, part_held
@@ -229,6 +230,8 @@ def _type_the_rest(draft: Draft, keys: Sequence[str], done: set[str | None]) -> 
     for column in draft.table:
         if column.dtype == pl.String and (column.name in keys or column.name not in done):
             column = whole_labels(column)
+            if column.dtype == pl.String and column.name in keys and _is_padded(column):
+                column = whole_labels(trimmed(column.to_frame()).to_series())
             if column.dtype == pl.String and column.name not in keys and not draft.semicolons and holds_numbers(column):
                 numbers = column.cast(pl.Float64, strict=False)
                 if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any():
@@ -237,6 +240,11 @@ def _type_the_rest(draft: Draft, keys: Sequence[str], done: set[str | None]) -> 
             draft.notes.append(f"{column.name!r} is blank in {counted(column.null_count(), 'row')}")
         typed.append(column)
     draft.table = pl.DataFrame(typed)
+
+
+def _is_padded(text: pl.Series) -> bool:
+    """A large file is trimmed only if its first rows need it, and a key with a stray space would be a new series."""
+    return text.str.starts_with(" ").any() or text.str.ends_with(" ").any()
 
 
 def _name_if_unnamed(draft: Draft, name: str | None, role: str) -> str | None:
