@@ -188,10 +188,15 @@ def test_standard_input(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Café £", "cp1252"), ("Größe °C", "cp1252"), ("Продажи за месяц", "cp1251"), ("東京の売上", "cp932")],
+    [("Café £", "cp1252"), ("Größe °C", "cp1252"), ("Umsätze €", "utf-8"), ("東京の売上", "utf-16")],
 )
 def test_encodings(read, name, encoding):
     assert read(CLEAN.replace("sales", name).encode(encoding)).value == name
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "cp1251"), ("東京の売上", "cp932")])
+def test_another_code_page_is_read_when_it_is_named(read, name, encoding):
+    assert read(CLEAN.replace("sales", name).encode(encoding), encoding=encoding).value == name
 
 
 def quarter(day):

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import chardet
 import polars as pl
 
 from posterity.errors import PosterityError
@@ -23,8 +24,8 @@ from posterity.files.spellings import meaning
 HEAD_BYTES = 1 << 20
 TAIL_BYTES = 1 << 16
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the likelier first
-UNICODE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
+# A few letters among digits are too little to tell one code page from another, so any other takes encoding=.
+ENCODINGS = ["ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
     r"-?(?:0|[1-9][0-9]{0,17})": pl.Int64(),
     r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?": pl.Float64(),
@@ -53,7 +54,7 @@ def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -
     draft, found = None, "utf-8"
     start = start[: start.rfind(b"\n") + 1]
     # Only the two ends of a large file in UTF-8 pass through Python.
-    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and encoding in (None, found) and _is_utf8(start):
+    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and (encoding or _encoding_of(start)) == found:
         head = _read_head(decode(start, found)[0])
         draft = _read_large(path, size, head, kept_as_text)
     if draft is None:
@@ -77,28 +78,17 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
         encoding = encoding or _encoding_of(data)
         text = data.decode(encoding).removeprefix("\ufeff").rstrip("\x1a")
     except (UnicodeError, LookupError) as error:
-        raise PosterityError(f"The file is not text in {encoding}: {error}. Give encoding= (--encoding).") from error
+        raise PosterityError(
+            f"The file is binary, or not text in {encoding}: {error}. Save it as CSV, or give encoding= (--encoding)."
+        ) from error
     if len(re.findall("[\0-\x08\x0e-\x1a]", text[:4096])) > max(4, len(text[:4096]) / 20):
         raise PosterityError("The file is binary, and not Excel, Parquet or compressed text. Save the data as CSV.")
     return text, encoding
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return "\0" not in data.decode()[:4]
-    except UnicodeError:
-        return False
-
-
 def _encoding_of(data: bytes) -> str:
-    if _is_utf8(data):
-        return "utf-8"
-    from charset_normalizer import from_bytes
-
-    # A few accents among digits are too little to detect anything from, so other scripts must show whole words.
-    scripts = OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{4}", data) else []
-    match = from_bytes(data, cp_isolation=[*UNICODE * (b"\0" in data), "cp1252", *scripts], threshold=1).best()
-    return match.encoding if match else "latin-1"
+    name = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1, compat_names=False)["encoding"]
+    return "utf-8" if name in (None, "ascii") else str(name)
 
 
 def _read_head(text: str) -> _Head:
