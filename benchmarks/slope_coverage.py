@@ -36,7 +36,9 @@ def as_panel(values, lengths, monthly):
 
 
 def main(count):
-    print("| Noise | Calendar | Target | `slope` | Least squares | Mean width over least squares' |\n|---|---|---|---|---|---|")
+    print(
+        "| Noise | Calendar | Target | `slope` | Least squares | Mean width over least squares' |\n|---|---|---|---|---|---|"
+    )
     for name, (simulate, target) in CASES.items():
         generator = np.random.default_rng(0)
         values, lengths = simulate(generator, (count, 130)), generator.integers(70, 131, count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -149,9 +150,10 @@ def joined(pieces: Sequence[Parts]) -> Parts:
     offsets = np.cumsum([0, *(len(piece.stretch) for piece in pieces)])
     axes = [np.broadcast_to(piece.axes, (len(piece.stretch), *first.axes.shape[1:])) for piece in pieces]
     own = ("log_weight", "coef", "squares", "stretch", "border")
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in own}
     return replace(
         first,
-        **{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in own},
+        **arrays,
         group=np.concatenate([piece.group + offset for piece, offset in zip(pieces, offsets, strict=False)]),
         axes=first.axes if all(piece.axes is first.axes for piece in pieces) else np.concatenate(axes),
         unknowns={name: np.concatenate([piece.unknowns[name] for piece in pieces]) for name in first.unknowns},

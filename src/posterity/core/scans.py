@@ -163,12 +163,12 @@ class CycleScan(Scan):
         """The FFT's own grid, with each cell that may hide a peak split, and split again."""
         lows, highs, centres, density = self._grid(parts)
         done: list[tuple[Floats, Floats, Floats]] = []
-        log_done, siblings = -np.inf, len(lows)
+        log_done, siblings = np.array(-np.inf), len(lows)
         for rounds_left in range(_ROUNDS, -1, -1):
             log_width = np.log(highs - lows)
             log_mass = _over_candidates(density) + log_width
             log_whole = np.logaddexp(log_done, log_total(log_mass))
-            rough = _rough(log_mass - max(log_whole, -1e300), (log_mass - log_width).reshape(-1, siblings))
+            rough = _rough(log_mass - np.maximum(log_whole, -1e300), (log_mass - log_width).reshape(-1, siblings))
             rough = rough[: _MOST_SPLIT if rounds_left else 0]
             stays = np.ones(len(lows), np.bool_)
             stays[rough] = False

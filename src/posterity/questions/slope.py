@@ -63,7 +63,7 @@ class Slope(Uncertain, Presentable):
         return self._source.kind.restore(self._table(level))
 
     def line(self, level: float | None = None) -> Table:
-        """keys, time, actual, estimate, lower, upper: the trend through the middle of the data, at the slope's bounds."""
+        """keys, time, actual, estimate, lower, upper: the trend through the data's middle, at the slope's bounds."""
         return self._source.kind.restore(self._line(level))
 
     def _table(self, level: float | None = None) -> pl.DataFrame:
@@ -219,16 +219,16 @@ def _window(panel: Panel, start: object, end: object, fewest: int) -> tuple[Pane
             remedy = f"It has only {len(steps)} in all." if asked else "Give a longer series."
             if len(steps) >= fewest:
                 first, early, late, last = map(time_text, calendar.times(steps[[0, fewest - 1, -fewest, -1]]))
-                remedy = f"It runs from {first} to {last}: start by {late}, end from {early} on, and keep them apart."
+                remedy = f"It runs from {first} to {last}: start by {late}, and end from {early} on."
             problems[int(chunk[s])] = f"A slope needs {fewest} values, and the series has {counts[s]}{asked}. {remedy}"
     problems |= panel.problems
     skipped[list(problems)], until[list(problems)] = 0, 1
     cut = panel.cut(until)
-    first = panel.first + skipped
+    begins = panel.first + skipped
     if not calendar.regular:
-        first = np.where(panel.usable, panel.rows.steps[panel.rows.starts + skipped], panel.first)
+        begins = np.where(panel.usable, panel.rows.steps[panel.rows.starts + skipped], panel.first)
     rows = replace(panel.rows, base=panel.rows.base + skipped)
-    return replace(cut, rows=rows, first=first, lengths=cut.lengths - skipped), problems
+    return replace(cut, rows=rows, first=begins, lengths=cut.lengths - skipped), problems
 
 
 def _by_seasons(panel: Panel, problems: dict[int, str]) -> dict[tuple[Season, ...], Ints]:

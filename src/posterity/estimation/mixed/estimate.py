@@ -48,7 +48,7 @@ def _check(model: Model) -> None:
     if noise and (lags := model.find(Ar) or (ridge and ridge.shrunk.find(Ar))):
         raise PosterityError(
             f"{lags} and {noise} are two accounts of the same persistence, and cannot be told apart. "
-            "Keep ar() to forecast from the lags, or noise(), of a higher order if need be, for the other terms' effects."
+            "Keep ar() to forecast from the lags, or noise(), with a higher order if need be, to measure effects."
         )
     if noise and noise.white and (scanned := model.find(Changepoint) or model.find(Cycle)):
         raise PosterityError(
@@ -172,7 +172,7 @@ class Mixed(Estimate):
 
     def statistics(self, block: Block) -> dict[str, Floats]:
         """Posterior means: of sigma, and of the noise's autocorrelation at lag 1 under any white noise."""
-        measures: dict[str, Callable[[Parts], float]] = {
+        measures: dict[str, Callable[[Parts], Floats | float]] = {
             "sigma": lambda parts: parts.weights @ parts.sigma,
             "df": lambda parts: parts.df,
         }
@@ -289,4 +289,4 @@ def _fewer_parts(series: Series) -> Series:
 
 def _steps_past(block: Block) -> int:
     """How far the rows reach past the longest history."""
-    return block.values.shape[1] - int(block.lengths.max())
+    return int(block.values.shape[1] - block.lengths.max())

@@ -51,7 +51,7 @@ def varying_count(model: Model) -> int:
 
 
 def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
-    """The design of some of the columns. Lags are written out, so that leaving out a row of y takes no other with it."""
+    """The design of some of the columns. Lags are written out, so that a row of y can be left out by itself."""
     kind, index, own = design.kind[flat], design.index[flat], design.own
     if (is_lag := kind == LAG).any():
         own = np.concatenate([own, np.stack([lagged(y, steps) for steps in index[is_lag].tolist()], axis=1)], axis=1)

@@ -34,7 +34,7 @@ def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: B
         f"(95%: {number_text(least)} to {number_text(most)})."
     )
     if high - low > (step.highs[-1] - step.lows[0]) / 2 or least <= 0 <= most:
-        yield "The model takes one change for granted, but the data do not single one out: there may be several, or none."
+        yield "The model assumes one change, but the data do not single one out: there may be several, or none."
 
 
 def cycle(period: Unknown, heights: Floats, weights: Floats, block: Block, power: float) -> Iterator[str]:
@@ -48,7 +48,7 @@ def cycle(period: Unknown, heights: Floats, weights: Floats, block: Block, power
         f"It swings about {number_text(height, 3)} each way{_SCALES[power]}."
     )
     if (1 / low - 1 / high) * block.lengths[0] > 2:  # wider than any one peak
-        yield "The model takes one cycle for granted, but no single period stands out: there may be several, or none."
+        yield "The model assumes one cycle, but no single period stands out: there may be several, or none."
 
 
 def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[str]:
@@ -63,16 +63,17 @@ def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[
         yield f"None of {count} has a clear effect: each 95% interval holds zero."
         return
     listed = ", ".join(f"{names[j]} ({'+' * int(effect[j] > 0)}{number_text(effect[j], 3)})" for j in clear[:_NAMED])
+    order = "largest are" if len(clear) > _NAMED else "order is"
     yield (
         f"Of {count}, {len(clear):,} {'has' if len(clear) == 1 else 'have'} a 95% interval that leaves out zero. "
-        f"By the effect of one standard deviation, the {'largest are' if len(clear) > _NAMED else 'order is'}: {listed}."
+        f"By the effect of one standard deviation, the {order}: {listed}."
     )
 
 
 def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterator[str]:
     """How the noise persists, and whether `residuals` (T,) show more that the model misses."""
     first = parts.weights @ parts.unknowns["partials"][:, 0]
-    white = parts.weights @ (parts.unknowns["white"] > 0)
+    white = float(parts.weights @ (parts.unknowns["white"] > 0))
     on_top = f" It has white noise on top with probability {percent_text(white)}." if term.white else ""
     yield (
         f"The noise has autocorrelation {first:z.2f} at lag 1, and wanders like a random walk with probability "

@@ -43,7 +43,8 @@ class Unknown:
     def quantile(self, q: Floats) -> Floats:
         above = self.probability.cumsum()
         cell = np.searchsorted(above, q * above[-1])
-        return self.highs[cell] - (self.highs[cell] - self.lows[cell]) * (above[cell] - q) / self.probability[cell]
+        share_above = (above[cell] - q) / self.probability[cell]
+        return np.asarray(self.highs[cell] - (self.highs[cell] - self.lows[cell]) * share_above)
 
     def cdf(self, x: float) -> float:
         with np.errstate(all="ignore"):
