@@ -62,9 +62,10 @@ def command(verb, source, model=MODEL):
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     arguments = [sys.executable, "-c", between, sys.executable, "-m", "posterity", verb, source, *flags]
-    return int(subprocess.run(arguments, check=True, capture_output=True).stdout) * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return int(done.stdout) * (1 if sys.platform == "darwin" else 1024)
 
 
 def autoreg(frame):

@@ -80,6 +80,22 @@ def test_tables_come_back_as_the_kind_that_was_fitted(path, rng):
         assert reloaded(fit, path).forecast(3).table().equals(fit.forecast(3).table())
 
 
+def test_auto_uses_the_priors_in_the_file(path, monkeypatch):
+    fit = po.fit(DATA, **ROLES)
+    expected = fit.forecast(5).table()
+    fit.save(path)
+    for module in ("posterity.auto.priors", "posterity.estimation.automatic"):  # as if a later release had others
+        monkeypatch.setattr(f"{module}.current_priors", dict)
+    loaded = po.load(path)
+    assert loaded.forecast(5).table().equals(expected)
+    assert (
+        reloaded(loaded.update(shops(1).with_columns(shop=pl.lit("new"))), path)
+        .forecast(5)
+        .table()[5:]
+        .equals(expected)
+    )
+
+
 def test_failed_series_are_kept(path):
     with pytest.warns(po.PosterityWarning):
         fit = po.fit(spoiled(DATA, "shop 001"), "trend(1)", **ROLES)

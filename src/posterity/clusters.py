@@ -34,7 +34,7 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
     example = job.plan.panel(layout.roles, sort=True)
     columns = next(task.tables(example, Failures())).clear()
     frame = frame.select({name: name for name in layout.stored})
-    if engine_of(future) == frame.engine and layout.roles.by and (names := _shuffled_names(_frame(future), layout)):
+    if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), job.plan.layout)):
         frame = frame.with_future(_frame(future).select(names))
     elif future is not None:
         table = _frame(future).collect() if engine_of(future) else future
@@ -218,6 +218,8 @@ def _frame(data: Any) -> Any:
 
 def _shuffled_names(future: _Dask | _Spark, layout: pieces.Layout) -> dict[str, str] | None:
     """The history's name for each column of a future that has every key, and so can be shuffled with it."""
+    if not layout.roles.by or layout.spellings is not None:  # only the history's times are known by their spelling
+        return None
     names = {stored: match_name(future.columns, stored) for stored in layout.stored if stored != layout.roles.value}
     if not all(names[role] for role in (*layout.roles.by, str(layout.roles.time))):
         return None

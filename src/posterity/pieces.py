@@ -23,7 +23,7 @@ from posterity.panel.sampling import thinned
 from posterity.tables import stack
 
 HEAD_ROWS = 10_000  # from which the roles of the columns are found
-PIECE_ROWS = 1 << 19  # half of pyarrow's usual group of rows
+PIECE_ROWS = 1 << 18  # larger pieces are hardly faster, and the allocator holds on to several
 
 # Keeps some rows of a table, and the same ones if it has first been applied to pieces of the table.
 Sieve = Callable[[pl.DataFrame], pl.DataFrame]
@@ -44,7 +44,7 @@ class Layout:
     """Where the series are in each piece."""
 
     columns: Mapping[str, str]  # the table's name for each column in use
-    roles: Reading  # of the first rows
+    roles: Reading  # with one row, which shows the types
     covariates: tuple[str, ...]
     spellings: tuple[pl.Series, pl.Series] | None = None  # times that are not typed as such, and what they mean
 
@@ -93,7 +93,8 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
     is_joined = any(note.startswith("time made of") for note in roles.notes)
     if len(columns) < used.width or set(retyped) - {roles.time} or is_joined:
         return None
-    return Layout(columns, replace(roles, table=used.head(1)), tuple(covariates))
+    first = used.drop_nulls(pl.selectors.by_name(roles.time or [])).head(1)
+    return Layout(columns, replace(roles, table=first), tuple(covariates))
 
 
 def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
