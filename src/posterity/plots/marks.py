@@ -9,12 +9,15 @@ from posterity.core.compiled import Floats, Ints
 from posterity.plots.picture import Axis, Band, Chart, Dots, Line, Mark, Range, Rule, Style
 
 SLICES = 800  # across a chart: about one for each pixel
+_BUSY = 70  # a line that travels its own height more often than this is drawn finer, or it would clot
 _LARGEST = 1e300  # so that the width of a range is finite
 
 
 def line(x: Floats, y: Floats, style: Style, slices: int = SLICES) -> list[Mark]:
     """A line with its gaps. A point between two gaps, which no line would show, is a dot."""
     x, y = thinned(x, y, slices)
+    if np.nansum(np.abs(np.diff(y.clip(-_LARGEST, _LARGEST)))) > _BUSY * _width(extent([y])) * slices / SLICES:
+        style = replace(style, width=min(style.width, 0.8))
     known = np.pad(np.isfinite(y), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
     dots = [Dots(x[alone], y[alone], replace(style, label="", width=2 * style.width))] if alone.any() else []

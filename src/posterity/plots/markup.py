@@ -41,11 +41,18 @@ def templates() -> "Environment":
     return environment
 
 
-def _x_ticks(chart: Chart, most: int) -> list[tuple[float, str]]:
-    """Each tick's percent of the way across, and its text."""
+def _x_ticks(chart: Chart, is_small: bool) -> list[tuple[float, str]]:
+    """Each tick's percent of the way across, and its text: those that have room when the chart is at its narrowest."""
     from posterity.plots.ticks import ticks
 
-    return [(100 * _share(at, chart.x_range), text) for at, text in ticks(chart.axis, chart.x_range, most)]
+    most, letters = (4, 20) if is_small else (6, 38)
+    overhang = 2 / letters  # what the margins hold
+    found = []
+    for at, text in ticks(chart.axis, chart.x_range, most, letters):
+        share, half = _share(at, chart.x_range), max(map(len, text.splitlines())) / letters / 2
+        if share + half <= 1 + overhang and (share - half >= -overhang or not chart.rows):
+            found.append((100 * share, text))
+    return found
 
 
 def _y_ticks(chart: Chart) -> list[tuple[float, str]]:

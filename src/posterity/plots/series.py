@@ -40,10 +40,12 @@ def fan(
     data = data_marks(before, past, slices)
     curve = line(before, numbers(past, "curve"), Style(BLUE, "Fitted curve", 1.0, dashed=True), slices)
     origin = [Rule((before[-1] + x[0]) / 2, BOUNDARY, upright=True)] if len(before) else []
-    # The history must stay readable, however fast the bounds or even the median grow; the first step always shows.
-    start = extent([np.array(heights([*data, *curve]) if data else []), ahead[0, 1:].to_numpy().astype(float)])
-    core = within_reach(heights(middle), start, 4)
-    drawn = chart([*origin, *bands, *curve, *middle, *data], axis, within_reach(heights(bands), core, 2))
+    first = extent([ahead[0, 1:].to_numpy().astype(float)])
+    history = extent([np.array(heights([*data, *curve])), median[:1]]) if len(before) > _FEW_STEPS and data else first
+    # The history must stay readable, however fast the bounds or even the median grow.
+    bounds = within_reach(heights(bands), within_reach(heights(middle), history, 4), 2)
+    y_range = extent([np.array([*bounds, *within_reach(first, history, 10), *(heights(data) if data else ())])])
+    drawn = chart([*origin, *bands, *curve, *middle, *data], axis, y_range)
     return replace(drawn, span=(np.r_[before, x][0], x[-1]))
 
 
@@ -90,7 +92,7 @@ def curve_marks(
     """The band from `lower` to `upper`, and then the line of `estimate`."""
     return [
         band(x, numbers(table, "lower"), numbers(table, "upper"), Style(BLUE, interval, opacity=0.22), slices),
-        *line(x, numbers(table, "estimate"), Style(colour, middle, 1.4 if len(x) < 400 else 0.9), slices),
+        *line(x, numbers(table, "estimate"), Style(colour, middle, 1.5), slices),
     ]
 
 
@@ -108,7 +110,7 @@ def data_marks(x: Floats, table: pl.DataFrame, slices: int = SLICES, *, as_dots:
     if as_dots:
         return [*left_out, *line(x, y, replace(DATA, width=0.6, opacity=0.45), slices)]
     dots = [Dots(x[known], y[known], Style(INK, width=3.2))] if crowding <= _FEW_POINTS and known.any() else []
-    return [*left_out, *dots, *line(x, y, DATA if crowding < 500 else replace(DATA, width=0.8), slices)]
+    return [*left_out, *dots, *line(x, y, DATA, slices)]
 
 
 def numbers(table: pl.DataFrame, name: str) -> Floats:
@@ -148,9 +150,9 @@ def tracks(past: pl.DataFrame, models: Sequence[pl.DataFrame]) -> Chart:
         mark
         for table, colour in zip(models, cycle(PALETTE))
         for track in table.partition_by("cutoff")
-        for mark in line(axis.place(track[:, 0]), numbers(track, "median"), Style(colour, "", 1.4, 0.6), SLICES // 8)
+        for mark in line(axis.place(track[:, 0]), numbers(track, "median"), Style(colour, "", 1.4, 0.75), SLICES // 8)
     ]
-    return chart([*forecasts, *data], axis, within_reach(heights(forecasts), heights(data), 1))
+    return chart([*data, *forecasts], axis, within_reach(heights(forecasts), heights(data), 1))
 
 
 def residuals(table: pl.DataFrame) -> Chart:
@@ -158,5 +160,4 @@ def residuals(table: pl.DataFrame) -> Chart:
     axis = Axis.of(table[:, 0])
     x = axis.place(table[:, 0])
     usual = Band(x[[0, -1]], np.full(2, -1.96), np.full(2, 1.96), CHANCE)
-    style = Style(BLUE, width=1.1 if len(x) < 300 else 0.7)
-    return chart([usual, Rule(0, GUIDE), *line(x, numbers(table, "residual"), style)], axis)
+    return chart([usual, Rule(0, GUIDE), *line(x, numbers(table, "residual"), Style(BLUE, width=1.2))], axis)

@@ -80,11 +80,15 @@ def ticking(axis: Axis, most: int) -> tuple[ticker.Locator, ticker.Formatter]:
     return locator, DateFormatter(locator, axis.tzinfo)
 
 
-def ticks(axis: Axis, ends: Range, most: int) -> list[tuple[float, str]]:
-    """The place and the text of each tick."""
+def ticks(axis: Axis, ends: Range, most: int, letters: float = math.inf) -> list[tuple[float, str]]:
+    """The place and the text of each tick, along an axis as long as so many letters."""
     locator, formatter = ticking(axis, most)
     places = locator.tick_values(*(dates.num2date(ends, axis.tzinfo) if axis.dated else ends))
     inside = [float(place) for place in places if ends[0] <= place <= ends[1]]
+    if len(inside) > 1:
+        needed = 1 + max(len(text.partition("\n")[0]) for text in formatter.format_ticks(inside))
+        stride = max(math.ceil(needed / (letters * np.diff(inside).min() / (ends[1] - ends[0]))), 1)
+        inside = inside[inside.index(0) % stride if 0 in inside else 0 :: stride]
     return list(zip(inside, formatter.format_ticks(inside), strict=True)) if inside else []
 
 

@@ -55,6 +55,7 @@ class Backtest(Presentable):
     _used: Bools  # (S, W)
     _yardsticks: Yardsticks
     _problems: dict[int, str]
+    _asked: dict[str, object]  # the arguments, for a report to repeat
 
     @property
     def horizon(self) -> int:
@@ -257,7 +258,8 @@ def backtest_panel(
     problems = _shortfalls(panel, used.sum(axis=1), windows or 1, horizon, why) | dict(panel.problems)
     used[list(problems)] = False
     report_problems(panel, problems)
-    return Backtest(panel, source, tuple(fractions), trials, steps, used, facts, problems)
+    asked: dict[str, object] = {"model": list(models), "windows": windows, "step": step, "levels": levels}
+    return Backtest(panel, source, tuple(fractions), trials, steps, used, facts, problems, asked)
 
 
 def _facts(panel: Panel, lengths: Ints, horizon: int, period: int) -> tuple[Floats, Yardsticks]:

@@ -13,7 +13,7 @@ from posterity.panel import Panel
 from posterity.plots import estimates, series
 from posterity.plots.picture import Chart, Picture
 from posterity.results.fit_pictures import MOST_ROWS
-from posterity.results.pictures import observed, unkeyed, usual_past
+from posterity.results.pictures import observed, unkeyed
 from posterity.results.total import steady_paths
 from posterity.results.wording import model_text, steps_text, titled
 
@@ -45,7 +45,7 @@ def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
     ahead = steps.select(
         pl.nth(0), "actual", estimate="expected", lower=actual - pl.col("upper"), upper=actual - pl.col("lower")
     )
-    against = series.departure(observed(panel).tail(usual_past(panel, len(steps))), ahead, interval)
+    against = series.departure(observed(panel).tail(max(3 * len(steps), 48)), ahead, interval)
     effect, running = (
         series.banded(each, interval, "Effect", is_effect=True) for each in (steps, _running(run, steps, level))
     )

@@ -8,10 +8,11 @@ import polars as pl
 
 from posterity.display import number_text, percent_text
 from posterity.estimation.loop import Run
+from posterity.options import Source
 from posterity.plots.picture import Picture
 from posterity.report import panels, sections
 from posterity.report.page import Caution, Grid, Item, Page, Section
-from posterity.report.sections import interval_grid, untitled
+from posterity.report.sections import FEW_ROWS, interval_grid, untitled
 from posterity.results import fit_pictures, history
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Forecast, Request, forecast_table, future_problems, usual_horizon
@@ -21,14 +22,13 @@ from posterity.results.total import Total
 from posterity.results.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
 from posterity.terms import Auto, Ridge
 
-_FORECAST_ROWS = 24
 _OUTLYING = 3.0  # standard deviations
 
 
 def fit_page(fit: Fit, level: float = 0.95) -> Page:
     """The report of a fit. It leads with a forecast of the usual length, if there can be one and it is the point."""
     run, source, panel = fit._run, fit._source, fit._run.panel
-    horizon, call = usual_horizon(panel.calendar), sections.call_text("fit", source, str(run.model))
+    horizon, call = usual_horizon(panel.calendar), _fit_call(run, source)
     problems = future_problems(run, horizon)
     forecast = Forecast(run, source, horizon, problems) if len(problems) < len(panel) else None
     if len(panel) > 1:
@@ -38,7 +38,7 @@ def fit_page(fit: Fit, level: float = 0.95) -> Page:
         return replace(forecast_page(forecast, level=level), made_by=call)
     ahead = Section("Forecast", _outlook(forecast, LEVELS) if forecast else [f"There is none. {problems[0]}"])
     cautions, trust = sections.trust(run, source, horizon)
-    parts = [*_model_sections(run, level, with_curve=False), ahead, trust, sections.reading(source, panel)]
+    parts = [*_model_sections(run, level, is_lead=True), ahead, trust, sections.reading(source, panel)]
     answer, picture = " ".join(answers) or _clearest_effect(run, level), untitled(fit._picture(level, draws=0))
     return Page(titled(f"A model of {panel.value}", panel), source.path, answer, [picture, *cautions], parts, call)
 
@@ -47,7 +47,7 @@ def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, 
     """The report of a forecast. `level` is that of the coefficients and the components."""
     run, source, horizon, panel = forecast._run, forecast._source, forecast.horizon, forecast._run.panel
     future = ", future=future" if panel.future else ""
-    call = f"{sections.call_text('fit', source, str(run.model))}.forecast({horizon}{future})"
+    call = f"{_fit_call(run, source)}.forecast({horizon}{future})"
     if len(panel) > 1:
         return panels.overview(run, source, horizon, forecast, call, levels)
     answer, fan, table = _outlook(forecast, levels)
@@ -71,7 +71,7 @@ def total_page(total: Total, levels: float | Sequence[float] = LEVELS) -> Page:
         f"{_estimate_text(first, levels)}."
     )
     *cautions, fan, steps = page.lead
-    lead = [*cautions, total._picture(levels), interval_grid(table, [panel.time], most=_FORECAST_ROWS)]
+    lead = [*cautions, total._picture(levels), interval_grid(table, [panel.time], most=FEW_ROWS)]
     return replace(page, answer=answer, lead=lead, sections=[Section("Step by step", [fan, steps]), *page.sections])
 
 
@@ -84,13 +84,18 @@ def checks(run: Run) -> Section:
         chance = "under 0.001" if p < 0.001 else f"{p:.3f}"
         items.append(Caution(f"The residuals are not independent (Ljung-Box p {chance}): the model misses a pattern."))
     elif p is not None:
-        items.append(f"The residuals show no clear autocorrelation (Ljung-Box p {p:.2f}).")
+        items.append(f"The residuals show no strong sign of autocorrelation (Ljung-Box p {p:.2f}).")
     outlying = int((np.abs(errors) > _OUTLYING).sum())
     items.append(
         f"{outlying:,} of {len(errors):,} residuals {'lies' if outlying == 1 else 'lie'} over {_OUTLYING:g} standard "
         f"deviations out, where normal noise would put {0.0027 * len(errors):,.1f}."
     )
     return Section("Residual checks", [*items, untitled(fit_pictures.residuals_picture(run))])
+
+
+def _fit_call(run: Run, source: Source) -> str:
+    is_picked = run.panel.keys.width and len(run.panel) == 1
+    return sections.call_text("fit", source, str(run.model)) + (repr(list(run.panel.key(0))) if is_picked else "")
 
 
 def _outlook(forecast: Forecast, levels: float | Sequence[float]) -> tuple[str, Picture, Grid]:
@@ -105,16 +110,16 @@ def _outlook(forecast: Forecast, levels: float | Sequence[float]) -> tuple[str, 
         f"{panel.value} is {_estimate_text(last, levels)}. The last value fitted, for "
         f"{when_text(latest[panel.time], panel)}, was {value}."
     )
-    return answer, untitled(fan), interval_grid(table, [panel.time], most=_FORECAST_ROWS)
+    return answer, untitled(fan), interval_grid(table, [panel.time], most=FEW_ROWS)
 
 
-def _model_sections(run: Run, level: float, with_curve: bool = True) -> list[Section]:
+def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Section]:
+    """All about the model, less its answers and its curve if the page has led with those."""
     (part,) = run.each(lambda part: part)
-    about: list[Item] = [
-        f"The model is {model_text(run)}. {statistics_text(run)}",
-        *part.estimate.findings(part.block, 0),
-    ]
-    if with_curve and not run.model.find(Auto):  # whose curve hugs the data: its components say more
+    said = part.estimate.answers(part.block, 0) if is_lead else []
+    about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
+    about += [each for each in part.estimate.findings(part.block, 0) if each not in said]
+    if not is_lead and not run.model.find(Auto):  # whose curve hugs the data: its components say more
         about.append(fit_pictures.curve_picture(run, 0, level, 0))
     table = unkeyed(history.coefficients(run, level), run)
     coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]

@@ -1,5 +1,7 @@
 """The reports of a backtest, an impact and a slope."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from posterity.questions.backtest import NAIVE, Backtest
@@ -8,7 +10,7 @@ from posterity.questions.slope import Slope
 from posterity.report import sections
 from posterity.report.fits import checks
 from posterity.report.page import Item, Page, Section
-from posterity.report.sections import interval_grid, scores_grid, untitled
+from posterity.report.sections import FEW_ROWS, interval_grid, scores_grid, untitled
 from posterity.results.wording import model_text, titled
 
 _WORST_SHOWN = 12
@@ -24,11 +26,7 @@ def backtest_page(backtest: Backtest) -> Page:
         grid = scores_grid(worst, [*panel.keys.columns, *(["model"] if len(scores) > 2 else [])])
         parts.append(Section("The series that most need a look", ["Those with the greatest quantile loss.", grid]))
     parts += [sections.failures(panel, backtest._problems), sections.reading(backtest._source, panel)]
-    models, cutoffs = scores["model"][:-1].to_list(), backtest._steps[backtest._used.any(axis=1)][0, :, 0]
-    spacing = (
-        {"windows": len(cutoffs), "step": round(cutoffs[-1] - cutoffs[-2])} if len(cutoffs) > 1 else {"windows": 1}
-    )
-    call = sections.call_text("backtest", backtest._source, backtest.horizon, models, **spacing)
+    call = sections.call_text("backtest", backtest._source, backtest.horizon, **backtest._asked)
     return Page(
         titled(f"Backtest of {panel.value}", panel),
         backtest._source.path,
@@ -55,8 +53,11 @@ def impact_page(impact: Impact) -> Page:
             )
         ]
     else:
-        steps = interval_grid(impact._steps(None).rename({"estimate": "effect"}), [panel.time], level)
-        parts = [Section("Step by step", [caveat, steps]), checks(run)]
+        steps = interval_grid(impact._steps(None).rename({"estimate": "effect"}), [panel.time], level, FEW_ROWS)
+        parts = [
+            Section("Step by step", [caveat, steps]),
+            replace(checks(run), heading="Residual checks, before the start"),
+        ]
     cautions, trust = sections.trust(run, impact._source, impact._horizon, impact._problems)
     parts += [sections.failures(panel, impact._problems), trust, sections.reading(impact._source, panel)]
     call = sections.call_text("impact", impact._source, **impact._asked)
@@ -87,4 +88,6 @@ def slope_page(slope: Slope) -> Page:
 
 
 def _ranked(table: pl.DataFrame, keys: list[str], level: float) -> Item:
-    return interval_grid(table.drop_nulls("estimate").sort("estimate", descending=True), keys, level, alike=False)
+    return interval_grid(
+        table.drop_nulls("estimate").sort("estimate", descending=True), keys, level, FEW_ROWS, alike=False
+    )

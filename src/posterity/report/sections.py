@@ -17,10 +17,11 @@ from posterity.plots.picture import Picture
 from posterity.report.page import Aside, Caution, Grid, Item, Section
 from posterity.results.wording import range_text, rounded, steps_text
 
-MOST_ROWS = 40
+FEW_ROWS, MOST_ROWS = 28, 40
 _FAILURES_SHOWN = 8
 _WINDOWS = 20
-_MOST_TESTED = 100  # series
+_SHORTEST_TESTED = 12  # steps
+_MOST_TESTED = 50  # series
 _BACKTEST_STEPS = 3_000_000  # fitted in all, so that a report stays quick
 _SCORE_NAMES = {"model": "Model", "step": "Step", "mase": "MASE", "quantile_loss": "Quantile loss"}
 
@@ -107,6 +108,12 @@ def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) ->
     heading, panel = "Can it be trusted?", replace(run.panel, future=None)
     usable = np.setdiff1d(np.arange(len(panel)), list(failed))
     length = int(np.median(panel.lengths[usable]))
+    untested = f"The history is too short to test forecasts of {steps_text(horizon, panel.calendar)}"
+    if length < _SHORTEST_TESTED:
+        caution = Caution(f"{untested}, so the coverage of its intervals has not been measured.")
+        return [caution], Section(heading, [caution.text])
+    shorter = [f"{untested}, so shorter ones were tested."] if horizon > length // 3 else []
+    horizon = min(horizon, length // 3)
     affordable = _BACKTEST_STEPS // (int(panel.lengths[usable].max()) + 20 * horizon)
     count = int(np.clip(affordable // _WINDOWS, 1, min(_MOST_TESTED, len(usable))))
     sample = panel.take(usable[np.linspace(0, len(usable) - 1, count).astype(np.int64)])
@@ -117,13 +124,13 @@ def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) ->
             models = {str(run.model): run.model}
             tested = backtest_panel(sample, source, models, run.settings, horizon, windows=windows, step=step)
     except PosterityError as refusal:
-        span = steps_text(horizon, panel.calendar)
-        untested = f"The history is too short to test forecasts of {span}, so their coverage has not been measured."
-        return [Caution(untested)], Section(heading, [untested, str(refusal)])
+        caution = Caution("The history allows no backtest of this model, so its coverage has not been measured.")
+        return [caution], Section(heading, [caution.text, str(refusal)])
     scores, sentence = tested._scores(None), str(tested._passages()[0])
     how = "The model was fitted again at cutoffs in the past, and its forecasts were set against what came next."
     picked = f" The {count} series are spread evenly over the {len(panel):,}." if count < len(usable) else ""
     items: list[Item] = [
+        *shorter,
         sentence,
         scores_grid(scores),
         Aside(f"{how}{picked} {SCORES_EXPLAINED.text}"),
@@ -157,9 +164,7 @@ def untitled(picture: Picture) -> Picture:
 
 def call_text(function: str, source: Source, *arguments: object, **options: object) -> str:
     """A call in Python that gives the result, on `data` if that was no file."""
-    given = {name: choice for name, choice in options.items() if choice is not None} | dict(
-        getattr(source, "options", {})
-    )
+    given = {name: choice for name, choice in options.items() if choice is not None} | dict(source.options)
     texts = [repr(source.path) if source.path else "data", *map(repr, arguments)]
     return f"posterity.{function}({', '.join([*texts, *(f'{name}={choice!r}' for name, choice in given.items())])})"
 

@@ -129,8 +129,9 @@ class Fit(Presentable):
 
         `future` is a table or file of covariates, joined by key, time and name. Nothing after `origin` is used.
         """
-        horizon, run = check_horizon(horizon, len(self._run.panel)), self._run
+        horizon, run, source = check_horizon(horizon, len(self._run.panel)), self._run, self._source
         if origin is not None:
+            source = replace(source, options={**source.options, "origin": origin})  # for a report to repeat
             shaping = replace(self._shaping, origin=as_moment(origin))
             panel = build_panel(self._source.reading, run.model.covariates, shaping, calendar=run.panel.calendar)
             run = Run(panel, run.model, run.settings).keep()
@@ -139,7 +140,7 @@ class Fit(Presentable):
         problems = future_problems(run, horizon)
         if problems != self._run.problems:
             report_problems(run.panel, problems)
-        return Forecast(run, self._source, horizon, problems)
+        return Forecast(run, source, horizon, problems)
 
     def update(self, new_rows: Any, **options: Unpack[ReadOptions]) -> "Fit":
         """The fit of the rows so far and these, which may be of new series, or fill in gaps and future covariates.
