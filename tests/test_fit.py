@@ -197,3 +197,13 @@ def test_the_summary_warns_of_autocorrelation_and_keeps_names_as_text(rng):
     assert "\x1b" not in repr(fit)
     assert "<b>" not in fit._repr_html_()
     assert "&lt;b&gt;" in fit._repr_html_()
+
+
+def test_whatever_was_skipped_in_a_file_is_logged(tmp_path, caplog):
+    rows = "year,sales\n2020,1\n2021,3\n2022,2\n"
+    (tmp_path / "clean.csv").write_text(rows)
+    (tmp_path / "summed.csv").write_text(f"{rows}Total,6\n")
+    po.fit(tmp_path / "clean.csv", "1")
+    assert not caplog.records
+    po.fit(tmp_path / "summed.csv", "1")
+    assert "Total" in caplog.text

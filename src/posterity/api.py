@@ -11,9 +11,8 @@ from posterity.errors import PosterityError
 from posterity.estimation.loop import Run, report_problems
 from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
-from posterity.options import Options, ReadOptions, Source, load_future, settings_of, shaping_of
+from posterity.options import Options, ReadOptions, Source, load_future, panel_of, settings_of, shaping_of
 from posterity.options import load as load_source
-from posterity.panel import build_panel
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Request, check_horizon, forecast_table, with_problems
 from posterity.streaming import IN_THE_COLUMN, Task, open_stream, write_forecasts
@@ -123,4 +122,4 @@ def prepare(data: Any, model: ModelLike, options: Options, *, keep: bool = True)
     source = load_source(data, options, model.covariates)
     if keep and source.path is None:
         source = source.own(model.covariates)
-    return Run(build_panel(source.reading, model.covariates, shaping), model, settings), source
+    return Run(panel_of(source, model.covariates, shaping), model, settings), source

@@ -1,4 +1,9 @@
-"""The one exception and the one warning that Posterity raises."""
+"""How Posterity speaks up: one exception, one warning, and a log of what it did to the data."""
+
+import logging
+
+# Python shows a library's warnings on standard error by default, so whatever was skipped or retyped gets said.
+LOG = logging.getLogger("posterity")
 
 
 class PosterityError(ValueError):

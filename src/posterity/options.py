@@ -1,5 +1,6 @@
 """The options of every call that takes data, and loading the data by them."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,10 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import polars as pl
 
-from posterity.errors import PosterityError
+from posterity.errors import LOG, PosterityError
 from posterity.estimation.base import Settings
 from posterity.files import Reading, read_file, tidy
-from posterity.panel import Panel, Shaping, with_future
+from posterity.panel import Panel, Shaping, build_panel, with_future
 from posterity.tables import Kind, copy_of, to_polars
 from posterity.terms.arguments import Moment, as_moment, several
 
@@ -78,7 +79,7 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
         name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
     }
     if isinstance(data, str | os.PathLike):
-        reading = read_file(data, named=named, need_value=need_value, **given)
+        reading = _reported(read_file(data, named=named, need_value=need_value, **given), from_file=True)
         return Source(reading, Kind(), os.fspath(data), options)
     if for_files := given.keys() & {"sheet", "encoding"}:
         raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
@@ -86,9 +87,26 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
     table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None)
     if index is not None:
         given.setdefault("time", index)
-    reading = tidy(table, named=named, need_value=need_value, **given)
+    reading = _reported(tidy(table, named=named, need_value=need_value, **given), from_file=False)
     dtypes = {name: dtype for name, dtype in kind.dtypes.items() if name in (*reading.by, reading.time)}
     return Source(reading, replace(kind, dtypes=dtypes), None, options)
+
+
+def _reported(reading: Reading, *, from_file: bool) -> Reading:
+    """Log how a table was read: as a warning if it was not taken as it came."""
+    if reading.notes:
+        LOG.warning(reading.describe())
+    elif from_file and LOG.isEnabledFor(logging.INFO):
+        LOG.info(reading.describe())
+    return reading
+
+
+def panel_of(source: Source, covariates: Sequence[str], shaping: Shaping, *, sort: bool = True) -> Panel:
+    """The source's series on their calendar. Any time that had to be moved is logged."""
+    panel = build_panel(source.reading, covariates, shaping, sort=sort)
+    for note in panel.notes:
+        LOG.warning(note)
+    return panel
 
 
 def key_names(options: Options) -> list[Name]:
@@ -106,7 +124,7 @@ def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     """A table or file of future covariates, with the panel's names for its keys."""
     covariates, has_time = list(panel.rows.covariates), source.reading.time is not None
     if isinstance(future, str | os.PathLike):
-        reading = read_file(future, named=covariates, need_value=False, **source.spelling)
+        reading = _reported(read_file(future, named=covariates, need_value=False, **source.spelling), from_file=True)
         table, time = reading.table, reading.time
     else:
         table, _, time = to_polars(future)

@@ -13,14 +13,14 @@ import polars as pl
 from posterity import pieces
 from posterity.calendars import Calendar
 from posterity.core.compiled import Ints
-from posterity.errors import PosterityError
+from posterity.errors import LOG, PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Failures, Run
 from posterity.files import write_table
 from posterity.files.draft import listed, quoted
 from posterity.files.writing import PathLike
-from posterity.options import Options, Source, key_names, load, read_future, shaping_of
-from posterity.panel import Panel, build_panel, with_future
+from posterity.options import Options, Source, key_names, load, panel_of, read_future, shaping_of
+from posterity.panel import Panel, with_future
 from posterity.panel.grouping import key_hashes, run_offsets
 from posterity.progress import progress
 from posterity.results.forecast import Request, forecast_table, with_problems
@@ -59,7 +59,6 @@ class Stream:
     series: int
     calendar: Calendar
     source: Source  # whose table may be just the first row
-    notes: tuple[str, ...]  # how the table was read
 
 
 def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Stream:
@@ -68,9 +67,8 @@ def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Strea
     if is_path and key_names(options) and (stream := _in_pieces(os.fspath(data), options, covariates)):
         return stream
     source = load(data, options, covariates)
-    panel = build_panel(source.reading, covariates, shaping_of(options), sort=False)
-    notes = (source.reading.describe(), *panel.notes) if is_path else panel.notes
-    return Stream([panel], len(panel), panel.calendar, source, notes)
+    panel = panel_of(source, covariates, shaping_of(options), sort=False)
+    return Stream([panel], len(panel), panel.calendar, source)
 
 
 def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, format: str | None = None) -> None:
@@ -131,8 +129,10 @@ def _in_pieces(path: str, options: Options, covariates: Sequence[str]) -> Stream
     readings = map(plan.layout.reading, pieces.whole_series(file.batches(layout.stored), roles.by))
     panels = (plan.panel(reading, sort=False) for reading in readings if len(reading.table))
     time = "no time column, so in row order" if roles.time is None else f"time {roles.time!r}"
-    note = f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}."
-    return Stream(panels, series, plan.calendar, Source(roles, Kind(), path, options), (note, *plan.calendar.notes))
+    LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
+    for note in plan.calendar.notes:
+        LOG.warning(note)
+    return Stream(panels, series, plan.calendar, Source(roles, Kind(), path, options))
 
 
 def _large_parquet(path: Path) -> _Parquet | None:

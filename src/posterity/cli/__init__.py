@@ -2,15 +2,14 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from posterity import __version__
 from posterity.cli import evaluating, forecasting, pictures, slope
-from posterity.cli.output import say
-from posterity.errors import PosterityError, PosterityWarning
+from posterity.cli.output import say, saying_all
+from posterity.errors import PosterityError
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -40,8 +39,7 @@ for place, command in enumerate(_COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     try:
-        with warnings.catch_warnings(action="always", category=PosterityWarning):
-            warnings.showwarning = lambda message, *_, **__: say(str(message))
+        with saying_all():
             pictures.ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
             app(arguments)
         sys.stdout.flush()

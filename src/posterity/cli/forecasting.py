@@ -65,8 +65,6 @@ def forecast(
     with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # failures are counted once, below
         fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
         calendar = fitted._run.panel.calendar
-        for note in fitted._run.panel.notes:
-            say(note)
         steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
     result = _table(steps, total, request)
     write_pictures(pictures, [file, future], steps if total is None else steps.total(*total), levels_of(level))
@@ -167,8 +165,6 @@ def _stream(
     terms, settings = as_model(model), settings_of(options)
     announce_compiling()
     stream = open_stream(file, options, terms.covariates)
-    for note in stream.notes:
-        say(note)
     task = Task(terms, settings, check_horizon(usual_horizon(stream.calendar) if horizon is None else horizon), request)
     write_forecasts(stream, task, future, str(to.output), None if to.format == "table" else to.format)
     say(f"Wrote {stream.series * task.horizon:,} rows to {to.output}")

@@ -1,11 +1,15 @@
 """Results go to standard output or to files, and everything else to standard error."""
 
+import logging
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from posterity.cli.arguments import TableFlags
+from posterity.errors import LOG, PosterityWarning
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,14 +25,32 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+@contextmanager
+def saying_all() -> Iterator[None]:
+    """Put the library's log and its warnings on standard error, a plain line each."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage())
+
+    handler, level = Handler(), LOG.level
+    LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="always", category=PosterityWarning):
+            warnings.showwarning = lambda message, *_, **__: say(str(message))
+            yield
+    finally:
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)
+
+
 def open_source(file: str, options: "Options", named: Sequence[str] = ()) -> "Source":
-    """Read the file, and say how it was read."""
+    """Read the file, which is the first of a command's work."""
     from posterity.options import load
 
     announce_compiling()
-    source = load(file, options, named)
-    say(source.reading.describe())
-    return source
+    return load(file, options, named)
 
 
 def show(

@@ -22,8 +22,8 @@ _WIDEST_CHART = 100
 
 def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
     """Refuse, before any work, a file that could not be written after it."""
+    from posterity.plots.page import check_report_path
     from posterity.plots.saving import check_path
-    from posterity.report.page import check_report_path
 
     if flags.plot is not None:
         check_path(flags.plot, inputs)
@@ -33,8 +33,8 @@ def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
 
 def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Presentable", *level: object) -> None:
     """Write the files that were asked for, at the `level` if the result does not have its own."""
+    from posterity.plots.page import write_page
     from posterity.plots.saving import plot
-    from posterity.report.page import write_page
 
     if flags.plot is not None:
         plot(lambda: result._picture(*level), flags.plot, source=inputs)

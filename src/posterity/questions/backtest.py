@@ -16,12 +16,12 @@ from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
-from posterity.options import Options, Source, load, settings_of, shaping_of
-from posterity.panel import Panel, build_panel
+from posterity.options import Options, Source, load, panel_of, settings_of, shaping_of
+from posterity.panel import Panel
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.questions.pictures import backtest_picture
 from posterity.questions.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
-from posterity.report.page import Page
 from posterity.results.assembly import level_fractions, long_table, piece, problems_table
 from posterity.results.forecast import LEVELS, check_horizon
 from posterity.results.presenting import Presentable
@@ -199,7 +199,7 @@ def backtest(
     shaping, settings = shaping_of(options), settings_of(options)
     covariates = list(dict.fromkeys(name for each in models.values() for name in each.covariates))
     source = load(data, options, covariates)
-    panel = build_panel(source.reading, covariates, shaping)
+    panel = panel_of(source, covariates, shaping)
     return backtest_panel(panel, source, models, settings, horizon, windows=windows, step=step, levels=levels)
 
 

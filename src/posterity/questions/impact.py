@@ -17,9 +17,9 @@ from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
 from posterity.options import Options, Source
 from posterity.panel import Panel
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.questions.pictures import impact_picture, ranked_picture
-from posterity.report.page import Page
 from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
 from posterity.results.forecast import check_horizon
 from posterity.results.presenting import Presentable

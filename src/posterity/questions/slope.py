@@ -19,9 +19,9 @@ from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
 from posterity.options import Options, Source
 from posterity.panel import Panel
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.questions.pictures import ranked_picture, slope_picture
-from posterity.report.page import Page
 from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
 from posterity.results.presenting import Presentable
 from posterity.tables import Table

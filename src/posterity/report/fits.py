@@ -9,9 +9,9 @@ import polars as pl
 from posterity.display import number_text, percent_text
 from posterity.estimation.loop import Run
 from posterity.options import Source
+from posterity.plots.page import Caution, Grid, Item, Page, Section
 from posterity.plots.picture import Picture
 from posterity.report import panels, sections
-from posterity.report.page import Caution, Grid, Item, Page, Section
 from posterity.report.sections import FEW_ROWS, interval_grid, untitled
 from posterity.results import fit_pictures, history
 from posterity.results.fit import Fit

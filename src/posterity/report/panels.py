@@ -10,8 +10,8 @@ import polars as pl
 from posterity.core.compiled import Floats
 from posterity.estimation.loop import Run
 from posterity.options import Source
+from posterity.plots.page import Aside, Grid, Item, Page, Section
 from posterity.report import sections, signs
-from posterity.report.page import Aside, Grid, Item, Page, Section
 from posterity.report.signs import SET_ASIDE, WILD, Sign
 from posterity.results import fit_pictures, history
 from posterity.results.forecast import LEVELS, Forecast, Request, forecast_table

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
+from posterity.plots.page import Item, Page, Section
 from posterity.questions.backtest import NAIVE, Backtest
 from posterity.questions.impact import Impact
 from posterity.questions.slope import Slope
 from posterity.report import sections
 from posterity.report.fits import checks
-from posterity.report.page import Item, Page, Section
 from posterity.report.sections import FEW_ROWS, interval_grid, scores_grid, untitled
 from posterity.results.wording import model_text, titled
 

@@ -13,8 +13,8 @@ from posterity.errors import PosterityError, PosterityWarning
 from posterity.estimation.loop import Run
 from posterity.options import Source
 from posterity.panel import Panel
+from posterity.plots.page import Aside, Caution, Grid, Item, Section
 from posterity.plots.picture import Picture
-from posterity.report.page import Aside, Caution, Grid, Item, Section
 from posterity.results.wording import range_text, rounded, steps_text
 
 FEW_ROWS, MOST_ROWS = 28, 40

@@ -16,9 +16,9 @@ from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
 from posterity.options import ReadOptions, Source, load_future
 from posterity.panel import Shaping, build_panel
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
-from posterity.report.page import Page
 from posterity.results import history
 from posterity.results.assembly import problems_table
 from posterity.results.fit_pictures import Kind, fit_picture

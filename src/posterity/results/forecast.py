@@ -21,9 +21,9 @@ from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
 from posterity.options import Source
 from posterity.panel import Panel, check_future
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
-from posterity.report.page import Page
 from posterity.results import pictures
 from posterity.results.assembly import Piece, level_fractions, long_table, problems_table, timed_piece
 from posterity.results.presenting import Presentable

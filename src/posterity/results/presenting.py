@@ -8,9 +8,9 @@ from posterity.display import Readable
 from posterity.files.writing import PathLike
 from posterity.options import Source
 from posterity.plots.markup import picture_html
+from posterity.plots.page import Page, check_report_path, write_page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
-from posterity.report.page import Page, check_report_path, write_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,8 +17,8 @@ from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
 from posterity.forking import fork_safe
 from posterity.options import Source
+from posterity.plots.page import Page
 from posterity.plots.picture import Picture
-from posterity.report.page import Page
 from posterity.results.assembly import Piece, long_table, timed_piece
 from posterity.results.forecast import LEVELS, Request
 from posterity.results.pictures import total_picture

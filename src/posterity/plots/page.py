@@ -62,7 +62,7 @@ def check_report_path(path: PathLike, source: Sources) -> None:
 def write_page(page: Page, path: PathLike, source: Sources) -> Path:
     """Write the page whole, and give its path."""
     origin = "Posterity" if page.path in (None, "-") else Path(str(page.path)).name
-    html = templates().get_template("report/page.html.j2").render(page=page, origin=origin, version=__version__)
+    html = templates().get_template("plots/page.html.j2").render(page=page, origin=origin, version=__version__)
     with whole_file(path, source) as draft:
         draft.write_text("\n".join(line.lstrip() for line in html.split("\n")), encoding="utf-8")
     return Path(path)
