@@ -128,6 +128,8 @@ def test_a_cut_or_altered_file_is_refused(path):
 
 
 def test_other_files_are_refused(path):
+    with pytest.raises(po.PosterityError, match="is a saved fit"):
+        po.fit(SAMPLES / "version-1-written.posterity")
     with pytest.raises(po.PosterityError, match="No such file"):
         po.load(path)
     for contents, message in [

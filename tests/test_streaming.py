@@ -39,7 +39,7 @@ def check(tmp_path):
         data.write_parquet(source := tmp_path / "in.parquet", row_group_size=170)
         covariates = po.terms.as_model(model).covariates
         stream = streaming.open_stream(source, {key: options[key] for key in ROLES}, covariates)
-        assert ("in pieces" in stream.notes[0]) == in_pieces
+        assert (len(list(stream.panels)) > 1) == in_pieces
         po.forecast(source, 4, model, output=tmp_path / "out.parquet", **options)
         written = pl.read_parquet(tmp_path / "out.parquet")
         keys = [options["by"]] if isinstance(options["by"], str) else options["by"]

@@ -148,6 +148,11 @@ def test_a_time_that_has_a_value_is_refused():
         po.fit(DATA, "trend(1)", **ROLES).update(DATA[5])
 
 
+def test_the_options_of_a_fit_cannot_be_changed():
+    with pytest.raises(po.PosterityError, match="not transform="):
+        po.fit(DATA.filter(IS_OLD), "trend(1)", **ROLES).update(DATA.filter(~IS_OLD), transform="log")
+
+
 def test_the_calendar_is_found_again():
     days = pl.date_range(date(2024, 1, 1), date(2024, 3, 1), eager=True)
     data = pl.DataFrame({"date": days, "y": np.sin(np.arange(len(days)))}).filter(pl.col("date").dt.weekday() < 6)

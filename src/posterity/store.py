@@ -158,7 +158,7 @@ def _kind(library: Any, dtypes: Mapping[str, str], table: pl.DataFrame) -> Kind:
             known = (
                 column.dtype.categories if isinstance(column.dtype, pl.Enum) else column.drop_nulls().unique().sort()
             )
-            types[name] = pd.CategoricalDtype(known.to_list(), ordered=text != "category")
+            types[name] = pd.CategoricalDtype(known.to_numpy(), ordered=text != "category")
         else:
             with suppress(ImportError, NotImplementedError, TypeError):  # then the column gets pandas' usual type
                 types[name] = pd.api.types.pandas_dtype(text)

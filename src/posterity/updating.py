@@ -27,6 +27,10 @@ _PLACE = "\0place"
 
 def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions) -> tuple[Run, Source]:
     """The run and the data with more rows."""
+    if fixed := options.keys() - (ReadOptions.__annotations__.keys() - {"freq"}):
+        raise PosterityError(
+            f"An update takes only options for reading the rows, not {min(fixed)}=; fit again for that."
+        )
     covariates = run.model.covariates
     old = replace(source.reading, table=used_columns(source.reading, covariates))
     if isinstance(rows, str | os.PathLike):
@@ -42,10 +46,11 @@ def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadO
 
 def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadOptions) -> pl.DataFrame | None:
     """The rows under the names of the old ones and, where that loses nothing, in their types."""
-    if getattr(rows, "shape", (1,))[:1] == (0,):
+    shape = (len(rows),) if isinstance(rows, list | tuple) else getattr(rows, "shape", ())
+    if shape[:1] == (0,):
         return None
-    is_one_column = isinstance(rows, list | tuple) or len(getattr(rows, "shape", ())) == 1
-    value = None if is_one_column or (old.value == VALUE and not hasattr(rows, "shape")) else old.value
+    # A lone column is the value whatever its name, and so is a file's if the first file had no header.
+    value = None if len(shape) == 1 or (old.value == VALUE and not shape) else old.value
     roles = cast(Options, {"value": value, "by": old.by, **options})
     try:
         new = load(rows, Options(time=old.time) | roles, covariates).reading

@@ -26,6 +26,7 @@ FOREIGN = {
     rb"%PDF": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture",
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml|head|table)": "a web page or XML (did the download fail?)",
+    rb"posterity fit [0-9]+\n": "a saved fit, for `load` or `posterity forecast`",
     rb"SQLite format": "a database",
     rb"ARROW1": "an Arrow file",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!": "an archive of a kind that must be unpacked first",
