@@ -36,20 +36,20 @@ def as_panel(values, lengths, monthly):
 
 
 def main(count):
-    print(
-        "| Noise | Calendar | Target | `slope` | Least squares | Mean width over least squares' |\n|---|---|---|---|---|---|"
-    )
+    print("| Noise | Calendar | Target | `slope` | Least squares | Times as wide: mean | median |")
+    print("|---|---|---|---|---|---|---|")
     for name, (simulate, target) in CASES.items():
         generator = np.random.default_rng(0)
         values, lengths = simulate(generator, (count, 130)), generator.integers(70, 131, count)
-        for monthly in (False, True):
+        for monthly in (False, True):  # with dates, it allows for a season that is not there
             panel = as_panel(values, lengths, monthly)
             ours = po.slope(panel, by="series").interval() / (12 if monthly else 1)
             plain = po.fit(panel, "trend(1)", by="series").coefficients().filter(term="t")["lower", "upper"].to_numpy()
             held = [f"{(bounds.prod(axis=1) <= 0).mean():.1%}" for bounds in (ours, plain)]
-            wider = np.diff(ours).mean() / np.diff(plain).mean()
+            ratios = np.diff(ours) / np.diff(plain)
+            wider = f"{ratios.mean():.2f} | {np.median(ratios):.2f}"
             calendar = "monthly" if monthly else "none"
-            print(f"| {name} | {calendar} | {target:.0%} | {held[0]} | {held[1]} | {wider:.2f} |", flush=True)
+            print(f"| {name} | {calendar} | {target:.0%} | {held[0]} | {held[1]} | {wider} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, stats
+from scipy import linalg, optimize, special
 from scipy.signal import lfilter
 
 
@@ -47,7 +47,7 @@ def bounds(parts, ahead=False):
 
     def quantile(q, centres, scales):
         def excess(x):
-            return share @ stats.t.cdf((x - centres) / scales, parts[0].df) - q
+            return share @ special.stdtr(parts[0].df, (x - centres) / scales) - q
 
         return optimize.brentq(excess, (centres - 20 * scales).min(), (centres + 20 * scales).max())
 

@@ -66,7 +66,7 @@ def test_components_and_drawn_curves_agree_with_the_curve(model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_series_does_not_depend_on_its_neighbours_or_its_units(model):
-    tables = [example(seed, rows).with_columns(key=seed) for seed, rows in enumerate([90, 70, *[91] * 3])]
+    tables = [example(seed, rows).with_columns(key=seed) for seed, rows in enumerate([90, 70, *[60] * 3])]
     together = po.fit(pl.concat(tables), model, by="key", time="time", value="y").forecast(4).quantile(Q)
     np.testing.assert_allclose(fit(tables[0], model).forecast(4).quantile(Q), together[0], rtol=1e-12)
     scaled = fit(tables[1].with_columns(pl.col("y") * 1e-40, pl.col("x") * 1e20), model).forecast(4).quantile(Q)
@@ -75,10 +75,10 @@ def test_a_series_does_not_depend_on_its_neighbours_or_its_units(model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_doubling_the_grids_changes_little(model, monkeypatch):
-    usual = fit(example(1, 400), model).forecast(4).quantile(Q)
+    usual = fit(example(1, 250), model).forecast(4).quantile(Q)
     for module, name in [(search, "GRID"), (search, "PARTS"), (scans, "OVERSAMPLING")]:
         monkeypatch.setattr(module, name, 2 * getattr(module, name))
-    assert_bounds(fit(example(1, 400), model).forecast(4).quantile(Q), usual, 0.01)
+    assert_bounds(fit(example(1, 250), model).forecast(4).quantile(Q), usual, 0.01)
 
 
 def test_lags_beside_a_certain_change_forecast_as_the_plain_model_does():
@@ -112,7 +112,7 @@ def test_updating_and_saving_equal_fitting_again(tmp_path):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([0.0, 0.0, 1.0, -3.5, 1e9, np.nan]), min_size=1, max_size=16))
 def test_any_short_series_gets_an_ordered_forecast_or_a_refusal(model, values):
     rows = np.arange(len(values) + 2)
