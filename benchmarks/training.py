@@ -1,4 +1,4 @@
-"""What the priors of auto() are fitted on: training parts of the public sets, other public series, and simulations."""
+"""What auto()'s priors are fitted on: training parts of the public sets, other public series, and simulations."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from sets import public_sets
+
+from posterity.auto.seasons import Season, Shape, found_shape
 
 PERIODS = {
     "plain": {},
@@ -17,6 +19,7 @@ PERIODS = {
     "daily": {"week": 7, "year": 365.25},
     "hourly": {"day": 24, "week": 168},
 }
+FAR = 4  # some forecasts are made this many times as far as their source's horizon
 
 
 class Source(NamedTuple):
@@ -36,7 +39,7 @@ def sources(data: Path) -> dict[str, list[Source]]:
         return Source(name, share, horizon, lag, train[name])
 
     def simulated(family, share, horizon, lag, lengths, count=1500):
-        sizes = np.exp(rng.uniform(*np.log(lengths), count)).astype(int) + horizon
+        sizes = np.exp(rng.uniform(*np.log(lengths), count)).astype(int) + FAR * horizon
         return Source("simulated", share, horizon, lag, [simulate(rng, n, PERIODS[family].values()) for n in sizes])
 
     def column(file, name, **options):
@@ -58,6 +61,11 @@ def sources(data: Path) -> dict[str, list[Source]]:
     views = pd.read_csv(data / "files/prophet_wp_log_peyton_manning.csv", index_col=0, parse_dates=True)
     visits.append(np.exp(views["y"].asfreq("D").to_numpy()))
     gdp = pd.read_csv(data / "files/worldbank_gdp_wide.csv", skiprows=4).iloc[:, 4:].to_numpy(float)
+    aggregates = [column("files/fred_POPTHM.csv", "POPTHM"), column("files/prophet_retail_sales.csv", "y")]
+    aggregates += [column("files/prophet_air_passengers.csv", "y"), *means(prices, 21)]
+    # A few of M4's hourly series lack an hour of each day, and are not forecast with a period of 24.
+    day = Shape("hourly", (Season("day", 24, "day"),))
+    daily_cycles = [values for values in train["M4-hourly"] if found_shape(values, day) == day]
     months = train["M3-monthly"] + train["M1-monthly"]
     years = train["M3-yearly"] + train["M1-yearly"]
     return {
@@ -72,7 +80,7 @@ def sources(data: Path) -> dict[str, list[Source]]:
             public("M3-yearly", 0.5, 6, 1),
             public("M1-yearly", 0.17, 6, 1),
             Source("GDP", 0.08, 6, 1, pieces(rng, list(gdp), (20, 60), 400)),
-            Source("sums", 0.1, 6, 1, means(train["M3-quarterly"], 4) + means(train["M4-weekly"], 52)),
+            Source("sums", 0.1, 6, 1, means(train["M3-quarterly"], 4) + means(months, 12)),
             simulated("yearly", 0.15, 6, 1, (3, 150)),
         ],
         "quarterly": [
@@ -82,10 +90,11 @@ def sources(data: Path) -> dict[str, list[Source]]:
             simulated("quarterly", 0.2, 8, 4, (8, 160)),
         ],
         "monthly": [
-            public("M3-monthly", 0.45, 18, 12),
+            public("M3-monthly", 0.42, 18, 12),
             public("M1-monthly", 0.2, 18, 12),
             public("hospital", 0.15, 12, 12),
-            simulated("monthly", 0.2, 24, 12, (18, 300)),
+            Source("aggregates", 0.04, 18, 12, pieces(rng, aggregates, (100, 380), 200)),
+            simulated("monthly", 0.19, 24, 12, (18, 300)),
         ],
         "weekly": [
             public("M4-weekly", 0.6, 13, 1),
@@ -100,7 +109,7 @@ def sources(data: Path) -> dict[str, list[Source]]:
             simulated("daily", 0.25, 56, 7, (20, 1300), 800),
         ],
         "hourly": [
-            public("M4-hourly", 0.55, 48, 24),
+            Source("M4-hourly", 0.55, 48, 24, daily_cycles),
             Source("load", 0.12, 48, 24, pieces(rng, load + weather, (300, 1100), 400)),
             Source("people", 0.15, 48, 24, pieces(rng, people, (200, 1100), 400)),
             simulated("hourly", 0.18, 96, 24, (60, 1000), 600),
@@ -141,11 +150,11 @@ def simulate(rng, length, periods):
         autoregression(2 * modulus * np.cos(rng.uniform(0.1, 1.1)), -(modulus**2)),
         autoregression(1),
         autoregression(0) + size(0.05, 1) * autoregression(1),
-        autoregression(0) * size(0.1, 1) + np.cumsum(autoregression(rng.uniform(0.3, 0.97))) * size(0.03, 0.5),
+        autoregression(0) * size(0.1, 1) + np.cumsum(autoregression(1 - size(0.005, 0.7))) * size(0.03, 0.5),
     ]
     y = noises[rng.choice(6, p=[0.27, 0.22, 0.08, 0.15, 0.18, 0.1])]
     if rng.random() < 0.55:
-        y = y + rng.choice([-1, 1], p=[0.3, 0.7]) * size(1, 50) * t / max(length, 30)
+        y = y + rng.choice([-1, 1], p=[0.3, 0.7]) * size(1, 200) * t / max(length, 30)
     for period in periods:
         if rng.random() < 0.75:
             harmonics = np.arange(1, rng.choice([1, 2, 4, 12]) + 1)

@@ -104,6 +104,24 @@ def test_a_series_gets_the_same_bits_beside_any_others(rng):
         assert_array_equal(alone.variances[0, :rows], together.variances[place, :rows])
 
 
+def test_a_restart_is_a_step_of_unknown_size(rng):
+    system, values = random_system(rng, candidates=1, flat=True), gappy(rng, 1, 1)
+    values[..., 10], restarts, after = 50, np.arange(ROWS) == 10, np.arange(ROWS) >= 10
+    matrix = covariance(system, 0) + 1e8 * (1 + np.outer(after, after))
+    (past,) = np.nonzero(np.isfinite(values[0, 0, :24]))
+    weights = np.linalg.solve(matrix[np.ix_(past, past)], matrix[past, 24:]).T
+    errors = matrix[24:, 24:] - weights @ matrix[past, 24:]
+    means, variances = predict(system, values, np.array([24]), 6, restarts)
+    assert_allclose(means[0, 0, 24:, 0], weights @ values[0, 0, past], atol=1e-4)
+    assert_allclose(variances[0, 24:, 0], np.diag(errors), rtol=1e-4)
+    factor = simulate(system, values[0, 0, :24], np.zeros(6, int), np.eye(6), restarts[:24])
+    assert_allclose(factor.T @ factor, errors, atol=1e-4)
+    values[..., 24:] = np.nan
+    assert_allclose(
+        smooth(system, values[0], np.ones((1, 7)), restarts)[0][0, 0, 24:, 0], means[0, 0, 24:, 0], atol=1e-2
+    )
+
+
 @pytest.mark.parametrize("flat", [False, True])
 def test_simulated_errors_have_the_joint_covariance(rng, flat):
     system, history = random_system(rng, flat=flat), gappy(rng)[:24]

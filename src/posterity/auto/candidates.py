@@ -102,6 +102,11 @@ class Candidates:
         noise = family.noise + (family.memory - memory) + (family.swing - swing)
         return replace(self, family=replace(family, memory=memory, swing=swing, noise=noise))
 
+    def roughened(self) -> "Candidates":
+        """With few harmonics: far quicker, and enough beside a season that is much longer than they are."""
+        layers = tuple(replace(layer, harmonics=min(layer.harmonics, 4)) for layer in self.family.layers)
+        return replace(self, family=replace(self.family, layers=layers))
+
     def _most(self, layer: Layer) -> int:
         return layer.harmonics * (2 if layer.role == "day" and self.pace > 1 else 1)
 
@@ -114,7 +119,7 @@ def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats
     harmonics = np.arange(1.0, min(most, period // 2) + 1)
     for shorter in (each for each in periods if each < period):
         turns = harmonics * shorter / period
-        harmonics = harmonics[abs(turns - turns.round()) > 1e-9]
+        harmonics = harmonics[abs(turns - turns.round()) > 1e-6]
     return harmonics
 
 

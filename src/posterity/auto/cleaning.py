@@ -1,4 +1,4 @@
-"""Wild values and temporary shocks: a sudden departure from the series' course, and the rows until it is undone."""
+"""Sudden departures from a series' course: wild values, shocks that are later undone, and jumps that stay."""
 
 import numpy as np
 
@@ -6,23 +6,26 @@ from posterity.core.compiled import Bools, Floats, Ints, kernel
 
 SUDDEN = 5.5  # a departure is a surprise of this many typical ones, which is 4.4 standard deviations of a normal
 LASTING = 7.5  # as large must it be to count for more than a row, or at the last row, where nothing yet confirms it
-UNDONE = 0.3  # a shock is over once this share of its depth is left
+JUMP = 10.0  # and as large for the level to start afresh
+UNDONE = 0.3  # a shock has passed once this share of its depth is left; it is then followed a little further
 FEWEST = 8  # values from which to tell what is typical
 NEIGHBOURS = 5  # cycles whose median change is the one expected
 
 
-def shocks(values: Floats, ends: Ints, periods: tuple[float, ...]) -> Bools:
-    """(S, T): the rows of `values` (S, T) that are better treated as gaps. Series s has `ends[s]` rows."""
+def shocks(values: Floats, ends: Ints, periods: tuple[float, ...]) -> tuple[Bools, Bools]:
+    """The rows of `values` (S, T) that are better as gaps, and those where the level jumps. Series end at `ends`."""
     # The root evens out the noise of sales and counts, and unlike the log it takes zeros.
     signed = (values < 0).any(axis=1, keepdims=True)
     roots = np.sqrt(values, where=~signed, out=values.copy())
-    found = np.zeros(values.shape, np.bool_)
-    _find(roots, ends, np.array(periods, float), found, np.empty(values.shape[1]), np.empty(NEIGHBOURS))
-    return found
+    found, jumps = np.zeros((2, *values.shape), np.bool_)
+    _find(roots, ends, np.array(periods, float), found, jumps, np.empty(values.shape[1]), np.empty(NEIGHBOURS))
+    return found, jumps
 
 
 @kernel
-def _find(values: Floats, ends: Ints, periods: Floats, found: Bools, surprises: Floats, nearest: Floats) -> None:
+def _find(
+    values: Floats, ends: Ints, periods: Floats, found: Bools, jumps: Bools, surprises: Floats, nearest: Floats
+) -> None:
     for series in range(len(values)):
         y, end = values[series], ends[series]
         if end < FEWEST:
@@ -46,6 +49,8 @@ def _find(values: Floats, ends: Ints, periods: Floats, found: Bools, surprises: 
                         after = back + 1
                     elif row == 1 and size > LASTING:
                         found[series, 0] = True
+                    elif size > JUMP:
+                        jumps[series, row] = True
             row = after
 
 
@@ -107,13 +112,17 @@ def _recovery(y: Floats, surprises: Floats, start: int, end: int, cycle: int, ma
         return start + 1
     if not may_last or start < max(cycle, FEWEST):
         return start
-    depth, gone = 0.0, 0.0
-    for row in range(start, min(end, start + end // 3)):
+    depth, gone, passed = 0.0, 0.0, start
+    for row in range(start, end):
+        if passed == start and row > start + end // 3:
+            break
         usual = y[start - cycle + (row - start) % cycle]  # the last cycle before the shock
         if not np.isnan(y[row] - usual):
             # The longer it has lasted, the more rows it takes to call it over.
             gone += (np.sign(surprises[start]) * (y[row] - usual) - gone) / (1 + (row - start) // 12)
             depth = max(depth, gone)
-            if gone <= UNDONE * depth:
+            if passed == start and gone <= UNDONE * depth:
+                passed = row
+            if passed > start and (gone < 0.05 * depth or row - passed > (passed - start) / 2 or row == end - 1):
                 return row
-    return start
+    return passed

@@ -1,5 +1,6 @@
 """The fit of series that share their candidates, and so go through the filter together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from posterity.auto.candidates import Candidates
 from posterity.auto.cleaning import shocks
 from posterity.auto.effects import UNSHRUNK, Effects, fit_effects
 from posterity.auto.history import POWERS, History, ends_of, from_z, mean_of, on_grid, range_of
+from posterity.auto.outlook import Outlook, passes, pool
 from posterity.auto.weighing import Weights, measure, weigh
 from posterity.core.compiled import Bools, Floats, Ints
 
@@ -18,10 +20,12 @@ class Rows(NamedTuple):
 
     values: Floats  # (S, T), NaN wherever a column is
     columns: Floats  # (S, p, T)
+    lengths: Ints  # (S,) of the histories
     places: Ints | None  # (S, T): each row's step on the grid; None where that is the row's own number
 
     def take(self, series: Ints) -> "Rows":
-        return Rows(self.values[series], self.columns[series], None if self.places is None else self.places[series])
+        places = None if self.places is None else self.places[series]
+        return Rows(self.values[series], self.columns[series], self.lengths[series], places)
 
     @property
     def steps(self) -> Ints:
@@ -41,47 +45,96 @@ class Cohort:
     candidates: Candidates
     unit: Floats  # (S,): the mean size of each series
     allowed: Bools  # (S, 3): its powers
-    shocked: tuple[Ints, Ints]  # the series and the steps that were set aside
+    shocked: tuple[Ints, ...]  # the series and the steps that were set aside
+    jumps: tuple[Ints, ...]  # and those where the level starts afresh
     effects: Effects  # of the added columns, and then of the fixed seasons'
     weights: Weights
+    ready: Floats  # (S, 2, 3, any): the first steps of `forecast`, which spare most forecasts a second pass
 
     def history(self, rows: Rows) -> tuple[Rows, History]:
         """The rows with the fixed seasons' columns, and the history that was fitted."""
         rows, history = _history(self.candidates, rows, self.unit, self.allowed)
-        history.values[self.shocked] = np.nan
+        history.values[self.shocked], history.jumps[self.jumps] = np.nan, True
         return rows, history
 
+    def outlooks(self, rows: Rows, horizon: int) -> Iterator[Outlook]:
+        """The forecasts, a few series at a time."""
+        rows, history = self.history(rows)
+        ahead = rows.lengths[:, None] + np.arange(horizon)
+        future = np.take_along_axis(rows.columns, ahead[:, None], axis=2)
+        for each in passes(self.candidates, history, self.effects, np.take_along_axis(rows.steps, ahead, axis=1)):
+            yield pool(each, self.weights.take(each.series), future[each.series])
 
-def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints) -> Cohort:
-    """Set shocks aside, estimate the effects, and weigh the candidates on what is left of the latest values."""
+    def forecast(self, rows: Rows, horizon: int) -> Floats:
+        """(S, 2, 3, horizon): the location and the scale under each power."""
+        if horizon <= self.ready.shape[-1] and rows.places is None:
+            return self.ready[..., :horizon]
+        marginals = np.empty((*self.ready.shape[:-1], horizon))
+        for outlook in self.outlooks(rows, horizon):
+            marginals[outlook.source.series] = outlook.marginals
+        return marginals
+
+
+def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints, horizon: int) -> Cohort:
+    """Set shocks aside, estimate the effects, and weigh the candidates on what is left of the latest values.
+
+    `groups` (p,) says which added columns shrink together, and `horizon` how far a forecast is expected to reach.
+    """
     largest = np.maximum(range_of(abs(rows.values))[1], 1e-300)
     unit = mean_of(abs(rows.values) / largest[:, None]) * largest
     unit[unit == 0] = 1
-    added = len(groups)
     rows, history = _history(candidates, rows, unit, allowed)
-    for number, size in enumerate(candidates.fixed_sizes, groups.max(initial=UNSHRUNK) + 1):
-        groups = np.append(groups, np.full(size, number))
+    wild, history, effects = _clean_and_regress(candidates, history, groups)
 
-    plain = history.values
-    if added:  # a promotion is no shock
-        first = fit_effects(candidates, replace(history, columns=history.columns[:, :added]), groups[:added])
-        plain = _without(first, history, added)
-    shocked = np.nonzero(shocks(plain, ends_of(plain), candidates.shape.periods))
-    history.values[shocked] = np.nan
-    unchanged = added == len(groups) > 0 and not len(shocked[0])
-    effects = first if unchanged else fit_effects(candidates, history, groups)
-
-    recent, starts, ends = history.latest(candidates.window)
-    system, _ = candidates.system(int(ends.max()))
-    z = recent.transformed() - effects.at(recent.columns)
-    errors = measure(system, candidates.family.span_rates / candidates.pace, recent, z, ends)
-    lately = np.isin(np.arange(len(unit)), shocked[0][shocked[1] >= starts[shocked[0]]])
-    weights = weigh(candidates.family, errors, recent, lately.astype(float))
     # Errors look smaller than they are where coefficients were chosen to make them so.
     count = (~np.isnan(history.values)).sum(axis=1)
     optimism = np.sqrt(count / np.maximum(count - (groups == UNSHRUNK).sum(), count / 4))
-    weights = replace(weights, sigma=weights.sigma * optimism[:, None, None])
-    return Cohort(candidates, unit, allowed, (shocked[0], shocked[1]), effects, weights)
+    last_shock = np.where(wild | history.jumps, np.arange(wild.shape[1]), -1).max(axis=1)
+    reach = 0 if rows.columns.size or rows.places is not None else max(horizon, candidates.family.reach)
+    order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
+    for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
+        rates = candidates.family.span_rates / candidates.pace
+        errors = measure(each.history, each.columns, each.ends, each.predictions, rates)
+        weights = weigh(candidates.family, errors, each.history, last_shock[each.series] >= each.starts)
+        weighed.append(weights._replace(sigma=weights.sigma * optimism[each.series, None, None]))
+        order.append(each.series)
+        if reach:
+            ready[each.series] = pool(each, weighed[-1], np.empty((len(each.series), 0, reach))).marginals
+    weights = Weights(*map(np.concatenate, zip(*weighed, strict=True))).take(np.argsort(np.concatenate(order)))
+    return Cohort(candidates, unit, allowed, np.nonzero(wild), np.nonzero(history.jumps), effects, weights, ready)
+
+
+def slopes_of(cohort: Cohort, rows: Rows) -> Floats:
+    """(S, 3, p): the change in y for a unit of z, averaged over the history. For a dummy, it is from off to on."""
+    size = rows.columns.shape[1]
+    _, history = cohort.history(rows)
+    z, slopes = history.transformed(), np.empty((len(history), len(POWERS), size))
+    for j in range(size):
+        column = np.where(np.isnan(history.values), np.nan, history.columns[:, j])
+        dummy: Bools = ((column == 0) | (column == 1) | np.isnan(column)).all(axis=1, keepdims=True)
+        for which, power in enumerate(POWERS):
+            effect = cohort.effects.mean[:, which, j, None]
+            step = np.where(dummy & (abs(effect) > 1e-6), effect, 1e-6)
+            off = z[:, which] - np.where(dummy, effect * column, 0)
+            with np.errstate(invalid="ignore"):
+                slopes[:, which, j] = mean_of((from_z(off + step, power) - from_z(off, power)) / step)
+    result: Floats = np.where(history.allowed[..., None], slopes, 0) * cohort.unit[:, None, None]
+    return result
+
+
+def _clean_and_regress(candidates: Candidates, history: History, groups: Ints) -> tuple[Bools, History, Effects]:
+    """The shocks (S, G), the history without them, and the effects of its columns."""
+    added, plain, effects = len(groups), history.values, None
+    if added:  # a promotion is no shock
+        effects = fit_effects(candidates, replace(history, columns=history.columns[:, :added]), groups)
+        plain = _without(effects, history, added)
+    wild, jumps = shocks(plain, ends_of(plain), candidates.shape.periods)
+    history = replace(history, values=np.where(wild, np.nan, history.values), jumps=jumps)
+    if effects is None or candidates.fixed or wild.any() or jumps.any():
+        numbers = np.arange(len(candidates.fixed)) + groups.max(initial=UNSHRUNK) + 1
+        groups = np.append(groups, np.repeat(numbers, candidates.fixed_sizes))
+        effects = fit_effects(candidates if added else candidates.roughened(), history, groups)
+    return wild, history, effects
 
 
 def _history(candidates: Candidates, rows: Rows, unit: Floats, allowed: Bools) -> tuple[Rows, History]:
@@ -93,7 +146,7 @@ def _history(candidates: Candidates, rows: Rows, unit: Floats, allowed: Bools) -
         columns = np.empty((*columns.shape[:2], values.shape[1]))
         for j in range(columns.shape[1]):
             columns[:, j] = rows.gridded(rows.columns[:, j])
-    return rows, History(values, columns, allowed)
+    return rows, History(values, columns, allowed, np.zeros(values.shape, np.bool_))
 
 
 def _without(effects: Effects, history: History, added: int) -> Floats:

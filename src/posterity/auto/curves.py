@@ -5,6 +5,7 @@ These are under the likeliest power, averaged over its eight likeliest candidate
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from posterity.core.lanes import LANES
 from posterity.core.smoother import smooth
 from posterity.core.student import draw_stretch
 
-_SEGMENT, _MARGIN = 3000, 1000  # steps smoothed at a time, and those read on each side of them
+_SEGMENT, _MARGIN = 4000, 700  # steps smoothed at a time, and those read on each side of them
 _FINEST = 4  # steps an hour at which a curve is worked out; it is interpolated between them
 
 
@@ -40,6 +41,7 @@ class Past:
     unit: float
     df: float
     z: Floats  # (G,): the history on the grid, transformed, less its effects
+    jumps: Bools  # (G,)
     steps: Ints  # (T,): each row's place on the grid
     columns: Floats  # (p, T), measured from their reference
     centre: Floats  # (p,): their means over the history
@@ -49,35 +51,26 @@ class Past:
     def in_units(self, z: Floats) -> Floats:
         return self.unit * from_z(z, self.power)
 
-    def parts(self, spans: Mapping[str, slice], since: int = 0) -> tuple[Normal, dict[str, Normal]]:
-        """The curve and its parts, from row `since` on. `spans` are the added terms' columns."""
-        z, steps, candidates = self._coarse(since)
-        _, owners = candidates.system(1)
-        masks = np.array([[owner == each for owner in owners] for each in (None, *candidates.moving)], float)
-        masks = np.vstack([np.ones(len(owners)), masks])
+    def curve(self) -> Normal:
+        """The level, the seasons and the effects together."""
+        (smoothed,), everything = self._smoothed(0, whole=True), slice(None)
+        doubt = self._effect(self.columns - self.centre[:, None], everything).variance
+        return Normal(smoothed.mean + self._effect(self.columns, everything).mean, smoothed.variance + doubt)
 
-        def moments(segment: _Segment) -> Floats:
-            system = candidates.system(segment.read.stop - segment.read.start)[0].take(self.likeliest)
-            means, variances = smooth(system, z[None, segment.read], masks)
-            mean = means[0] @ self.chances
-            variance = (variances * self.sigma**2 + (means[0] - mean[..., None]) ** 2) @ self.chances
-            return np.stack([mean, variance], axis=1)[..., segment.kept]
-
-        smoothed = _between(np.concatenate(list(in_parallel(moments, _segments(z))), axis=-1), steps)
-        curve, level, *seasons = (Normal(*each) for each in smoothed)
-        columns, everything = self.columns[:, since:], slice(None)
+    def parts(self, spans: Mapping[str, slice], since: int = 0) -> dict[str, Normal]:
+        """The parts of the curve, from row `since` on. `spans` are the added terms' columns."""
+        (level, *seasons), columns = self._smoothed(since, whole=False), self.columns[:, since:]
         parts = {"level": level._replace(variance=level.variance + ((self.centre @ self.root) ** 2).sum())}
         parts |= {label(season): part for season, part in zip(self.candidates.moving, seasons, strict=True)}
         parts |= {label(season): self._effect(columns, self._span(season)) for season in self.candidates.fixed}
         for name, span in spans.items():
             effect, same = self._effect(columns, span), parts.get(name, Normal(np.zeros(1), np.zeros(1)))
             parts[name] = Normal(effect.mean + same.mean, effect.variance + same.variance)
-        mean = curve.mean + self._effect(columns, everything).mean
-        return Normal(mean, curve.variance + self._effect(columns - self.centre[:, None], everything).variance), parts
+        return parts
 
     def draws(self, count: int, generator: np.random.Generator) -> Floats:
         """(count, T) curves: the smoothed one, plus the error that the smoother makes on a series from the prior."""
-        z, steps, candidates = self._coarse(0)
+        z, jumps, steps, candidates = self._coarse(0)
         lanes, pieces = generator.choice(LANES, count, p=self.chances), []
         stretch = draw_stretch(generator, self.df, count)[:, None]
         for read, kept in _segments(z):
@@ -88,7 +81,8 @@ class Past:
             curves[:, 1:] = simulate(quiet, np.zeros(1), lanes, generator.standard_normal((count, rows - 1)))
             noise = np.sqrt(system.noise[lanes, None]) * generator.standard_normal((count, rows))
             size = stretch * self.sigma[lanes, None]
-            means, _ = smooth(system, z[read] - size * (curves + noise), np.ones((1, system.loadings.shape[1])))
+            whole = np.ones((1, system.loadings.shape[1]))
+            means, _ = smooth(system, z[read] - size * (curves + noise), whole, jumps[read], spreads=False)
             pieces.append((means[np.arange(count), 0, :, lanes] + size * curves)[:, kept])
         errors = stretch * generator.standard_normal((count, len(self.root))) @ self.root.T
         effects = self.coefficients @ self.columns + errors @ (self.columns - self.centre[:, None])
@@ -100,7 +94,7 @@ class Past:
         for read, kept in _segments(self.z):
             z = self.z[read]
             system = self.candidates.system(len(z))[0].take(self.likeliest[:1])
-            means, variances = predict(system, z[None, None], np.array([len(z)]))
+            means, variances = predict(system, z[None, None], np.array([len(z)]), restarts=self.jumps[read])
             deviations = np.sqrt(np.where(variances[0, :, 0] < np.inf, variances[0, :, 0], np.nan))
             errors.append(((z - means[0, 0, :, 0]) / deviations)[kept])
         joined = np.concatenate(errors)
@@ -119,21 +113,39 @@ class Past:
     def _effect(self, columns: Floats, span: slice) -> Normal:
         return Normal(self.coefficients[span] @ columns[span], ((self.root[span].T @ columns[span]) ** 2).sum(axis=0))
 
-    def _coarse(self, since: int) -> tuple[Floats, Floats, Candidates]:
-        """The history from row `since` in means of a few steps, the rows' places in that, and its candidates."""
+    def _smoothed(self, since: int, whole: bool) -> list[Normal]:
+        """The sum of all the states, or else the level and each moving season."""
+        z, jumps, steps, candidates = self._coarse(since)
+        _, owners = candidates.system(1)
+        masks = np.array([[owner == each for owner in owners] for each in (None, *candidates.moving)], float)
+        masks = masks.sum(axis=0, keepdims=True) if whole else masks
+
+        def moments(segment: _Segment) -> Floats:
+            system = candidates.system(segment.read.stop - segment.read.start)[0].take(self.likeliest)
+            means, variances = smooth(system, z[None, segment.read], masks, jumps[segment.read])
+            mean = means[0] @ self.chances
+            variance = (variances * self.sigma**2 + (means[0] - mean[..., None]) ** 2) @ self.chances
+            return np.stack([mean, variance], axis=1)[..., segment.kept]
+
+        joined = np.concatenate(list(in_parallel(moments, _segments(z))), axis=-1)
+        return [Normal(*each) for each in _between(joined, steps)]
+
+    def _coarse(self, since: int) -> tuple[Floats, Bools, Floats, Candidates]:
+        """The history from row `since` in means of a few steps; its jumps, the rows' places and its candidates."""
         size, shape, first = max(int(self.candidates.pace // _FINEST), 1), self.candidates.shape, self.steps[since]
-        z = self.z[None, first:]
-        means = on_grid(z, np.arange(z.shape[1])[None] // size, ~np.isnan(z))[0]
+        z, places = self.z[first:], np.arange(len(self.z) - first) // size
+        means = padded(on_grid(z[None], places[None], ~np.isnan(z[None]))[0], places[-1] + 1)
         seasons = tuple(season._replace(period=season.period / size) for season in self.candidates.moving)
         candidates = replace(self.candidates, shape=Shape(shape.family, seasons)).calmed()
-        return padded(means, -(-z.shape[1] // size)), (self.steps[since:] - first - (size - 1) / 2) / size, candidates
+        steps = (self.steps[since:] - first - (size - 1) / 2) / size
+        return means, np.bincount(places, self.jumps[first:]) > 0, steps, candidates
 
 
-def pasts(cohort: Cohort, rows: Rows, lengths: Ints, wanted: Bools | None = None) -> Iterator[tuple[int, Past]]:
-    """Each series of the cohort, or each `wanted` one, over as many rows as `lengths` says, with its place."""
+def pasts(cohort: Cohort, rows: Rows, horizon: int, wanted: Bools) -> Iterator[tuple[int, Past]]:
+    """The `wanted` (S,) series of the cohort with their places, each over its history and a horizon."""
     rows, history = cohort.history(rows)
     weights, effects = cohort.weights, cohort.effects
-    for s in range(len(history)) if wanted is None else np.flatnonzero(wanted).tolist():
+    for s in np.flatnonzero(wanted).tolist():
         which = int(weights.powers[s].argmax())
         likeliest = np.argsort(-weights.candidates[s, which], kind="stable")[:LANES]
         chances = weights.candidates[s, which, likeliest]
@@ -142,11 +154,12 @@ def pasts(cohort: Cohort, rows: Rows, lengths: Ints, wanted: Bools | None = None
         (low, high), centre = range_of(seen), mean_of(seen)
         reference = np.where((low <= 0) & (high >= 0), 0, centre)
         z = history.take(np.array([s])).transformed()[0, which] - effects.mean[s, which] @ (seen - reference[:, None])
-        steps = rows.steps[s, : lengths[s]]
+        steps = rows.steps[s, : rows.lengths[s] + horizon]
         yield s, Past(
             *(cohort.candidates, likeliest, chances / chances.sum(), weights.sigma[s, which, likeliest]),
             *(float(POWERS[which]), float(cohort.unit[s]), float(weights.df[s])),
-            *(padded(z, steps.max() + 1), steps, rows.columns[s, :, : lengths[s]] - reference[:, None]),
+            *(padded(z, steps.max() + 1), padded(history.jumps[s], steps.max() + 1)),
+            *(steps, rows.columns[s, :, : len(steps)] - reference[:, None]),
             *(centre - reference, effects.mean[s, which], effects.root[s, which]),
         )  # fmt: skip
 
@@ -164,7 +177,7 @@ def _segments(z: Floats) -> Iterator[_Segment]:
     """Overlapping stretches that cover `z` (G,). Each reaches far enough to have a margin of values on both sides."""
     (known,) = np.nonzero(~np.isnan(z))
     edges = [0, *known[_SEGMENT:-_MARGIN:_SEGMENT], len(z)]
-    for number, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
+    for number, (start, stop) in enumerate(pairwise(edges)):
         first = known[number * _SEGMENT - _MARGIN] if number else 0
         last = known[(number + 1) * _SEGMENT + _MARGIN - 1] + 1 if stop < len(z) else stop
         yield _Segment(slice(first, last), slice(start - first, stop - first))

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from posterity.auto.candidates import Candidates
 from posterity.auto.history import POWERS, History, deviation_of, ends_of, mean_of, range_of, tiles
-from posterity.core.compiled import Floats, Ints, in_parallel, kernel
+from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
 from posterity.core.filter import System, predict
 from posterity.core.lanes import LANES, fused, load, store
 
@@ -67,7 +67,7 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
     prior = np.where(varies[:, None] & (groups == UNSHRUNK), (most - least)[..., None], deviation_of(z)[..., None])
     prior = np.maximum(prior, 1e-6) ** 2
     centred = (columns - low[..., None]) / np.where(groups == UNSHRUNK, width, 1)[..., None]
-    products, log_det, count = _products(system, np.concatenate([z, centred], axis=1), ends)
+    products, log_det, count = _products(system, np.concatenate([z, centred], axis=1), ends, history.jumps)
 
     powers = np.arange(3)
     squares, cross = products[:, :, powers, powers].swapaxes(1, 2), products[:, :, :3, 3:].swapaxes(1, 2)
@@ -103,14 +103,16 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
     return centre / width, root / width[..., None], np.where(history.allowed, evidence.max(axis=2) + jacobian, -np.inf)
 
 
-def _products(system: System, values: Floats, ends: Ints) -> tuple[Floats, Floats, Floats]:
+def _products(system: System, values: Floats, ends: Ints, jumps: Bools) -> tuple[Floats, Floats, Floats]:
     """The inner products (S, K, C, C) of the whitened columns of `values` (S, C, G), log|K| (S, K) and their rows."""
     count, size, _ = values.shape
+    values = values[..., : ends.max()]
 
     def segment(start: int) -> tuple[Floats, Floats, Floats]:
         part, stops = np.ascontiguousarray(values[..., start : start + _SEGMENT]), np.clip(ends - start, 0, _SEGMENT)
         sums = np.zeros((count, size, size, len(system))), np.zeros((count, len(system))), np.zeros(count)
-        _add_products(part, stops, *predict(system, part, stops), np.empty((size + 1, LANES)), *sums)
+        predictions = predict(system, part, stops, restarts=jumps[:, start : start + part.shape[2]])
+        _add_products(part, stops, *predictions, np.empty((size + 1, LANES)), *sums)
         return sums
 
     segments = in_parallel(segment, range(0, ends.max(), _SEGMENT))

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.filter import sharing_order
+
+Array = TypeVar("Array", Floats, Bools)
 
 POWERS = np.array([1.0, 0.5, 0.0])
 NUMBERS_AT_ONCE = 1_000_000  # in the filter's answer for one tile of series
@@ -19,12 +22,17 @@ class History:
     values: Floats  # (S, G), NaN in gaps
     columns: Floats  # (S, p, G), finite wherever there is a value
     allowed: Bools  # (S, 3): which powers each series can take
+    jumps: Bools  # (S, G): where the level starts afresh
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, series: Ints) -> "History":
-        return History(self.values[series], self.columns[series], self.allowed[series])
+        return History(self.values[series], self.columns[series], self.allowed[series], self.jumps[series])
+
+    def over(self, steps: int) -> "History":
+        """Cut, or lengthened by a gap, to this many steps."""
+        return History(padded(self.values, steps), padded(self.columns, steps), self.allowed, padded(self.jumps, steps))
 
     def transformed(self) -> Floats:
         """(S, 3, G): y, 2√y and log y, whose slopes are 1, 1/√y and 1/y. A power not allowed holds y."""
@@ -52,7 +60,8 @@ class History:
             return self, starts, ends
         steps = np.minimum(starts[:, None] + np.arange(ends.max()), known.shape[1] - 1)
         values = np.where(np.arange(ends.max()) < ends[:, None], np.take_along_axis(self.values, steps, 1), np.nan)
-        return History(values, np.take_along_axis(self.columns, steps[:, None], 2), self.allowed), starts, ends
+        columns, jumps = np.take_along_axis(self.columns, steps[:, None], 2), np.take_along_axis(self.jumps, steps, 1)
+        return History(values, columns, self.allowed, jumps), starts, ends
 
 
 def from_z(z: Floats, power: float) -> Floats:
@@ -93,9 +102,9 @@ def range_of(values: Floats) -> tuple[Floats, Floats]:
     return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
 
 
-def padded(values: Floats, size: int) -> Floats:
-    """`values` cut, or filled with NaN, to this size along the last axis."""
-    result = np.full((*values.shape[:-1], size), np.nan)
+def padded(values: Array, size: int) -> Array:
+    """`values` cut, or filled with NaN or False, to this size along the last axis."""
+    result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")
     result[..., : values.shape[-1]] = values[..., :size]
     return result
 

@@ -1,93 +1,106 @@
-"""The forecast of a cohort. Under each power, the candidates' forecasts are pooled into one Student t."""
+"""The filter's pass over the latest values, and the forecast that comes of it.
+
+Under each power, the candidates' forecasts are pooled into one Student t.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from posterity.auto.cohort import Cohort, Rows
-from posterity.auto.history import POWERS, from_z, padded, tiles
+from posterity.auto.candidates import Candidates
+from posterity.auto.effects import Effects
+from posterity.auto.history import POWERS, History, from_z, tiles
+from posterity.auto.weighing import Weights
 from posterity.core.compiled import Floats, Ints
-from posterity.core.filter import System, predict, simulate
+from posterity.core.filter import Predictions, System, predict, simulate
 from posterity.core.student import draw_stretch
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """The forecasts of some series of a cohort, as transformed. Three sources of error add up to each."""
+class Pass:
+    """Every candidate's predictions for a few series."""
 
     series: Ints  # (S,) their places in the cohort
+    candidates: Candidates
+    system: System
+    history: History  # of the window, which begins at step 0
+    starts: Ints  # (S,): where it began on the grid
+    ends: Ints  # (S,)
+    steps: Ints  # (S, H) of the forecast
+    effects: Effects
+    columns: Floats  # (S, C, G): the three transforms less the effects, then for a forecast the columns of those
+    predictions: Predictions
+
+
+def passes(candidates: Candidates, history: History, effects: Effects, steps: Ints) -> Iterator[Pass]:
+    """Filter the series a tile at a time, and go on to these `steps` (S, H) of the grid."""
+    recent, starts, ends = history.latest(candidates.window)
+    steps = np.maximum(steps - starts[:, None], ends[:, None])
+    stops = np.maximum(steps.max(axis=1, initial=0) + 1, ends)
+    system, _ = candidates.system(int(stops.max()))
+    added = recent.columns.shape[1] if steps.size else 0
+    for tile in tiles(recent.values, ends, (len(POWERS) + added) * int(stops.max()) * len(system)):
+        window, own = recent.take(tile).over(int(stops[tile].max())), effects.take(tile)
+        columns = np.concatenate([window.transformed() - own.at(window.columns), window.columns[:, :added]], axis=1)
+        predictions = predict(system, columns, ends[tile], int((stops - ends)[tile].max()), window.jumps)
+        yield Pass(tile, candidates, system, window, starts[tile], ends[tile], steps[tile], own, columns, predictions)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The forecasts of a pass, as transformed. Three sources of error add up to each."""
+
+    source: Pass
+    weights: Weights
     location: Floats  # (S, 3, H)
     within: Floats  # (S, 3, H): the scale of what a candidate does not know
     between: Floats  # (S, 3, H, K): a root of the covariance of the candidates' disagreement
     effects: Floats  # (S, 3, H, p): a root of the covariance that the coefficients bring
 
-    system: System
-    histories: Floats  # (S, G): for their gaps
-    ends: Ints  # (S,)
-    steps: Ints  # (S, H): of the forecast, on the grid of the histories
-    deviations: Floats  # (S, H, K): each candidate's own scale, for a sigma of 1
-
     @property
-    def scale(self) -> Floats:
-        """(S, 3, H)."""
-        scale: Floats = np.sqrt(self.within**2 + (self.between**2).sum(axis=-1) + (self.effects**2).sum(axis=-1))
-        return scale
+    def marginals(self) -> Floats:
+        """(S, 2, 3, H): the location and the scale."""
+        squares = (np.einsum("...k,...k", root, root) for root in (self.between, self.effects))
+        return np.stack([self.location, np.sqrt(sum(squares, self.within**2))], axis=1)
 
-    def paths(self, cohort: Cohort, place: int, count: int, generator: np.random.Generator) -> Floats:
-        """(count, H): joint draws of one series, in its units. Each takes its correlations from one candidate."""
-        series, weights = self.series[place], cohort.weights
-        chances = (weights.powers[series, :, None] * weights.candidates[series]).ravel()
-        powers, candidates = np.divmod(
-            generator.choice(len(chances), count, p=chances / chances.sum()), len(self.system)
+    def paths(self, s: int, count: int, generator: np.random.Generator) -> Floats:
+        """(count, H): joint draws of series `s`, without its units. Each takes its correlations from one candidate."""
+        source, end = self.source, self.source.ends[s]
+        chances = (self.weights.powers[s, :, None] * self.weights.candidates[s]).ravel()
+        parts = generator.choice(len(chances), count, p=chances / chances.sum())
+        powers, candidates = np.divmod(parts, len(source.system))
+        shocks = generator.standard_normal((count, source.steps[s].max() + 1 - end))
+        draws = simulate(
+            source.system, source.history.values[s, :end], candidates, shocks, source.history.jumps[s, :end]
         )
-        ahead = self.steps[place] - self.ends[place]
-        shocks = generator.standard_normal((count, ahead.max() + 1))
-        errors = simulate(self.system, self.histories[place, : self.ends[place]], candidates, shocks)[:, ahead]
-        errors /= self.deviations[place].T[candidates]
-        stretch = draw_stretch(generator, weights.df[series], count)[:, None]
+        draws = (
+            draws[:, source.steps[s] - end] / np.sqrt(source.predictions.variances[s, source.steps[s]]).T[candidates]
+        )
+        stretch = draw_stretch(generator, self.weights.df[s], count)[:, None]
         for which, power in enumerate(POWERS):
             drawn = powers == which
-            root = np.hstack([self.between[place, which], self.effects[place, which]])
-            if len(root) < root.shape[1] and np.isfinite(root).all():  # a smaller root takes fewer random numbers
-                root = np.linalg.qr(root.T, mode="r").T
-            more = generator.standard_normal((drawn.sum(), root.shape[1])) @ root.T
-            z = self.location[place, which] + stretch[drawn] * (self.within[place, which] * errors[drawn] + more)
-            errors[drawn] = from_z(z, power)
-        with np.errstate(over="ignore"):
-            paths: Floats = errors * cohort.unit[series]
-        return paths
+            # A step whose covariates are unknown has no location, and must not spoil the other steps.
+            root = np.nan_to_num(np.hstack([self.between[s, which], self.effects[s, which]]))
+            root = np.linalg.qr(root.T, mode="r")  # no taller than the horizon, which saves random numbers
+            errors = self.within[s, which] * draws[drawn] + generator.standard_normal((drawn.sum(), len(root))) @ root
+            draws[drawn] = from_z(self.location[s, which] + stretch[drawn] * errors, power)
+        return draws
 
 
-def outlooks(cohort: Cohort, rows: Rows, ahead: Ints) -> Iterator[Outlook]:
-    """The forecasts at the rows `ahead` (S, H), a tile of series at a time."""
-    family, weights = cohort.candidates.family, cohort.weights
-    rows, history = cohort.history(rows)
-    recent, starts, ends = history.latest(cohort.candidates.window)
-    steps = ahead if rows.places is None else np.take_along_axis(rows.places, ahead, axis=1)
-    steps = np.maximum(steps - starts[:, None], ends[:, None])
-    future = np.take_along_axis(rows.columns, ahead[:, None], axis=2)
-    system, _ = cohort.candidates.system(int(steps.max()) + 1)
-    columns = np.concatenate([recent.transformed() - cohort.effects.at(recent.columns), recent.columns], axis=1)
-
-    for tile in tiles(recent.values, ends, columns.shape[1] * len(system.loadings) * len(system)):
-        at, effects, each = steps[tile], cohort.effects.take(tile), np.arange(len(tile))[:, None]
-        distance = at - ends[tile, None]
-        means, variances = predict(system, padded(columns[tile], at.max() + 1), ends[tile], int(distance.max()) + 1)
-        means, deviations = means[each, :, at].swapaxes(1, 2), np.sqrt(variances[each, at])
-        chances = weights.candidates[tile, :, None]
-        location = (chances * means[:, :3]).sum(axis=-1)
-        within = (chances * weights.sigma[tile, :, None] * deviations[:, None]).sum(axis=-1)
-        between = np.sqrt(family.disagreement * chances) * (means[:, :3] - location[..., None])
-        far = 1 - (1 + distance / cohort.candidates.pace) ** -0.5
-        widening = np.exp(weights.widening[tile, :1] + weights.widening[tile, 1:] * far)[:, None]
-        # A coefficient's error matters as far as its column departs from what the filter expects of it.
-        unexpected = future[tile, None] - (chances[:, :, None] * means[:, None, 3:]).sum(axis=-1)
-        yield Outlook(
-            tile,
-            location + effects.at(future[tile]),
-            within * widening,
-            between * widening[..., None],
-            unexpected.swapaxes(2, 3) @ effects.root,
-            *(system, recent.values[tile], ends[tile], at, deviations),
-        )
+def pool(source: Pass, weights: Weights, future: Floats) -> Outlook:
+    """Average the candidates' forecasts. `future` (S, p, H) has the columns at their steps."""
+    each, candidates = np.arange(len(source.series))[:, None], source.candidates
+    means = source.predictions.means[each, :, source.steps].swapaxes(1, 2)
+    deviations = np.sqrt(source.predictions.variances[each, source.steps])
+    location = np.einsum("spk,sphk->sph", weights.candidates, means[:, :3])
+    within = np.einsum("spk,shk->sph", weights.candidates * weights.sigma, deviations)
+    far = 1 - (1 + (source.steps - source.ends[:, None]) / candidates.pace) ** -0.5
+    widening = np.exp(weights.widening[:, :1] + weights.widening[:, 1:] * far)[:, None]
+    between = means[:, :3] - location[..., None]
+    between *= np.sqrt(candidates.family.disagreement * weights.candidates)[:, :, None]
+    between *= widening[..., None]
+    # A coefficient's error matters as far as its column departs from what the filter expects of it.
+    unexpected = future.swapaxes(1, 2)[:, None] - np.einsum("spk,sjhk->sphj", weights.candidates, means[:, 3:])
+    location += source.effects.at(future)
+    return Outlook(source, weights, location, within * widening, between, unexpected @ source.effects.root)

@@ -30,9 +30,10 @@ class Layer:
 
 @dataclass(frozen=True)
 class Family:
-    """K candidates, likeliest first. Their sizes are variances, and what has a rate keeps exp(-rate) of itself a step."""
+    """K candidates, likeliest first. Sizes are variances, and what has a rate keeps exp(-rate) of itself a step."""
 
     window: int  # the latest values that decide the weights and the forecast
+    reach: int  # the steps of the forecast that a fit works out in passing
     layers: tuple[Layer, ...]
 
     # The candidates, (K,) each.

@@ -1,15 +1,14 @@
 """How much each candidate and transform counts, and how wide the forecast is, from their errors one step ahead."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from posterity.auto.history import POWERS, History, deviation_of, mean_of, tiles
+from posterity.auto.history import POWERS, History, deviation_of, mean_of
 from posterity.auto.priors import Family
-from posterity.core.compiled import Floats, Ints, vector_kernel
-from posterity.core.filter import System, predict
+from posterity.core.compiled import Bools, Floats, Ints, vector_kernel
+from posterity.core.filter import Predictions
 
 FEWEST_DF, MOST_DF = 2.5, 62.5
 ABSOLUTE_TO_SIGMA = np.sqrt(np.pi / 2)
@@ -25,39 +24,41 @@ class Errors(NamedTuple):
     count: Floats  # (S,)
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(NamedTuple):
     powers: Floats  # (S, 3)
     candidates: Floats  # (S, 3, K), given the power
     sigma: Floats  # (S, 3, K)
-    widening: Floats  # (S, 2)
+    widening: Floats  # (S, 2): the log of a factor on the scale at the first step, and its growth to far steps
     df: Floats  # (S,)
 
+    def take(self, series: Ints) -> "Weights":
+        return Weights(*(each[series] for each in self))
 
-def measure(system: System, rates: Floats, history: History, z: Floats, ends: Ints) -> Errors:
-    """Run the candidates over `z` (S, 3, G), which is `history` transformed, less any effects."""
-    (count, powers, rows), spans, size = z.shape, len(rates), len(system)
+
+def measure(history: History, z: Floats, ends: Ints, predictions: Predictions, rates: Floats) -> Errors:
+    """The errors of the `predictions` of `z` (S, 3, G), which is `history` transformed, less any effects."""
+    (count, powers, rows, size), spans = predictions.means.shape, len(rates)
     shapes = [(powers, size), (spans, powers, size), (spans, size), (spans,), ()]
     errors = Errors(*(np.zeros((count, *shape)) for shape in shapes))
-    logs, fading = history.log_sizes(), np.exp(-np.arange(rows)[:, None] * rates)
-    known = np.full((rows, 3, size), np.nan)
-    for tile in tiles(history.values, ends, powers * rows * size):
-        values = np.ascontiguousarray(z[tile, :, : ends[tile].max()])
-        _add_up(tile, values, logs, ends, *predict(system, values, ends[tile]), fading, known, errors)
+    fading = np.exp(-np.arange(rows)[:, None] * rates)
+    _add_up(z, history.log_sizes(), ends, *predictions, fading, np.full((rows, 3, size), np.nan), errors)
     return errors
 
 
 def traits_of(history: History) -> Floats:
-    """(S, 4): whether each series rises, whether it moves either way, how much it varies, and how short it is."""
-    changes = np.diff(history.values, axis=1)
-    count = (~np.isnan(history.values)).sum(axis=1)
-    growth = np.tanh(mean_of(changes) / (deviation_of(changes) + 1e-9) * np.sqrt(count - 1) / 3)
+    """(S, 4): how steadily each series moves one way, how much it varies, how short it is, and how fast it multiplies.
+
+    Which way it moves is left out: that describes the years that the priors were fitted on, and misleads in others.
+    """
+    changes, count = np.diff(history.values), (~np.isnan(history.values)).sum(axis=1)
+    steadiness = np.tanh(abs(mean_of(changes)) / (deviation_of(changes) + 1e-9) * np.sqrt(count - 1) / 3)
     variation = np.where(history.allowed[:, 1], np.tanh(2 * deviation_of(history.values)), 1)
-    return np.stack([growth, abs(growth), 2 * variation - 1, 4 / np.sqrt(count) - 0.5], axis=1)
+    growth = np.minimum(10 * mean_of(np.diff(history.log_sizes())) ** 2, 3) * history.allowed[:, 2]
+    return np.stack([steadiness, 2 * variation - 1, 4 / np.sqrt(count) - 0.5, growth], axis=1)
 
 
-def weigh(family: Family, errors: Errors, history: History, shocked: Floats) -> Weights:
-    """The weights of series that have these errors. `shocked` (S,) is 1 for those that had wild values."""
+def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> Weights:
+    """The weights of series that have these errors. `shocked` (S,) marks those that had shocks or jumps."""
     count, traits = errors.count[:, None], traits_of(history)
     # A series that never moved says nothing of its scale, but that it is small and the smaller the longer it held.
     still = errors.square[:, 0].max(axis=1) < 1e-26
@@ -78,7 +79,7 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Floats) -> 
 
     both = powers[..., None] * candidates
     kurtosis, unrest = ((both * each).sum(axis=(1, 2)) for each in (kurtosis, np.log(scales[:, 1] / long)))
-    signs = [np.ones(len(count)), 3 / np.sqrt(errors.count), 4 * kurtosis, shocked, 2 * unrest, *traits[:, [2, 0]].T]
+    signs = [np.ones(len(count)), 3 / np.sqrt(errors.count), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
     evidence = np.stack(signs, axis=1).clip(-2, 2)
     df = np.minimum(FEWEST_DF + np.exp((evidence * family.tails).sum(axis=1)), MOST_DF)
     return Weights(
@@ -92,30 +93,28 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Floats) -> 
 
 @vector_kernel
 def _add_up(
-    tile: Ints, z: Floats, logs: Floats, ends: Ints, means: Floats, variances: Floats,
-    fading: Floats, known: Floats, errors: Errors,
-) -> None:  # fmt: skip
-    """Fill in the errors of a tile's series. `known` keeps roots and logs of the variances, which series share."""
+    z: Floats, logs: Floats, ends: Ints, means: Floats, variances: Floats, fading: Floats, known: Floats, errors: Errors
+) -> None:
+    """Fill in the errors. `known` (G, 3, K) keeps the roots and logs of the variances, which series share."""
     square, absolute, log_spread, log_size, counts = errors
     size = square.shape[2]
-    for place in range(len(tile)):
-        s, first = tile[place], 1  # the first value only sets the level
-        long_total = middle_total = short_total = 0.0
-        for row in range(first, ends[s]):
-            if not np.isnan(z[place, 0, row]):
+    for s in range(len(z)):
+        long_total = middle_total = short_total = 1e-300
+        for row in range(ends[s]):
+            if not np.isnan(z[s, 0, row]) and variances[s, row, 0] < np.inf:
                 age = ends[s] - 1 - row
                 long_total, middle_total = long_total + fading[age, 0], middle_total + fading[age, 1]
                 short_total += fading[age, 2]
                 counts[s] += 1
-        for row in range(first, ends[s]):
-            if np.isnan(z[place, 0, row]):
+        for row in range(ends[s]):
+            if np.isnan(z[s, 0, row]) or variances[s, row, 0] == np.inf:
                 continue
             differ = 0
             for k in range(size):
-                differ += variances[place, row, k] != known[row, 0, k]
+                differ += variances[s, row, k] != known[row, 0, k]
             for k in range(size if differ else 0):
-                known[row, 0, k], known[row, 1, k] = variances[place, row, k], 1 / np.sqrt(variances[place, row, k])
-                known[row, 2, k] = np.log(variances[place, row, k]) / 2
+                known[row, 0, k], known[row, 1, k] = variances[s, row, k], 1 / np.sqrt(variances[s, row, k])
+                known[row, 2, k] = np.log(variances[s, row, k]) / 2
             age = ends[s] - 1 - row
             shares = fading[age, 0] / long_total, fading[age, 1] / middle_total, fading[age, 2] / short_total
             for span in range(3):
@@ -123,9 +122,9 @@ def _add_up(
                 for k in range(size):
                     log_spread[s, span, k] += shares[span] * known[row, 2, k]
             for power in range(3):
-                value = z[place, power, row]
+                value = z[s, power, row]
                 for k in range(size):
-                    error = abs(value - means[place, power, row, k]) * known[row, 1, k]
+                    error = abs(value - means[s, power, row, k]) * known[row, 1, k]
                     square[s, power, k] += shares[0] * error * error
                     absolute[s, 0, power, k] += shares[0] * error
                     absolute[s, 1, power, k] += shares[1] * error

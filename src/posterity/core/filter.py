@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.compiled import Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.lanes import LANES, load, store
+from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, assign, follow, in_lanes, observe, set_gain
 
+GAP, SEEN, RESTART = 0, 1, 2  # what a row is
 SHARING = 96  # columns that share a pass: enough to hide the cost of the gains, few enough to stay in cache
+NEVER: Bools = np.zeros((), np.bool_)
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,14 @@ class System:
         """The motion, the first covariance and the noise of each eight candidates, as the kernels take them."""
         lead, size = self.shocks.shape[1], self.loadings.shape[1]
         rows, columns = np.nonzero(self.transition.any(axis=0))
-        pointers = np.searchsorted(rows, np.arange(lead + 1))
+        places = rows.astype(np.uint64), columns.astype(np.uint64)
         start = np.zeros((len(self), size, size))
         start[:, :lead, :lead] = self.start
         start[:, range(lead, size), range(lead, size)] = self.variance
         decay = np.hstack([np.ones_like(self.shocks), self.decay])
         shocks = np.hstack([self.shocks, self.variance * (1 - self.decay**2)])
         arrays = map(in_lanes, (self.transition[:, rows, columns], decay, shocks, start, self.noise))
-        return [(Motion(pointers, columns.copy(), *each[:3]), *each[3:]) for each in zip(*arrays, strict=True)]
+        return [(Motion(*places, *moves), first, noise) for *moves, first, noise in zip(*arrays, strict=True)]
 
 
 class Predictions(NamedTuple):
@@ -63,12 +66,12 @@ class Predictions(NamedTuple):
     variances: Floats  # (S, T, K): infinite until a flat level has been set
 
 
-def predict(system: System, values: Floats, ends: Ints, horizon: int = 0) -> Predictions:
+def predict(system: System, values: Floats, ends: Ints, horizon: int = 0, restarts: Bools = NEVER) -> Predictions:
     """Filter the C columns of each series of `values` (S, C, T), up to its row in `ends` (S,).
 
     A row is a gap where column 0 is NaN; elsewhere all columns must be known. The `horizon` rows from a series' end on
     are its forecast, and those after them are left undefined. Neighbours with the same gaps share their gains, so
-    put series in `sharing_order` first.
+    put series in `sharing_order` first. At the values that `restarts` (S, T) marks, a flat level is set afresh.
     """
     count, columns, rows = values.shape
     if len(system.loadings) < rows:
@@ -78,11 +81,16 @@ def predict(system: System, values: Floats, ends: Ints, horizon: int = 0) -> Pre
     values, loadings = (np.require(array, float, ["C", "W"]) for array in (values, system.loadings))
     ends = np.minimum(ends, rows).astype(np.int64)
     space = workspace(system, max(SHARING, columns))
-    seen, spare = np.empty(rows, np.int64), aligned(size, size, LANES)
+    kinds, seen, spare = kinds_of(values[:, 0], restarts), np.empty(rows, np.int64), aligned(size, size, LANES)
     for group, (motion, start, noise) in enumerate(system.groups):
         model = (motion, start, noise, loadings, system.flat)
-        _filter(*model, values, ends, horizon, group * LANES, means, variances, seen, spare, *space)
+        _filter(*model, values, kinds, ends, horizon, group * LANES, means, variances, seen, spare, *space)
     return Predictions(means, variances)
+
+
+def kinds_of(values: Floats, restarts: Bools) -> Ints:
+    """GAP, SEEN or RESTART for each value."""
+    return np.ascontiguousarray(~np.isnan(values) * (SEEN + restarts), np.int64)
 
 
 def sharing_order(values: Floats, ends: Ints) -> Ints:
@@ -104,11 +112,12 @@ def whiten(system: System, values: Floats) -> tuple[Floats, Floats]:
     variances = variances[..., : len(system)]
     counted = ~np.isnan(values[:, 0, :, None]) & (variances < np.inf)
     variances = np.where(counted, variances, 1)
-    white = np.where(counted[:, None], (values[..., None] - means[..., : len(system)]) / np.sqrt(variances[:, None]), 0)
+    white = np.subtract(np.nan_to_num(values)[..., None], means, out=means)[..., : len(system)]
+    white *= (counted / np.sqrt(variances))[:, None]
     return np.moveaxis(white, 3, 1), np.log(variances).cumsum(axis=1)[:, -1]
 
 
-def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats) -> Floats:
+def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, restarts: Bools = NEVER) -> Floats:
     """(N, H): joint draws of the forecast errors of the H rows after `history` (T,), of which only the gaps matter.
 
     Draw i is of candidate `candidates[i]`, and is made from the standard normals `shocks[i]`.
@@ -117,7 +126,7 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats) 
     rows, horizon = len(history), shocks.shape[1]
     if len(system.loadings) < rows + horizon:
         raise IndexError(f"{len(system.loadings)} rows of loadings for {rows + horizon} rows of values")
-    seen = np.append(~np.isnan(history), np.ones(horizon, np.int64))
+    seen = np.append(kinds_of(history, restarts), np.full(horizon, SEEN))
     loadings, draws = np.require(system.loadings, float, ["C", "W"]), np.empty(shocks.shape)
     for group, (motion, start, noise) in enumerate(system.groups):
         # Each lane takes its own candidate's draws, so the columns are as many as the likeliest one has.
@@ -136,11 +145,11 @@ def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Flo
     """Room for a kernel's covariance, loading, cross, gain, work and states."""
     lead, size = system.shocks.shape[1], system.loadings.shape[1]
     loading, cross, gain = aligned(3, size + 1, LANES)
-    matrix, work = aligned(size, size, LANES), aligned(2, size, lead, LANES)
+    matrix, work = aligned(size, size, LANES), aligned(2, lead, size, LANES)
     return matrix, loading, cross, gain, work, aligned(columns, size + 1, LANES)
 
 
-@kernel
+@inlined
 def _learn(
     covariance: Floats, cross: Floats, seen: bool, unset: bool, motion: Motion, gain: Floats, work: Floats
 ) -> None:
@@ -156,30 +165,31 @@ def _learn(
         store(gain, (0, 0), 1.0)
 
 
-@kernel
-def _gather(values: Floats, ends: Ints, first: int, most: int, seen: Ints) -> tuple[int, int]:
+@inlined
+def _gather(kinds: Ints, ends: Ints, first: int, most: int, seen: Ints) -> tuple[int, int]:
     """Take up to `most` series from `first` on, while their gaps agree. Gives the next series, and the latest end."""
     last = 0
-    for series in range(first, min(first + most, len(values))):
+    for series in range(first, min(first + most, len(kinds))):
         for row in range(min(last, ends[series])):
-            if seen[row] == np.isnan(values[series, 0, row]):
+            if seen[row] != kinds[series, row]:
                 return series, last
         for row in range(last, ends[series]):
-            seen[row] = not np.isnan(values[series, 0, row])
+            seen[row] = kinds[series, row]
         last = max(last, ends[series])
-    return min(first + most, len(values)), last
+    return min(first + most, len(kinds)), last
 
 
 @kernel
 def _filter(
     motion: Motion, start: Floats, noise: Floats, loadings: Floats, flat: bool,
-    values: Floats, ends: Ints, horizon: int, lane: int, means: Floats, variances: Floats, seen: Ints, spare: Floats,
+    values: Floats, kinds: Ints, ends: Ints, horizon: int, lane: int, means: Floats, variances: Floats,
+    seen: Ints, spare: Floats,
     covariance: Floats, loading: Floats, cross: Floats, gain: Floats, work: Floats, states: Floats,
 ) -> None:  # fmt: skip
     count, columns, rows = values.shape
-    size, first = len(start), np.int64(0)
+    size, first = len(start), 0
     while first < count:
-        after, last = _gather(values, ends, first, len(states) // columns, seen)
+        after, last = _gather(kinds, ends, first, len(states) // columns, seen)
         assign(covariance, start)
         for c in range((after - first) * columns):
             for i in range(size + 1):
@@ -199,7 +209,8 @@ def _filter(
                         else:
                             store(variances, (series, later, lane), load(variances, (forecast, later, lane)))
                     forecast = series
-            known = row < last and seen[row] != 0
+            known = row < last and seen[row] != GAP
+            unset = unset or (known and seen[row] == RESTART)
             if row < last:
                 observe(covariance, loadings, row, noise, loading, cross)
                 _learn(covariance, cross, known, unset, motion, gain, work)
@@ -233,8 +244,8 @@ def _simulate(
             store(states, (c, i, 0), 0.0)
     for row in range(len(seen)):
         observe(covariance, loadings, row, noise, loading, cross)
-        _learn(covariance, cross, seen[row] != 0, unset, motion, gain, work)
-        unset = unset and seen[row] == 0
+        _learn(covariance, cross, seen[row] != GAP, unset or seen[row] == RESTART, motion, gain, work)
+        unset = unset and seen[row] == GAP
         if row >= origin:
             for lane in range(LANES):
                 cross[size, lane] = np.sqrt(cross[size, lane])

@@ -6,18 +6,20 @@ Every array ends in an axis of eight lanes, one a candidate. Of a symmetric matr
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from posterity.core.compiled import Floats, Ints, kernel
+from posterity.core.compiled import Floats
 from posterity.core.lanes import LANES, fused, load, spread, store
+from posterity.core.precise import inlined
 
 
 class Motion(NamedTuple):
     """How m states move from one row to the next: the first d by a sparse matrix, and each of the rest alone."""
 
-    pointers: Ints  # (d + 1,): row i of the matrix is entries pointers[i] to pointers[i + 1]
-    columns: Ints  # (entries,)
+    rows: NDArray[np.uint64]  # (entries,) of the matrix; unsigned, so that no index is checked for a sign
+    columns: NDArray[np.uint64]
     entries: Floats  # (entries, 8)
-    decay: Floats  # (m, 8), of which the first d are unused
+    decay: Floats  # (m, 8), of which the first d are 1
     shocks: Floats  # (m, 8): the variance that each state gains
 
 
@@ -38,7 +40,7 @@ def in_lanes(values: Floats) -> Floats:
     return lanes
 
 
-@kernel
+@inlined
 def assign(target: Floats, source: Floats) -> None:
     """Copy a symmetric matrix."""
     for i in range(len(source)):
@@ -46,7 +48,7 @@ def assign(target: Floats, source: Floats) -> None:
             store(target, (i, j, 0), load(source, (i, j, 0)))
 
 
-@kernel
+@inlined
 def multiply(matrix: Floats, vector: Floats, product: Floats) -> None:
     """Set `product` (m + 1, 8) to matrix @ vector, followed by vector @ matrix @ vector."""
     size = len(matrix)
@@ -64,7 +66,7 @@ def multiply(matrix: Floats, vector: Floats, product: Floats) -> None:
     store(product, (size, 0), total)
 
 
-@kernel
+@inlined
 def observe(covariance: Floats, loadings: Floats, row: int, noise: Floats, loading: Floats, cross: Floats) -> None:
     """Set `loading` to the row's, and `cross` to each state's covariance with its value, then that value's variance."""
     size = len(covariance)
@@ -74,7 +76,7 @@ def observe(covariance: Floats, loadings: Floats, row: int, noise: Floats, loadi
     store(cross, (size, 0), load(cross, (size, 0)) + load(noise, (0,)))
 
 
-@kernel
+@inlined
 def set_gain(cross: Floats, seen: bool, gain: Floats) -> None:
     """Set `gain` (m + 1, 8) to how far each state follows a surprise, then the surprise's precision."""
     size = len(cross) - 1
@@ -84,60 +86,57 @@ def set_gain(cross: Floats, seen: bool, gain: Floats) -> None:
         store(gain, (i, 0), load(cross, (i, 0)) * load(gain, (size, 0)))
 
 
-@kernel
+@inlined
 def advance(covariance: Floats, gain: Floats, cross: Floats, motion: Motion, work: Floats) -> None:
-    """Take gain × cross from the covariance, and move it on a row. `work` is (2, m, d, 8)."""
-    pointers, columns, entries, decay, shocks = motion
-    lead = len(pointers) - 1
-    for i in range(len(covariance)):
-        minus_gain, kept = -load(gain, (i, 0)), load(decay, (i, 0))
-        for j in range(min(i + 1, lead)):
-            entry = fused(minus_gain, load(cross, (j, 0)), load(covariance, (i, j, 0)))
-            store(work, (0, i, j, 0), entry)
-            if i < lead:
-                store(work, (0, j, i, 0), entry)
+    """Take gain × cross from the covariance, and move it on a row. `work` is (2, d, m, 8)."""
+    size, lead = len(covariance), work.shape[1]
+    for i in range(lead, size):
+        kept = load(motion.decay, (i, 0))
+        minus_gain = -load(gain, (i, 0))
         for j in range(lead, i + 1):
             entry = fused(minus_gain, load(cross, (j, 0)), load(covariance, (i, j, 0)))
-            store(covariance, (i, j, 0), entry * (kept * load(decay, (j, 0))))
+            store(covariance, (i, j, 0), entry * (kept * load(motion.decay, (j, 0))))
     for j in range(lead):
-        for i in range(len(covariance)):
-            total = spread(0.0)
-            for n in range(pointers[j], pointers[j + 1]):
-                total = fused(load(entries, (n, 0)), load(work, (0, i, columns[n], 0)), total)
-            if i < lead:
-                store(work, (1, i, j, 0), total)
-            else:
-                store(covariance, (i, j, 0), total * load(decay, (i, 0)))
-        for i in range(j, lead):
-            total = spread(0.0)
-            for n in range(pointers[i], pointers[i + 1]):
-                total = fused(load(entries, (n, 0)), load(work, (1, columns[n], j, 0)), total)
-            store(covariance, (i, j, 0), total)
-    for i in range(len(covariance)):
-        store(covariance, (i, i, 0), load(covariance, (i, i, 0)) + load(shocks, (i, 0)))
+        minus_cross = -load(cross, (j, 0))
+        for i in range(size):
+            entry = load(covariance, (max(i, j), min(i, j), 0))
+            store(work, (0, j, i, 0), fused(minus_cross, load(gain, (i, 0)), entry) * load(motion.decay, (i, 0)))
+            store(work, (1, j, i, 0), 0.0)
+    for n in range(len(motion.rows)):
+        entry, j, source = load(motion.entries, (n, 0)), motion.rows[n], motion.columns[n]
+        for i in range(size):
+            store(work, (1, j, i, 0), fused(entry, load(work, (0, source, i, 0)), load(work, (1, j, i, 0))))
+    for j in range(lead):
+        for i in range(lead):
+            store(covariance, (i, j, 0), 0.0)
+        for i in range(lead, size):
+            store(covariance, (i, j, 0), load(work, (1, j, i, 0)))
+        for n in range(len(motion.rows)):
+            i, moved = motion.rows[n], load(work, (1, j, motion.columns[n], 0))
+            store(covariance, (i, j, 0), fused(load(motion.entries, (n, 0)), moved, load(covariance, (i, j, 0))))
+    for i in range(size):
+        store(covariance, (i, i, 0), load(covariance, (i, i, 0)) + load(motion.shocks, (i, 0)))
 
 
-@kernel
+@inlined
 def follow(states: Floats, count: int, gain: Floats, motion: Motion, loadings: Floats, row: int, work: Floats) -> None:
     """Let the first `count` of `states` (any, m + 1, 8) follow their surprises, and move them on to `row`.
 
     A state's last entry is its surprise on the way in, and its prediction of the row on the way out.
     """
-    pointers, columns, entries, decay, _ = motion
-    lead, size = len(pointers) - 1, len(decay)
+    size, lead = len(motion.decay), work.shape[1]
     for c in range(count):
         surprise = load(states, (c, size, 0))
         total, other = spread(0.0), spread(0.0)
         for i in range(lead):
             store(work, (0, 0, i, 0), fused(load(gain, (i, 0)), surprise, load(states, (c, i, 0))))
-        for i in range(lead):
-            state = spread(0.0)
-            for n in range(pointers[i], pointers[i + 1]):
-                state = fused(load(entries, (n, 0)), load(work, (0, 0, columns[n], 0)), state)
-            store(states, (c, i, 0), state)
-            total = fused(state, loadings[row, i], total)
+            store(states, (c, i, 0), 0.0)
+        for n in range(len(motion.rows)):
+            i, share = motion.rows[n], load(motion.entries, (n, 0)) * load(work, (0, 0, motion.columns[n], 0))
+            store(states, (c, i, 0), load(states, (c, i, 0)) + share)
+            total, other = other, fused(share, loadings[row, i], total)
         for i in range(lead, size):
-            state = fused(load(gain, (i, 0)), surprise, load(states, (c, i, 0))) * load(decay, (i, 0))
+            state = fused(load(gain, (i, 0)), surprise, load(states, (c, i, 0))) * load(motion.decay, (i, 0))
             store(states, (c, i, 0), state)
             total, other = other, fused(state, loadings[row, i], total)
         store(states, (c, size, 0), total + other)

@@ -3,33 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
 
-from posterity import limits
 from posterity.auto import wording
 from posterity.auto.candidates import Candidates
-from posterity.auto.cohort import Cohort, Rows, fit_cohort
+from posterity.auto.cohort import Cohort, Rows, fit_cohort, slopes_of
 from posterity.auto.curves import Past, pasts
-from posterity.auto.effects import UNSHRUNK
-from posterity.auto.history import POWERS, ends_of, from_z, mean_of, range_of
-from posterity.auto.outlook import outlooks
+from posterity.auto.history import POWERS
 from posterity.auto.priors import current_priors, family_of
-from posterity.auto.seasons import Shape, calendar_shape, detect_periods, given_shape
 from posterity.blocks import Block
-from posterity.core.compiled import Bools, Floats, Ints
-from posterity.core.design import LAG
+from posterity.core.compiled import Floats, Ints
+from posterity.core.mixed_posterior import MixedPosterior
 from posterity.core.mixture import Marginals
 from posterity.core.quantiles import LARGEST
-from posterity.core.student import StudentT
 from posterity.core.uncertain import tails
 from posterity.errors import PosterityError
+from posterity.estimation.auto_inputs import (
+    added_columns,
+    by_shape,
+    floors_and_powers,
+    horizon_of,
+    rows_of,
+    shrinking_groups,
+)
 from posterity.estimation.base import Estimate, Settings
+from posterity.estimation.findings import _times as times_of
 from posterity.estimation.written import transformed
-from posterity.terms import Auto, Changepoint, Cycle, Model, Noise, Ridge
-from posterity.terms.curves import period_in_steps
-from posterity.terms.model import Columns
+from posterity.terms import Model
 
 __all__ = ["Automatic", "current_priors", "estimate"]
 
@@ -38,31 +41,24 @@ FEWEST_VALUES = 3
 
 def estimate(model: Model, block: Block, settings: Settings) -> "Automatic":
     """Fit every series of the block."""
-    columns = _added_columns(model, block)
-    rows = _rows(columns, block)
+    columns = added_columns(model, block)
+    rows = rows_of(columns, block)
     counts = (~np.isnan(rows.values)).sum(axis=1)
-    with_covariates = " with its covariates known" if columns.names else ""
+    need = f"auto() needs at least {FEWEST_VALUES} values{' with their covariates' if columns.names else ''}"
     problems = {
-        s: f"auto() needs at least {FEWEST_VALUES} values, and the series has {counts[s]}{with_covariates}; give it more."
+        s: f"{need}, and the series has {counts[s]}; give it a longer history."
         for s in np.flatnonzero(counts < FEWEST_VALUES).tolist()
     }
     problems |= transformed(block, 1.0 if settings.power is None else settings.power)[1]
-    least = range_of(block.values)[0]
-    lower = np.where(least >= 0, 0, -np.inf) if settings.lower is None else np.full(len(block), settings.lower)
-    if settings.power is None:  # a transform would rule out negative values
-        allowed = np.stack([np.ones(len(block), bool), lower >= 0, (lower >= 0) & (least > 0)], axis=1)
-        allowed[least < 0, 1] = False
-    else:
-        allowed = np.tile(settings.power == POWERS, (len(block), 1))
-
-    cohorts, groups = [], _shrinking_groups(model, columns)
+    lower, allowed = floors_and_powers(block, settings)
+    cohorts, groups = [], shrinking_groups(model, columns)
     fitted = np.setdiff1d(np.arange(len(block)), list(problems))
-    for shape, places in _by_shape(model, block, rows.take(fitted)).items():
+    for shape, places in by_shape(model, block, rows.take(fitted)).items():
         series, candidates = fitted[places], Candidates(family_of(settings.priors, shape.family), shape)
-        cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups)))
+        cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups, horizon_of(block))))
     slopes = np.full((len(block), len(POWERS), len(groups)), np.nan)
     for series, cohort in cohorts if len(groups) else ():
-        slopes[series] = _slopes(cohort, rows.take(series))
+        slopes[series] = slopes_of(cohort, rows.take(series))
     return Automatic(model, columns.names, problems, tuple(cohorts), lower, slopes)
 
 
@@ -86,40 +82,42 @@ class Automatic(Estimate):
         location, scale = (np.swapaxes(each * self.slopes, 1, 2) for each in (location, scale))
         return Marginals(self._each("powers"), location, scale, self._coefficient_df()[:, None])
 
-    def posterior(self, series: int) -> StudentT:
-        """The t with the mean and the scale matrix of the mixture over the powers."""
+    def posterior(self, series: int) -> MixedPosterior:
+        """A mixture over the powers."""
         if not self.names:
             raise PosterityError("auto() alone has no coefficients; see components(), or add terms: auto() + price.")
-        cohort, place = next((each, places == series) for places, each in self.cohorts if series in places)
-        weights, slopes, size = cohort.weights.powers[place][0], self.slopes[series], len(self.names)
-        means, roots = cohort.effects.mean[place][0, :, :size] * slopes, cohort.effects.root[place][0, :, :size]
-        centre = weights @ means / weights.sum()
-        roots = np.dstack([roots * slopes[..., None], means - centre]) * np.sqrt(weights)[:, None, None]
-        return StudentT.from_root(centre, np.hstack(list(roots)), float(self._coefficient_df()[series]))
+        cohort, s = next((each, int(places.searchsorted(series))) for places, each in self.cohorts if series in places)
+        weights, size = cohort.weights, len(self.names)
+        used = weights.powers[s] > 0
+        slopes, df = self.slopes[series, used], float(self._coefficient_df()[series])
+        means, roots = cohort.effects.mean[s, used, :size] * slopes, cohort.effects.root[s, used, :size]
+        sigma = (weights.candidates * weights.sigma)[s, used].sum(axis=1) * cohort.unit[s]
+        root = (roots * slopes[..., None]).__getitem__
+        return MixedPosterior(weights.powers[s, used], means, root, df, sigma, self.names, {"power": POWERS[used]})
 
     def forecast(self, block: Block, horizon: int) -> Marginals:
-        location, scale = np.full((2, len(block), horizon, len(POWERS)), np.nan)
-        unit, halved = np.ones(len(block)), np.where(POWERS == 0.5, 0.5, 1)  # the filter reads 2√y
+        marginals, unit = np.full((len(block), 2, len(POWERS), horizon), np.nan), np.ones(len(block))
         for series, cohort, rows in self._with_rows(block):
-            unit[series] = cohort.unit
-            for outlook in outlooks(cohort, rows, block.ahead(horizon)[series]):
-                location[series[outlook.series]] = outlook.location.swapaxes(1, 2) * halved
-                scale[series[outlook.series]] = outlook.scale.swapaxes(1, 2) * halved
+            marginals[series], unit[series] = cohort.forecast(rows, horizon), cohort.unit
+        location, scale = marginals.transpose(1, 0, 3, 2) * np.where(POWERS == 0.5, 0.5, 1)  # the filter reads 2√y
         powers = np.tile(POWERS, (len(block), 1))
         return Marginals(self._each("powers"), location, scale, self._each("df")[:, None], powers, unit, self.lower)
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         paths = np.full((len(block), count, horizon), np.nan)
         for series, cohort, rows in self._with_rows(block):
-            for outlook in outlooks(cohort, rows, block.ahead(horizon)[series]):
-                for place, s in enumerate(series[outlook.series]):
-                    paths[s] = outlook.paths(cohort, place, count, generators[s]).clip(self.lower[s], LARGEST)
+            for outlook in cohort.outlooks(rows, horizon):
+                for place, member in enumerate(outlook.source.series):
+                    s = series[member]
+                    with np.errstate(over="ignore"):
+                        draws = cohort.unit[member] * outlook.paths(place, count, generators[s])
+                    paths[s] = draws.clip(self.lower[s], LARGEST)
         return paths
 
     def curve(self, block: Block, level: float) -> Floats:
         bands = np.full((*block.values.shape, 3), np.nan)
         for s, past in self._pasts(block):
-            (mean, variance), _ = past.parts({})
+            mean, variance = past.curve()
             z = mean[:, None] + np.sqrt(variance)[:, None] * _points(past, level)
             bands[s, : len(z)] = past.in_units(z).clip(self.lower[s], LARGEST)
         return bands
@@ -134,10 +132,10 @@ class Automatic(Estimate):
         """Under a transform, a part is what it adds to those before it, so that the medians add up to the curve."""
         blank = np.zeros((*block.values.shape, 3))
         blank[list(self.problems)] = np.nan
-        bands, spans = defaultdict(blank.copy, level=blank.copy()), _added_columns(self.model, block).groups
+        bands, spans = defaultdict(blank.copy, level=blank.copy()), added_columns(self.model, block).groups
         for s, past in self._pasts(block):
             before = None
-            for name, (mean, variance) in past.parts(spans)[1].items():
+            for name, (mean, variance) in past.parts(spans).items():
                 z = (mean if before is None else before + mean)[:, None] + np.sqrt(variance)[:, None] * _points(
                     past, level
                 )
@@ -159,21 +157,13 @@ class Automatic(Estimate):
         return {"weight_sqrt": weights[:, 1], "weight_log": weights[:, 2], "set_aside": aside}
 
     def findings(self, block: Block, series: int) -> list[str]:
-        def time_of(row: int) -> str:
-            return str(block.calendar.times(block.take(np.array([series])).steps[0, [row]])[0]).removesuffix(
-                " 00:00:00"
-            )
-
+        time_of = partial(times_of, block, series)
         found: list[str] = []
         for _, past in self._pasts(block, series):
-            aside = np.isnan(past.z[past.steps]) & ~np.isnan(
-                _rows(_added_columns(self.model, block), block).values[series, : len(past.steps)]
-            )
-            found += wording.sentences(past, {}, int(block.lengths[series]))
-            found += [
-                wording.transforms(self._each("powers")[series]),
-                *wording.set_aside(np.flatnonzero(aside), time_of),
-            ]
+            values = rows_of(added_columns(self.model, block), block).values[series, : len(past.steps)]
+            aside, jumps = np.isnan(past.z[past.steps]) & ~np.isnan(values), past.jumps[past.steps]
+            found += [*wording.level_and_seasons(past), wording.transforms(self._each("powers")[series])]
+            found += wording.departures(np.flatnonzero(aside), np.flatnonzero(jumps), time_of)
         return found
 
     def _each(self, weight: str) -> Floats:
@@ -184,98 +174,18 @@ class Automatic(Estimate):
         return values
 
     def _coefficient_df(self) -> Floats:
-        """(S,): as the forecast's. It is lower than a count of rows would give, which allows for the choice of model."""
+        """(S,): fewer than a count of rows would give, to allow for the doubt about the noise."""
         return np.maximum(2 * self._each("df"), 5)
 
     def _with_rows(self, block: Block) -> Iterator[tuple[Ints, Cohort, Rows]]:
-        rows = _rows(_added_columns(self.model, block), block)
+        rows = rows_of(added_columns(self.model, block), block)
         return ((series, cohort, rows.take(series)) for series, cohort in self.cohorts)
 
     def _pasts(self, block: Block, only: int | None = None) -> Iterator[tuple[int, Past]]:
-        horizon = block.values.shape[1] - block.lengths.max()
         for series, cohort, rows in self._with_rows(block):
-            for place, past in pasts(
-                cohort, rows, block.lengths[series] + horizon, None if only is None else series == only
-            ):
+            wanted = np.ones(len(series), np.bool_) if only is None else series == only
+            for place, past in pasts(cohort, rows, horizon_of(block), wanted):
                 yield int(series[place]), past
-
-
-def _added_columns(model: Model, block: Block) -> Columns:
-    """The columns of the terms beside auto(), whose level stands in for the intercept."""
-    for term in model.terms:
-        if isinstance(term, Noise | Cycle | Changepoint):
-            raise PosterityError(f"auto() finds its own noise, cycles and changes; drop {term}, or drop auto().")
-    columns = Model(model.terms).columns(block)
-    if (columns.design.kind == LAG).any():
-        raise PosterityError("auto() finds for itself how the series depends on its past; drop ar(), or drop auto().")
-    limits.check_count("The number of columns added to auto()", len(columns.names) - 1, limits.AUTO_COLUMNS, least=0)
-    groups = {
-        name: slice(max(span.start - 1, 0), span.stop - 1) for name, span in columns.groups.items() if span.stop > 1
-    }
-    return columns._replace(names=columns.names[1:], groups=groups)
-
-
-def _rows(columns: Columns, block: Block) -> Rows:
-    count, rows = block.values.shape
-    values, matrix = block.values, np.empty((count, 0, rows))
-    if columns.names:
-        matrix = columns._replace(names=("intercept", *columns.names)).dense(values)[:, 1:]
-        values = np.where(np.isnan(matrix).any(axis=1), np.nan, values)
-    clock = block.clock
-    places = np.nan_to_num(clock - clock[:, :1]).round().clip(0).astype(np.int64)
-    if places.max() > limits.STEPS:
-        raise PosterityError(
-            f"The times span {places.max():,} of their usual steps, and auto() takes {limits.STEPS:,}; "
-            "give a coarser freq=, or write the model out."
-        )
-    moved = None if (places == np.arange(rows)).all() else np.broadcast_to(places, values.shape)
-    return Rows(values, np.broadcast_to(matrix, (count, *matrix.shape[1:])), moved)
-
-
-def _shrinking_groups(model: Model, columns: Columns) -> Ints:
-    """(p,): a number for each set of columns that shrink together: a term's holidays, or what is in ridge()."""
-    groups = np.full(len(columns.names) + 1, UNSHRUNK)
-    for number, (term, span) in enumerate(columns.spans.items()):
-        groups[span][columns.dated[span] | isinstance(term, Ridge)] = number
-    return groups[1:]
-
-
-def _by_shape(model: Model, block: Block, rows: Rows) -> dict[Shape, Ints]:
-    """The series of each shape. Seasons are those given, or else the calendar's, or else those that the data shows."""
-    if not len(rows.values):
-        return {}
-    values, term = rows.gridded(rows.values), model.find(Auto)
-    starts, ends = np.isnan(values).argmin(axis=1), ends_of(values)
-    shape = calendar_shape({unit: block.calendar.period(unit) for unit in ("day", "week", "year")})
-    if term and term.periods is not None:
-        shape = given_shape({str(period): period_in_steps(period, block) for period in term.periods}, shape)
-    places: dict[Shape, list[Ints]] = defaultdict(list)
-    if shape is None:
-        for s, (start, end) in enumerate(zip(starts, ends, strict=True)):
-            found = {f"{period:g}": period for period in detect_periods(values[s, start:end])}
-            places[given_shape(found, None)].append(np.array([s]))
-    else:
-        for span in np.unique(ends - starts).tolist():
-            places[shape.within(span)].append(np.flatnonzero(ends - starts == span))
-    return {each: np.sort(np.concatenate(series)) for each, series in places.items()}
-
-
-def _slopes(cohort: Cohort, rows: Rows) -> Floats:
-    """(S, 3, p): the change in y for a unit of z, averaged over the history. For a dummy, it is from off to on."""
-    size = rows.columns.shape[1]
-    _, history = cohort.history(rows)
-    z, slopes = history.transformed(), np.empty((len(history), len(POWERS), size))
-    for j in range(size):
-        column = np.where(np.isnan(history.values), np.nan, history.columns[:, j])
-        dummy: Bools = ((column == 0) | (column == 1) | np.isnan(column)).all(axis=1, keepdims=True)
-        for which, power in enumerate(POWERS):
-            effect = cohort.effects.mean[:, which, j, None]
-            step = np.where(dummy & (abs(effect) > 1e-6), effect, 1e-6)
-            off = z[:, which] - np.where(dummy, effect * column, 0)
-            with np.errstate(invalid="ignore"):
-                slopes[:, which, j] = mean_of((from_z(off + step, power) - from_z(off, power)) / step)
-    result: Floats = np.where(history.allowed[..., None], slopes, 0) * cohort.unit[:, None, None]
-    return result
 
 
 def _points(past: Past, level: float) -> Floats:
