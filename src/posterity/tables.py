@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +27,10 @@ class Kind:
         if self.library == "pandas":
             import pandas as pd
 
-            return pd.DataFrame({each.name: _to_pandas(each, self.dtypes.get(each.name)) for each in table}, copy=False)
+            columns = [_to_pandas(each, self.dtypes.get(each.name)) for each in table.get_columns()]
+            frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+            frame.columns = _labels(tuple(table.columns)).view()
+            return frame
         return table.to_arrow() if self.library == "pyarrow" else table
 
 
@@ -83,7 +87,7 @@ def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def copy_of(column: pl.Series) -> pl.Series:
     """A column that shares no numbers with another. Text cannot be changed in place, so it is not copied."""
     if column.dtype.is_numeric() or column.dtype.is_temporal():
-        return pl.concat([column.head(1), column.slice(1)], rechunk=True)
+        return column.slice(0, 1).append(column.slice(1)).rechunk()
     return column
 
 
@@ -128,7 +132,10 @@ def _series(name: str, column: Any) -> pl.Series:
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return pl.Series(name, array.__arrow_array__())
     if isinstance(array, pd.arrays.DatetimeArray):
-        instants = pl.Series(name, array.to_numpy(f"M8[{'ms' if array.unit == 's' else array.unit}]"))
+        ticks = array.to_numpy(f"M8[{(unit := 'ms' if array.unit == 's' else array.unit)}]")
+        instants = pl.Series(name, ticks.view(np.int64)).cast(pl.Datetime(unit))
+        if (missing := np.isnat(ticks)).any():
+            instants = instants.set(pl.Series(missing), None)
         return instants if array.tz is None else instants.dt.convert_time_zone(_zone_name(array.tz))
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(name, array.to_numpy())
@@ -151,6 +158,14 @@ def _zone_name(zone: Any) -> str:
 
 
 _ZONES_BY_MINUTES = {210: "Asia/Tehran", 270: "Asia/Kabul", 330: "Asia/Kolkata", 345: "Asia/Kathmandu"}
+
+
+@lru_cache(maxsize=64)
+def _labels(names: tuple[str, ...]) -> Any:
+    """Making an index of text takes pandas longer than making the rest of a small table."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def _to_pandas(column: pl.Series, dtype: Any) -> Any:

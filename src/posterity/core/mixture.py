@@ -77,25 +77,26 @@ class Marginals(Distributions):
 
     def cdf(self, x: ArrayLike) -> Floats:
         y = np.asarray(x, dtype=float)[..., None]
-        power = np.broadcast_to(self.power, self.weights.shape)[:, None]
+        power = self.power[:, None] if isinstance(self.power, np.ndarray) else self.power
         with np.errstate(all="ignore"):
-            distance = transform(np.where(power == 1, y, np.maximum(y, 0)) / _by_series(self.unit), power)
-            distance = distance - self.location
-            standard = np.where((distance == 0) & (self.scale == 0), np.inf, distance / self.scale)
-            impossible = (y < _by_series(self.lower)) | ((y < 0) & (power != 1))
-            return self._average(stdtr(self.df[..., None], standard) * ~impossible)
+            below_zero = (y < 0) & (power != 1)
+            distance = transform(np.where(below_zero, 0, y) / _by_series(self.unit), power) - self.location
+            standard = distance / self.scale
+            standard[(distance == 0) & (self.scale == 0)] = np.inf
+            return self._average(stdtr(self.df[..., None], standard) * ~(below_zero | (y < _by_series(self.lower))))
 
     def spread(self) -> Floats:
         """(S, H): the scale of a single t, or the standard deviation of a mixture (trimmed, under a transform)."""
         live = self.weights != 0
         with np.errstate(all="ignore"):
-            spread = self._average(self.scale)
+            spread = self._average(self.scale) * np.reshape(self.unit, (-1, 1))
+            if live.shape[1] == 1 and not isinstance(self.power, np.ndarray) and self.power == 1:
+                return spread
             if (mixed := live.sum(axis=1, keepdims=True) > 1).any():
                 within = self._average(self.scale**2)
                 within = np.where(within == 0, 0, within / np.maximum(1 - 2 / self.df, 0))
                 between = self._average((self.location - self._average(self.location)[..., None]) ** 2)
-                spread = np.where(mixed, np.sqrt(within + between), spread)
-            spread *= np.reshape(self.unit, (-1, 1))
+                spread = np.where(mixed, np.sqrt(within + between) * np.reshape(self.unit, (-1, 1)), spread)
             if (transformed := (live & (self.power != 1)).any(axis=1, keepdims=True)).any():
                 q, weights = _trimmed_rule()
                 squares = (self.quantile(q) - self.mean()[..., None]) ** 2
@@ -104,6 +105,8 @@ class Marginals(Distributions):
 
     def _average(self, values: Floats) -> Floats:
         """(S, H): `values` (S, H, K) averaged over the parts. Summing in order lets padding change no digit."""
+        if self.weights.shape[1] == 1:
+            return np.where(self.weights > 0, values[..., 0], np.nan)
         weights = self.weights[:, None]
         total = np.where(weights == 0, 0, weights * values).cumsum(axis=-1)[..., -1]
         average: Floats = total / weights.cumsum(axis=-1)[..., -1]

@@ -99,7 +99,8 @@ def key_order(keys: pl.DataFrame) -> Ints:
 
 
 def _rising(times: pl.Series, offsets: Ints) -> bool:
-    ticks = times.to_physical().to_numpy()
+    ticks = times.to_numpy()
+    ticks = ticks.view(np.int64) if ticks.dtype.kind == "M" else ticks  # which compare faster than dates
     falls = ticks[1:] < ticks[:-1]
     falls[offsets[1:-1] - 1] = False
     return not falls.any()

@@ -21,12 +21,12 @@ def coefficients(run: Run, level: float) -> pl.DataFrame:
         shown = ~np.isnan(estimate)
         shown[list(part.estimate.problems)] = True
         columns = {
-            "term": pl.Series(part.estimate.names, dtype=pl.String).gather(np.nonzero(shown)[1]),
+            "term": pl.Series(part.estimate.names, dtype=pl.String)[np.nonzero(shown)[1]],
             "estimate": estimate,
             "stderr": posterior.spread(),
             "lower": lower,
             "upper": upper,
-            "p_positive": 1 - posterior.cdf(np.zeros(())),
+            "p_positive": 1 - posterior.cdf(0.0),
         }
         return piece(part.series, columns, shown)
 
