@@ -333,3 +333,68 @@ def test_a_day_of_varying_hours_is_no_period(table, rng):
     hours = hours[(hours.hour >= 9) & (hours.hour < np.where(hours.day_of_week < 5, 18, 13))]
     with pytest.raises(po.PosterityError, match=r'season\("week"\)'):
         po.fit(table(hours, rng.normal(size=len(hours))), "season('day')")
+
+
+@pytest.mark.parametrize(("own", "other"), [("MS", "ME"), ("ME", "MS"), ("QE", "QS")])
+def test_the_future_may_label_its_months_by_other_days(table, own, other):
+    price = np.arange(24.0) % 5
+    history = table(pd.date_range("2019-01-01", "2024-12-31", freq=own)[-24:], 2 * price, price=price)
+    future = pd.DataFrame({"date": pd.date_range("2025-01-01", periods=3, freq=other), "price": [7, 8, 9]})
+    assert forecast(history, 2, "price", future=future)["median"].tolist() == pytest.approx([14, 16])
+
+
+def test_years_join_whether_they_come_from_a_file_or_a_table(tmp_path):
+    history = pl.DataFrame({"year": range(2015, 2020), "price": [1, 3, 2, 5, 4], "y": [2, 6, 4, 10, 8]})
+    future = pl.DataFrame({"year": [2021, 2020], "price": [8, 7]})
+    history.write_csv(tmp_path / "history.csv")
+    future.write_csv(tmp_path / "future.csv")
+    for data, plan in ((history, tmp_path / "future.csv"), (tmp_path / "history.csv", future)):
+        assert forecast(data, 2, "price", future=plan)["median"].tolist() == pytest.approx([14, 16])
+
+
+def test_the_history_settles_the_order_of_day_and_month_for_the_future(tmp_path):
+    months = pd.date_range("2019-01-01", periods=20, freq="MS").strftime("%d/%m/%Y")
+    rows = pd.DataFrame({"date": months, "price": np.arange(20) % 7, "y": np.arange(20) % 7 * 2})
+    rows[:18].to_csv(tmp_path / "history.csv", index=False)
+    rows[18:].drop(columns="y").to_csv(tmp_path / "future.csv", index=False)
+    for future in (tmp_path / "future.csv", rows[18:]):
+        result = forecast(tmp_path / "history.csv", 2, "price", future=future)
+        assert result["median"].tolist() == pytest.approx([8, 10])
+
+
+def test_among_dates_a_small_number_is_a_value_of_t(table):
+    t, y = np.arange(1.0, 41), np.random.default_rng(0).normal(size=40)
+    data = table(pd.date_range("2019-01-01", periods=40, freq="MS"), y)
+    expected = least_squares(y, t, np.maximum(t - 13, 0), t >= 25).params
+    for model in ("trend(1, knots=[13]) + step(25)", "trend(1, knots=[2020]) + step(2021)"):
+        assert estimates(po.fit(data, model)).tolist() == pytest.approx(expected)
+
+
+def test_numbers_held_as_categories_get_an_effect_each():
+    level = np.arange(12) % 3
+    data = pd.DataFrame({"y": np.array([1.0, 7.0, 3.0])[level], "offer": pd.Categorical(level * 5)})
+    fit = po.fit(data, "offer")
+    assert estimates(fit).to_dict() == pytest.approx({"intercept": 1, "offer[5]": 6, "offer[10]": 2})
+    assert fit.forecast(2, future=pd.DataFrame({"offer": [10, 5]})).table()["median"].tolist() == pytest.approx([3, 7])
+
+
+def test_decimal_years_may_be_both_the_time_and_a_covariate(tmp_path):
+    years = 2000 + np.arange(12) / 4
+    pl.DataFrame({"time": years, "y": 3 * years}).write_csv(tmp_path / "data.csv")
+    assert estimates(po.fit(tmp_path / "data.csv", "time", time="time"))["time"] == pytest.approx(3)
+
+
+def test_reading_does_not_mix_series(table):
+    data = table(pd.date_range("2019-01-01", periods=3).repeat(2), np.arange(6.0), shop=["a", "b"] * 3)
+    with pytest.raises(po.PosterityError, match=r"same time, 2019-01-01.*by='shop'"):
+        po.read(data)
+    assert frame(po.read(data, by="shop"))["y"].tolist() == [0, 2, 4, 1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"origin": "2010-06"}, "origin 2010-06 is before the first row"), ({"freq": "quarterly"}, "fall in one step")],
+)
+def test_options_that_do_not_suit_the_times(table, options, cause):
+    with pytest.raises(po.PosterityError, match=cause):
+        po.fit(table(pd.date_range("2019-01-01", periods=9, freq="MS"), np.arange(9.0)), "trend(1)", **options)

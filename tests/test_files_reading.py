@@ -98,6 +98,11 @@ SAME_SERIES = {
     "titles": 'Sales, by month; in "euros"\n\nExported,2024-05-01\nRows,30\n\n' + CLEAN,
     "titles and no header": "Monthly sales\nSource: the shop\n" + BODY,
     "details and no header": "Title,Sales\nExported,2024-05-01\n\n" + BODY,
+    "a table of details": "latitude,longitude,zone\n52.5,13.4,GMT\n\n" + CLEAN,
+    "details under the header": "date,sales\nDecimals,2\nLast update,2024-05-01 16:00\n" + BODY,
+    "year to date": CLEAN + "2021 YTD,5\n",
+    "constant codes": lines("date,decimals,sales", [row.replace(",", ",2,") for row in ROWS]),
+    "figures at the side": lines("date,sales,,", [f"{ROWS[0]},Mean,5", *(f"{row},," for row in ROWS[1:])]),
     "double spaced": CLEAN.replace("\n", "\r\r\n"),
     "long comments": "# a remark, with 1, 2, 3 commas\n" * 200 + CLEAN,
     "commented header": "# sales\n# date,sales\n" + BODY,
@@ -261,6 +266,32 @@ def test_offsets_keep_the_local_clock(read):
     assert reading.table["at"].equals(times, check_dtypes=True)
 
 
+def test_the_end_of_a_range_is_no_offset(read):
+    rows = [f"{hour:%F},{hour:%H}:00-{hour.hour + 1:02}:00,{n}" for n, hour in enumerate(HOURS)]
+    assert series(read(lines("date,hour,n", rows))) == list(zip(HOURS, range(30), strict=True))
+
+
+def test_one_column_of_decimal_commas(read):
+    assert read("Umsatz\n980,5\n1017,75\n1055\n1092,25\n").table["Umsatz"].to_list() == [980.5, 1017.75, 1055, 1092.25]
+    assert series(read("Sales\n1990,5\n1991,75\n1992,8\n")) == list(zip(YEARS, [5, 75, 8], strict=False))
+
+
+def test_points_among_decimals_of_their_size_stay_decimal(read):
+    assert read("t,n\n1,986.125\n2,987\n3,990.375\n").table["n"].to_list() == [986.125, 987, 990.375]
+
+
+def test_a_pivot_table_names_each_series_once(read):
+    pivot = read("shop,year,n\nA,1990,1\n,1991,2\nB,1990,3\n,1991,4\n", by="shop")
+    assert pivot.table["shop"].to_list() == ["A", "A", "B", "B"]
+    nameless = read("shop,year,n\nA,1990,1\n,1991,2\n,1992,4\n", by="shop")
+    assert nameless.table["shop"].to_list() == ["A", None, None]
+
+
+def test_durations_are_times():
+    table = pl.DataFrame({"time": [dt.timedelta(minutes=n) for n in (0, 1, 3)], "n": [5, 6, 7]})
+    assert series(tidy(table)) == [(0, 5), (60, 6), (180, 7)]
+
+
 def test_two_digit_years_stay_together(read):
     reading = read(lines("month,n", [f"Jan-{year % 100:02},1" for year in range(1949, 2020)]))
     assert reading.table["month"].dt.year().to_list() == list(range(1949, 2020))
@@ -294,6 +325,8 @@ def test_periods_across_the_columns(read, header, rows, first, last):
         (["$1,234", "-$5,000", "($2,500)"], [1234, -5000, -2500]),
         (["1,234", "1,234,567", "12"], [1234, 1234567, 12]),
         (["1,234", "987", "2,001"], [1234, 987, 2001]),
+        (["1.234", "987", "2.001"], [1234, 987, 2001]),
+        (["$ 1,234.50", "$ -", "- €"], [1234.5, 0, 0]),
         (["1,234", "0,5", "−3"], [1.234, 0.5, -3]),
         (["1 234,5", "1\u202f000", "7-"], [1234.5, 1000, -7]),
         (["1'234.5", "CHF 3", "1,23,456.5"], [1234.5, 3, 123456.5]),
@@ -357,6 +390,7 @@ REFUSED = {
     "more cells than columns in 1 row, first row 5": CLEAN.replace("1766.25", "1,766.25"),
     "'1766,25' in row 5": CLEAN.replace("1766.25", '"1766,25"'),
     "no dates that can be read.*'day#1'": "date,n\nday#1,5\nday#2,6\n",
+    "no dates that can be read.*'sty 2019'": "Miesiąc,n\nsty 2019,5\nlut 2019,6\n",
     "no year": lines("date,n", [f"{day:%b %d},1" for day in DAYS[:12] + DAYS[22:]]),
     "without a column of years": "shop,Jan,Feb,Mar\nA,1,2,3\n",
     "spans two years": "year,Nov,Dec,Jan\n2020,1,2,3\n2021,1,2,3\n",

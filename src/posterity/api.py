@@ -13,6 +13,7 @@ from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
 from posterity.options import Options, ReadOptions, Source, load_future, panel_of, settings_of, shaping_of
 from posterity.options import load as load_source
+from posterity.panel.checks import refuse_mixed_series
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Request, check_horizon, forecast_table, with_problems
 from posterity.streaming import IN_THE_COLUMN, Task, open_stream, write_forecasts
@@ -113,7 +114,10 @@ def tidy_table(source: Source) -> pl.DataFrame:
     reading = source.reading
     order = [*reading.by, *([reading.time] if reading.time else [])]
     table = pl.DataFrame([reading.table[name] for name in (*order, str(reading.value))])
-    return table.sort(order, maintain_order=True, nulls_last=True) if order else table
+    if order:
+        table = table.sort(order, maintain_order=True, nulls_last=True)
+        refuse_mixed_series(reading, table[order])
+    return table
 
 
 def prepare(data: Any, model: ModelLike, options: Options, *, keep: bool = True) -> tuple[Run, Source]:

@@ -57,7 +57,8 @@ class Source:
     @property
     def spelling(self) -> dict[str, Any]:
         """The options that say how dates and numbers are written, which hold for further files too."""
-        return {name: choice for name in ("dates", "decimal") if (choice := self.options.get(name))}
+        found = {"dates": self.reading.order} if self.reading.order else {}
+        return found | {name: choice for name in ("dates", "decimal") if (choice := self.options.get(name))}
 
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
@@ -84,7 +85,8 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
     if for_files := given.keys() & {"sheet", "encoding"}:
         raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
     wanted = [given.get("time"), given.get("value"), *key_names(options), *named]
-    table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None)
+    labels = {*named} - {*key_names(options)}
+    table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None, labels)
     if index is not None:
         given.setdefault("time", index)
     reading = _reported(tidy(table, named=named, need_value=need_value, **given), from_file=False)
@@ -132,7 +134,7 @@ def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     time = panel.time if panel.time.casefold() in present else time
     by = [key for key in panel.keys.columns if key.casefold() in present]
     named = [name for name in covariates if name.casefold() in present]
-    reading = tidy(table, time=time, by=by, named=named, need_value=False)
+    reading = tidy(table, time=time, by=by, named=named, need_value=False, **source.spelling)
     if has_time and reading.time is None:
         raise PosterityError(f"The future is joined by time, so it needs a column {panel.time!r}.")
     table = reading.table.rename(dict(zip(reading.by, by, strict=False)))

@@ -45,18 +45,20 @@ def engine_of(data: object) -> str | None:
     return {"dask": "Dask", "pyspark": "Spark"}.get(library_of(data))
 
 
-def to_polars(data: Any, wanted: Collection[object] | None = None) -> tuple[pl.DataFrame, Kind, str | None]:
+def to_polars(
+    data: Any, wanted: Collection[object] | None = None, covariates: Collection[str] = ()
+) -> tuple[pl.DataFrame, Kind, str | None]:
     """A table, series or array as polars, with its kind, and the name of the time if an index gives it.
 
     Where all the `wanted` columns are there by those names, other floats are left behind. The rest may explain
-    a repeated time.
+    a repeated time. Of the `covariates`, those that pandas holds as categories are labels, even if they are numbers.
     """
     library = library_of(data)
     if engine := engine_of(data):
         raise PosterityError(f"Only forecast() takes {engine} data. For anything else, collect it into a table first.")
     try:
         if library == "pandas" and hasattr(data, "iloc"):
-            return _from_pandas(data, wanted)
+            return _from_pandas(data, wanted, {name.casefold() for name in covariates})
         if library in ("polars", "pyarrow"):
             table = pl.from_arrow(data) if library == "pyarrow" else data
             table = table.to_frame(table.name or VALUE) if isinstance(table, pl.Series) else table
@@ -93,12 +95,15 @@ def copy_of(column: pl.Series) -> pl.Series:
 
 def _from_array(data: Any) -> pl.DataFrame:
     values = np.ma.filled(np.ma.array(data, dtype=np.float64), np.nan)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim != 1:
         raise ValueError(f"its shape is {values.shape}. For y and a matrix X, use regress(y, X).")
     return pl.DataFrame({VALUE: values})
 
 
-def _from_pandas(data: Any, wanted: Collection[object] | None) -> tuple[pl.DataFrame, Kind, str | None]:
+def _from_pandas(
+    data: Any, wanted: Collection[object] | None, covariates: set[str]
+) -> tuple[pl.DataFrame, Kind, str | None]:
     frame = data if data.ndim == 2 else data.to_frame(VALUE if data.name is None else data.name)
     if not frame.columns.is_unique:
         raise PosterityError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one.")
@@ -114,10 +119,11 @@ def _from_pandas(data: Any, wanted: Collection[object] | None) -> tuple[pl.DataF
             columns.setdefault(name, index)
             time = name if dated else time
     dtypes = {name: column.dtype for name, column in columns.items()}
-    return pl.DataFrame([_series(name, column) for name, column in columns.items()]), Kind("pandas", dtypes), time
+    table = pl.DataFrame([_series(name, column, name.casefold() in covariates) for name, column in columns.items()])
+    return table, Kind("pandas", dtypes), time
 
 
-def _series(name: str, column: Any) -> pl.Series:
+def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
     """One pandas column. Unlike polars' own conversion, this needs no pyarrow, and takes periods."""
     import pandas as pd
 
@@ -127,6 +133,7 @@ def _series(name: str, column: Any) -> pl.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         codes = pl.Series(array.codes)
         levels = _series(name, dtype.categories)
+        levels = levels.cast(pl.String) if as_labels else levels
         levels = levels.cast(pl.Enum(levels)) if levels.dtype == pl.String else levels
         return levels.gather(codes.set(codes < 0, None))
     if isinstance(array, pd.arrays.ArrowExtensionArray):

@@ -26,7 +26,7 @@ Levels = Annotated[
 ]
 Level = Annotated[float, Parameter(help="The probability that the bounds hold. By default 0.95.")]
 
-_RANGE = re.compile(r"\.\.| to |[:/](?=\d{4}-)|(?<=^\d{4})[:/](?=\d{4}$)")
+_RANGE = re.compile(r"\.\.| to |,|[:/](?=\d{4}-)|(?<=^\d{4})[:/](?=\d{4}$)")
 
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=1))

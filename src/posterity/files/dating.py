@@ -17,9 +17,8 @@ from posterity.files.times import parse_times
 
 # How each part of a time continues the text of those before it.
 JOINTS = {"month": "-", "day": "-", "week": "-w", "quarter": "-q", "hour": " ", "minute": ":", "clock": " "}
-TOTAL = (
-    r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt|average|mean|annual|итого|合計|合计)\b"
-)
+TOTAL = r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt"
+    r"|average|mean|annual|ytd|итого|合計|合计)\b"
 UNIT_MONTHS = {"year": 12, "half": 6, "quarter": 3, "month": 1}
 FOOTER_ROWS = 10
 
@@ -31,6 +30,9 @@ def read_time(
     column = draft.table[parts["date"]] if list(parts) == ["date"] else _joined(draft, parts)
     if isinstance(column.dtype, pl.Date | pl.Datetime):
         times, units = column, None
+    elif column.dtype == pl.Duration:
+        draft.notes.append("durations taken as seconds")
+        times, units = column.dt.total_seconds(fractional=True), None
     elif column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time, pl.Null):
         column = column if column.dtype.is_numeric() else column.cast(pl.String)
         times, units = parse_times(draft, column, dates, decimal)

@@ -18,7 +18,7 @@ import polars as pl
 from posterity.errors import PosterityError
 from posterity.files.draft import SURPLUS, Draft, check_padding, check_width, counted, quoted
 from posterity.files.header import HEAD_ROWS, Header, Row, body_table, find_header, kinds_of, trimmed
-from posterity.files.numbers import EITHER_WAY
+from posterity.files.numbers import EITHER_WAY, is_number, may_be_thousands
 from posterity.files.spellings import meaning
 
 HEAD_BYTES = 1 << 20
@@ -67,7 +67,7 @@ def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -
     draft.semicolons = head.separator == ";"
     if found != "utf-8":
         draft.notes.insert(0, f"encoding {found}")
-    if head.separator != ",":
+    if head.separator != "," and len(head.header.names) > 1:
         draft.notes.insert(0, f"separated by {SEPARATORS[head.separator]}")
     return draft
 
@@ -111,6 +111,8 @@ def _sniff(text: str) -> str:
         return ","
     usual = Counter(marks[at] for at in reversed(data)).most_common(1)[0][0]
     typical = [at for at in data if marks[at] == usual]
+    if "," in usual and _is_one_column(lines[data[0] - 1 :] if data[0] else []):
+        return ";"
     allowed = (usual & marks[max(0, typical[0] - 1)]) or usual or {" "}  # a mark that the header lacks is in the cells
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
@@ -118,6 +120,14 @@ def _sniff(text: str) -> str:
         return sniffer.sniff(re.sub("[\"']", "", lines[typical[len(typical) // 2]]), "".join(allowed)).delimiter
     except csv.Error:  # a single column
         return ","
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether these are one name over numbers such as 980,5, and not a title over a count and a value."""
+    if not lines or "," in lines[0] or not all(map(is_number, lines[1:])):
+        return False
+    leading = pl.Series([line.partition(",")[0] for line in lines[1:]]).cast(pl.Int64, strict=False)
+    return not (leading.diff().abs() == 1).sum() > len(leading) / 2
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:
@@ -187,9 +197,8 @@ def _plain_type(cells: pl.Series, separator: str) -> pl.DataType:
     fitting = (dtype for pattern, dtype in PLAIN.items() if len(cells) and cells.str.contains(f"^{pattern}$").all())
     dtype = next(fitting, pl.String())
     # Among semicolons 1.234 may be over a thousand, and as a time 10.2020 is a month.
-    if dtype == pl.Float64 and (meaning(cells.name) or (separator == ";" and cells.str.contains(EITHER_WAY).any())):
-        return pl.String()
-    return dtype
+    in_doubt = may_be_thousands(cells) or (separator == ";" and cells.str.contains(EITHER_WAY).any())
+    return pl.String() if dtype == pl.Float64 and (meaning(cells.name) or in_doubt) else dtype
 
 
 def _check_ending(draft: Draft, tail: str, separator: str) -> None:

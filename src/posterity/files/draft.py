@@ -22,6 +22,7 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     unnamed: tuple[str, ...] = ()  # the columns whose names we made up
     semicolons: bool = False  # where they separate the cells, 1.234 may well be over a thousand
+    order: str | None = None  # of day, month and year, if the dates had to settle it
 
     def row_numbers(self) -> pl.Series:
         if isinstance(self.rows, int):

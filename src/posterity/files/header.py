@@ -82,8 +82,13 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     if spaced and len(names) == width - 1 and rows[start][0] == "1":
         names.insert(0, "")  # R writes no name over its row numbers
     # Units may follow the names. A row with a number that nothing closes off may be faulty data, so it stays.
-    last = max(number for number in above if number == best or "9" not in kinds[number])
+    last = max(number for number in above if number == best or _is_detail(rows[number], kinds[number]))
     return Header(names, last + 1, above.index(last))
+
+
+def _is_detail(row: Row, kinds: str) -> bool:
+    """Whether a row is only text, or a label and a date, as in "Last update,2024-05-01"."""
+    return "9" not in kinds or (kinds == "a9" and not is_number(row[1]))
 
 
 def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int], default: int) -> int:
@@ -91,7 +96,11 @@ def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int
         return "a" if _is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
 
     complete = (number for number in kinds if "a" not in held(number) and held(number).count("9") >= len(columns[:2]))
-    start = next(complete, default)
+    # Where the data has a date, a small table of details above it has none.
+    dated = [at for at, cell in enumerate(rows[default]) if is_time(cell) and not is_number(cell)][:1]
+    start = next(
+        (number for number in complete if all(is_time("".join(rows[number][at:][:1])) for at in dated)), default
+    )
     for number in reversed([number for number in kinds if number < start]):
         lacks_values = held(number).startswith("9") or (held(number).strip() and "a" not in held(number))
         if not lacks_values or _is_apart(kinds, number, start) or _heads_numbers(rows, start, columns):

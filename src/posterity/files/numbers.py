@@ -25,6 +25,7 @@ WRITTEN_WITH = {
     ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?(?:[eE].+)?$",
 }
 EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+ACCOUNTING_ZERO = rf"^(?:{CURRENCY} *-|- *{CURRENCY})$"  # as a spreadsheet's accounting format shows it
 SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
 
 _NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
@@ -42,10 +43,17 @@ def holds_numbers(column: pl.Series) -> bool:
     """Whether `column` is numbers, apart from missing values and a minority of stray text."""
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
-    cells = [cell for cell in sample(column) if not is_missing(cell)]
+    cells = [cell for cell in sample(column) if not is_missing(cell) and not re.match(ACCOUNTING_ZERO, cell)]
     if not cells:  # the numbers may be few and far between
         cells = sample(column.filter(~column.str.contains(MISSING))).to_list()
     return 2 * sum(map(is_number, cells)) >= len(cells) > 0
+
+
+def may_be_thousands(cells: pl.Series) -> bool:
+    """Whether `cells` are like 987 and 1.012, with no other kind of decimal to say that the point marks one."""
+    some = sample(cells)
+    grouped, pointed = some.str.contains(EITHER_WAY).sum(), some.str.contains(r"[0-9]\.[0-9]").sum()
+    return 0 < grouped == pointed and some.str.contains("^-?[0-9]{3}$").any()
 
 
 def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
@@ -64,10 +72,13 @@ def parse_numbers(draft: Draft, cells: pl.Series, decimal: str | None) -> tuple[
     """The numbers in `cells`, and a mask of the cells that could not be read."""
     plain = cells.cast(pl.Float64, strict=False)
     odd = cells.filter(plain.is_null()).drop_nulls()
-    if decimal != "," and not draft.semicolons and odd.str.contains(MISSING).all():
+    if decimal != "," and not draft.semicolons and not may_be_thousands(cells) and odd.str.contains(MISSING).all():
         numbers, marks, stray = plain, odd, pl.repeat(False, len(cells), eager=True)
     else:
         text = cells.str.normalize("NFKC").str.strip_chars()
+        if (zeros := text.str.contains(ACCOUNTING_ZERO)).any():
+            draft.notes.append(f"{draft.first(zeros, text)} taken as zero")
+            text = text.str.replace(ACCOUNTING_ZERO, "0")
         missing = text.str.contains(MISSING).fill_null(True)
         numbers, marks = _parse_spelled(draft, text, decimal), text.filter(missing).drop_nulls()
         stray = numbers.is_null() & ~missing
@@ -106,7 +117,7 @@ def _decimal_mark(draft: Draft, text: pl.Series, digits: pl.Series, dollars: boo
     if mark := _vote(digits):
         return mark
     commas = digits.str.contains(",").any()
-    if not unclear.any() or dollars or not (commas or draft.semicolons):
+    if not unclear.any() or dollars:
         return "."
     others = [sample(column) for column in draft.table.select(pl.col(pl.String)) if holds_numbers(column)]
     if mark := _vote(pl.concat([text.clear(), *others]).str.extract(f"^[^0-9.,]*({DIGITS})[^0-9]*$")):
@@ -116,6 +127,8 @@ def _decimal_mark(draft: Draft, text: pl.Series, digits: pl.Series, dollars: boo
     leading = digits.filter(unclear).str.head(-4).cast(pl.Int64)
     if len(bare) and 100 <= bare.sort()[-1] < 1000 and bare.sort()[-1] > 2 * leading.sort()[-1]:
         return "." if commas else ","
+    if not (commas or draft.semicolons):
+        return "."
     example = digits.filter(unclear)[0]
     readings = {mark: example.replace(other, "").replace(",", ".") for mark, other in (".,", ",.")}
     raise PosterityError(

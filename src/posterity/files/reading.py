@@ -30,6 +30,7 @@ class Reading:
     value: str | None
     by: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    order: str | None = None  # of day, month and year, if the dates settled it
 
     def describe(self) -> str:
         """One line that says how the table was read."""
@@ -108,6 +109,8 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
     parts = find_time(draft, given, free, keys, spare=value is not None or not need_value)
     if period is not None and period not in parts.values():
         raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
+    if dates is None and set(given) & set(named):  # decimal years that are a covariate too
+        dates = "number" if holds_numbers(draft.table[given[0]]) else None
     time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else None
     if time is None and not draft.typed:
         _trim_undated(draft)
@@ -121,9 +124,10 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
         if name not in (*keys, time) and draft.table[name].dtype == pl.String and holds_numbers(draft.table[name]):
             draft.put(read_numbers(draft, name, decimal))
     if not draft.typed:
+        _fill_keys(draft, keys, time)
         _type_the_rest(draft, keys, {time, value, *named})
         time, value = _name_if_unnamed(draft, time, "time"), _name_if_unnamed(draft, value, "value")
-    return Reading(draft.table, time, value, keys, tuple(draft.notes))
+    return Reading(draft.table, time, value, keys, tuple(draft.notes), draft.order)
 
 
 def _check(draft: Draft, choices: Choices) -> None:
@@ -157,7 +161,7 @@ def _take_names(draft: Draft, named: Sequence[str], required: bool) -> list[str]
 
 def _lacks(columns: list[str], name: str) -> str:
     close = get_close_matches(name, columns, n=1)
-    guess = f" Did you mean {quoted(close[0])}?" if close else ""
+    guess = f" Did you mean {quoted(close[0])}?" if close else " A term takes brackets, as in trend(1) or auto()."
     return f"The model names a column {quoted(name)} that the data lacks.{guess} The columns are {listed(columns, 30)}."
 
 
@@ -202,8 +206,14 @@ def _find_value(draft: Draft, free: Sequence[str]) -> str:
 
 
 def _is_bookkeeping(draft: Draft, column: pl.Series) -> bool:
-    """Whether the column only numbers the rows, repeats a part of the time, or is empty."""
-    if counts_rows(column, column.name in draft.unnamed):
+    """Whether the column only numbers the rows, repeats a part of the time, or is empty.
+
+    In a file, so is a code that never changes, or a few figures jotted beside the table.
+    """
+    unnamed = column.name in draft.unnamed
+    if counts_rows(column, unnamed) or (unnamed and column.count() < len(column) / 4):
+        return True
+    if not draft.typed and len(column) > 2 and column.min() == column.max():
         return True
     # A name of two letters is too little to go on: mm may be rain, and hr a heart rate.
     return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
@@ -222,6 +232,16 @@ def _type_value(draft: Draft, name: str, decimal: str | None) -> None:
         if not draft.table[name].count():
             raise PosterityError(f"Column {name!r} has no values. Choose another with value= (--value).")
         draft.put(without_sentinel(draft, draft.table[name]))
+
+
+def _fill_keys(draft: Draft, keys: Sequence[str], time: str | None) -> None:
+    """A pivot table names a series once, beside its first row. Then the rows with no name repeat their times."""
+    if time is None or not (blank := [key for key in keys if draft.table[key].has_nulls()]):
+        return
+    filled = draft.table.with_columns(draft.table[key].forward_fill() for key in blank)
+    if draft.table.n_unique([*keys, time]) < filled.n_unique([*keys, time]) == filled.height:
+        draft.notes.append(f"blanks in {listed(blank)} filled from above")
+        draft.table = filled
 
 
 def _type_the_rest(draft: Draft, keys: Sequence[str], done: set[str | None]) -> None:

@@ -151,6 +151,7 @@ def _choose_order(draft: Draft, fields: pl.DataFrame) -> str:
                 f'for the first, dates="{rival}" (--dates {rival}) for the second.'
             )
     draft.notes.append(f"dates as {'/'.join(ORDERS[best])}")
+    draft.order = best
     return best
 
 
@@ -197,6 +198,9 @@ def _parse_clocks(text: pl.Series) -> pl.DataFrame:
     micros = (pl.col("second").str.replace(",", ".").cast(pl.Float64) * 1e6).round().cast(pl.Int64)
     elapsed = pl.duration(minutes=60 * hour + minute.fill_null(0), microseconds=micros.fill_null(0))
     offset = (60 * hours + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    # In 00:00-01:00, 01:00-02:00 what looks like an offset is the end of a range.
+    lengths = ((-offset - 60 * hour - minute) % 1440).drop_nulls()
+    offset = pl.when((offset.drop_nulls().n_unique() < 3) | (lengths.n_unique() > 1)).then(offset)
     parts = text.str.extract_groups(CLOCK_AT_END).struct.unnest()
     return parts.select(
         "zone",

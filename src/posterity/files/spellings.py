@@ -46,7 +46,7 @@ _SPELLINGS = (
     ("day", "NAME~DAY_YY"),
     ("day", "YEAR~WEEKNTH-(?P<weekday>[1-7])"),
     ("year", "YEAR~m13"),
-    ("month", "YEAR(?:_|~m~)MONTH"),
+    ("month", "YEAR(?:_|~mm?~)MONTH"),
     ("month", "(?P<year>[0-9]{4})(?P<month>[0-9]{2})"),
     ("month", "m?MONTH_YEAR"),
     ("month", "YEAR~NAME"),

@@ -193,8 +193,16 @@ def _numeric_time(draft: Draft, free: Sequence[str], parts: dict[str, str], spar
             if found := found or [name for name in numeric[:1] if _counts_time(table[name], name in draft.unnamed)]:
                 return {"date": found[0]}
     # Row order would be a silent misread if a column was meant as the time: taking it brings out what is wrong.
-    meant = (name for name in free if name not in numeric and (meaning(name) or parts.get("clock") == name))
-    return next(({"date": name} for name in meant if re.search(r"\d", "".join(_texts(table[name])))), {})
+    meant = (name for name in free if name not in numeric and _is_meant(table[name], parts.get("clock") == name))
+    return next(({"date": name} for name in meant), {})
+
+
+def _is_meant(column: pl.Series, is_clock: bool) -> bool:
+    """Whether a column that holds no times that we can read has the name of one, or years in its cells."""
+    cells = pl.Series(_texts(column), dtype=pl.String)
+    if meaning(column.name) or is_clock:
+        return cells.str.contains("[0-9]").any() or isinstance(column.dtype, pl.BaseExtension | pl.Duration)
+    return _varies(cells) and cells.str.contains(r"(?:^|\D)(?:19|20)[0-9]{2}(?:\D|$)").all()
 
 
 def _is_compact_date(column: pl.Series) -> bool:
@@ -215,6 +223,8 @@ def _counts_time(column: pl.Series, unnamed: bool) -> bool:
 
 def counts_rows(column: pl.Series, unnamed: bool = False) -> bool:
     """Whether `column` merely numbers the rows, and is named so."""
+    if column.name == "__index_level_0__":  # what pandas leaves in Parquet of a filtered table's index
+        return True
     if not (unnamed or INDEX.fullmatch(column.name)):
         return False
     return set(column.head(20).cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls()) == {1}

@@ -72,6 +72,7 @@ def build_panel(
     if shaping.origin is not None:
         last = np.full(len(starts), np.ceil(cutoff) - 1 if calendar.regular else np.nextafter(cutoff, -np.inf))
         problems = checks.distant_origins(last - steps[found.last], shaping.origin) | problems
+        problems |= checks.early_origins(first >= cutoff, shaping.origin)
     if calendar.regular:
         slots, base, lengths = steps, first.copy(), last - first + 1
     else:

@@ -9,7 +9,9 @@ import polars as pl
 from posterity import limits
 from posterity.calendars import Calendar
 from posterity.core.arguments import read_only
-from posterity.core.compiled import Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.display import time_text
+from posterity.errors import PosterityError
 from posterity.files import Reading, suggest_keys
 from posterity.panel.grouping import Grouped
 
@@ -97,11 +99,17 @@ def describe_faults(
         row, start, last = int(found.row[series]), int(grouped.offsets[series]), int(found.last[series])
         where = grouped.place(row, reading.time)
         count, span = last + 1 - start, steps[last] - steps[start] + 1
+        repeated = f"Two rows have the same time, {where}. {remedy_for_repeats}"
+        if found.fault[series] == REPEATED and grouped.table[str(reading.time)][row - 1 : row + 1].n_unique() > 1:
+            repeated = (
+                f"Two rows fall in one step of the calendar, which is {calendar}: {where} and the one before. "
+                "Add such rows up or keep one, or give a finer freq= (--freq)."
+            )
         messages[series] = {
             EMPTY: f"The column {reading.value!r} has no values to fit.",
             OFF_GRID: f"The time {where} is off the calendar, which is {calendar}; mend it. Or name the frequency with "
             'freq= (--freq), to read each time as the step that it falls in; freq="irregular" uses real time.',
-            REPEATED: f"Two rows have the same time, {where}. {remedy_for_repeats}",
+            REPEATED: repeated,
             INFINITE: f"The value at {where} is infinite; mend it, or make it missing.",
             STRAY: f"The time {where} is far from all the others; is its year mistyped? Mend or remove the row.",
             TOO_LONG: f"{count:,} rows span {span:,.0f} steps, past the limit of {limits.STEPS_A_ROW:,} a row or "
@@ -133,6 +141,22 @@ def distant_origins(waits: Floats, origin: object) -> dict[int, str]:
     """A message for each series whose last value is too many steps before the origin."""
     message = f"The origin {origin} is over {limits.HORIZON:,} steps after the last value; is it mistyped?"
     return dict.fromkeys(np.flatnonzero(waits > limits.HORIZON).tolist(), message)
+
+
+def early_origins(is_early: Bools, origin: object) -> dict[int, str]:
+    """A message for each series that starts after the origin."""
+    message = f"The origin {origin} is before the first row, which leaves no values to fit; give a later one."
+    return dict.fromkeys(np.flatnonzero(is_early).tolist(), message)
+
+
+def refuse_mixed_series(reading: Reading, ordered: pl.DataFrame) -> None:
+    """Refuse repeated times that a column would explain. `ordered` holds the keys and the time, sorted."""
+    times = ordered[:, -1]
+    if reading.time is None or not (times[1:] == times[:-1]).any() or not (twice := ordered.is_duplicated()).any():
+        return
+    if set(suggest_keys(reading.table, reading.time)) - set(reading.by):
+        when = time_text(times.filter(twice)[0])
+        raise PosterityError(f"Two rows have the same time, {when}. {_remedy_for_repeats(reading)}")
 
 
 def _remedy_for_repeats(reading: Reading) -> str:

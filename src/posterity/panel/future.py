@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from posterity.blocks import Block
+from posterity.calendars import Calendar
+from posterity.calendars.dates import DateCalendar
 from posterity.display import time_text
 from posterity.errors import PosterityError
 from posterity.files import Reading
@@ -34,7 +36,7 @@ def with_future(panel: Panel, future: Reading) -> Panel:
     if future.time is None:
         steps = panel.last[series] + 1 + _places(series)
     else:
-        steps = panel.calendar.locate(table[future.time])[rows]
+        steps = _locate(table[future.time], panel.calendar)[rows]
     later = np.flatnonzero(steps > panel.last[series])
     later = later[np.lexsort((steps[later], series[later]))]
     series, rows, steps = series[later], rows[later], steps[later]
@@ -66,6 +68,16 @@ def check_future(block: Block, horizon: int, inputs: Sequence[tuple[str, int]]) 
                 "data that have no value.",
             )
     return messages
+
+
+def _locate(times: pl.Series, calendar: Calendar) -> np.ndarray:
+    """The future may label its months by other days than the history does, and its years by numbers or dates."""
+    steps_a_year = calendar.period("year") or np.inf
+    if not isinstance(calendar, DateCalendar):
+        return calendar.locate(times.dt.year() if steps_a_year == 1 and times.dtype == pl.Date else times)
+    if steps_a_year == 1 and times.dtype.is_integer():
+        times = times.cast(pl.String).str.to_date("%Y", strict=False)
+    return (replace(calendar, takes_any_time=True) if steps_a_year <= 12 else calendar).locate(times)
 
 
 def _places(series: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from posterity import limits
 from posterity.blocks import Block
 from posterity.errors import PosterityError
 from posterity.terms.arguments import Moment, Period, as_moment, as_period, several
-from posterity.terms.dated import steps_of
+from posterity.terms.dated import steps_since
 from posterity.terms.model import LEVEL_RANK, Column, Term, call_text
 
 _LONGEST_FULL_SEASON = 24
@@ -25,7 +25,7 @@ class Trend(Term):
     def columns(self, block: Block) -> Iterator[Column]:
         yield from powers("t", Column("t", block.t), self.degree)
         for knot in self.knots:
-            yield Column(f"knot({knot})", np.maximum(block.steps - steps_of(knot, block)[0], 0), rank=LEVEL_RANK)
+            yield Column(f"knot({knot})", np.maximum(steps_since(knot, block), 0), rank=LEVEL_RANK)
 
     @property
     def component(self) -> str:
@@ -63,7 +63,7 @@ class Season(Term):
 
 
 def trend(degree: int = 1, knots: object = ()) -> Trend:
-    """t, t², … up to `degree`, and a change of slope at each knot: a date, or a value of a numeric time."""
+    """t, t², … up to `degree`, and a change of slope at each knot: a date, a value of a numeric time, or else t."""
     degree = limits.check_count("A trend's degree", degree, limits.DEGREE, least=0)
     return Trend(degree, tuple(dict.fromkeys(as_moment(knot) for knot in several(knots))))
 

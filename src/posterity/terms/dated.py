@@ -11,6 +11,7 @@ import numpy as np
 
 from posterity import limits
 from posterity.blocks import Block
+from posterity.core.compiled import Floats
 from posterity.errors import PosterityError
 from posterity.terms.arguments import Moment, as_moment, several
 from posterity.terms.model import DATED_RANK, LEVEL_RANK, Column, Term, call_text
@@ -56,7 +57,7 @@ class Event(Term):
     name: str | None = None
 
     def columns(self, block: Block) -> Iterator[Column]:
-        starts, stops = np.sort([steps_of(when, block) for when in self.dates], axis=0).T
+        starts, stops = np.sort([block.calendar.span(when) for when in self.dates], axis=0).T
         during = np.searchsorted(starts, block.steps, "right") > np.searchsorted(stops, block.steps, "right")
         yield Column(self.component, during.astype(float), rank=DATED_RANK)
 
@@ -73,7 +74,7 @@ class Step(Term):
     date: Moment
 
     def columns(self, block: Block) -> Iterator[Column]:
-        yield Column(self.component, (block.steps >= steps_of(self.date, block)[0]).astype(float), rank=LEVEL_RANK)
+        yield Column(self.component, (steps_since(self.date, block) >= 0).astype(float), rank=LEVEL_RANK)
 
     @property
     def component(self) -> str:
@@ -115,13 +116,20 @@ def event(dates: object, name: str | None = None) -> Event:
 
 
 def step(date: object) -> Step:
-    """A lasting change of level from this date on."""
+    """A lasting change of level from this date, or this value of t, on."""
     return Step(as_moment(date))
 
 
-def steps_of(when: Moment, block: Block) -> tuple[float, float]:
-    """The calendar steps from which and before which a moment lasts."""
-    return block.calendar.span(when)
+def steps_since(when: Moment, block: Block) -> Floats:
+    """(1 or S, T): how long after a moment each row is. Among dates, a number that is no year is a value of t."""
+    earliest_year = 1000 if (block.calendar.period("year") or 0) <= 1 else 1800
+    if (
+        isinstance(when, str)
+        or earliest_year <= when <= 2200
+        or not block.calendar.times(block.first).dtype.is_temporal()
+    ):
+        return block.steps - block.calendar.span(when)[0]
+    return block.t - when
 
 
 @lru_cache(maxsize=32)
