@@ -17,8 +17,10 @@ from posterity.files.times import parse_times
 
 # How each part of a time continues the text of those before it.
 JOINTS = {"month": "-", "day": "-", "week": "-w", "quarter": "-q", "hour": " ", "minute": ":", "clock": " "}
-TOTAL = r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt"
+TOTAL = (
+    r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt"
     r"|average|mean|annual|ytd|итого|合計|合计)\b"
+)
 UNIT_MONTHS = {"year": 12, "half": 6, "quarter": 3, "month": 1}
 FOOTER_ROWS = 10
 
