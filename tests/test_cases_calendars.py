@@ -384,6 +384,11 @@ def test_decimal_years_may_be_both_the_time_and_a_covariate(tmp_path):
     assert estimates(po.fit(tmp_path / "data.csv", "time", time="time"))["time"] == pytest.approx(3)
 
 
+def test_a_second_date_is_not_taken_for_an_events_name():
+    with pytest.raises(po.PosterityError, match="too many"):
+        po.fit([1.0, 2.0, 4.0], "event(1, 2)")
+
+
 def test_reading_does_not_mix_series(table):
     data = table(pd.date_range("2019-01-01", periods=3).repeat(2), np.arange(6.0), shop=["a", "b"] * 3)
     with pytest.raises(po.PosterityError, match=r"same time, 2019-01-01.*by='shop'"):

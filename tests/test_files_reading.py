@@ -271,6 +271,12 @@ def test_the_end_of_a_range_is_no_offset(read):
     assert series(read(lines("date,hour,n", rows))) == list(zip(HOURS, range(30), strict=True))
 
 
+def test_parts_of_a_time_that_the_user_names(read):
+    rows = [f"{hour:%F},{hour.hour},{n}" for n, hour in enumerate(HOURS)]
+    reading = read(lines("local_date,local_hour,n", rows), time="local_date,local_hour")
+    assert series(reading) == list(zip(HOURS, range(30), strict=True))
+
+
 def test_one_column_of_decimal_commas(read):
     assert read("Umsatz\n980,5\n1017,75\n1055\n1092,25\n").table["Umsatz"].to_list() == [980.5, 1017.75, 1055, 1092.25]
     assert series(read("Sales\n1990,5\n1991,75\n1992,8\n")) == list(zip(YEARS, [5, 75, 8], strict=False))

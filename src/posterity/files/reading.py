@@ -161,7 +161,7 @@ def _take_names(draft: Draft, named: Sequence[str], required: bool) -> list[str]
 
 def _lacks(columns: list[str], name: str) -> str:
     close = get_close_matches(name, columns, n=1)
-    guess = f" Did you mean {quoted(close[0])}?" if close else " A term takes brackets, as in trend(1) or auto()."
+    guess = f" Did you mean {quoted(close[0])}?" if close else " If it is a term, add brackets, as in auto()."
     return f"The model names a column {quoted(name)} that the data lacks.{guess} The columns are {listed(columns, 30)}."
 
 

@@ -45,7 +45,10 @@ def find_time(
     """
     table = draft.table
     if len(given) > 1:
-        parts = _parts(draft, given)
+        # These are known to be times, so the last word of a name like local_hour is telling enough.
+        last_words = {name: table[name].alias(re.split("[ _.]", name)[-1]) for name in given}
+        parts = {part: name for name, column in last_words.items() if (part := part_held(column))}
+        parts |= _parts(draft, given)
         found = _chain(parts) or _with_clock({"date": given[0]}, parts)
         if set(found.values()) != set(given):
             raise PosterityError(f"Cannot make one time of {listed(given)}. Name them like year, month, day and hour.")

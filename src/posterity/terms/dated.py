@@ -103,7 +103,7 @@ def holidays(
     return term
 
 
-def event(dates: object, name: str | None = None) -> Event:
+def event(dates: object, *, name: str | None = None) -> Event:
     """One effect, the same on each of these dates. A month, like "2020-03", stands for all its steps."""
     given = several(dates)
     moments = tuple(as_moment(when) for when in given)
