@@ -139,7 +139,8 @@ def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return pl.Series(name, array.__arrow_array__())
     if isinstance(array, pd.arrays.DatetimeArray):
-        ticks = array.to_numpy(f"M8[{(unit := 'ms' if array.unit == 's' else array.unit)}]")
+        unit: Any = "ms" if array.unit == "s" else array.unit
+        ticks = array.to_numpy(f"M8[{unit}]")
         instants = pl.Series(name, ticks.view(np.int64)).cast(pl.Datetime(unit))
         if (missing := np.isnat(ticks)).any():
             instants = instants.set(pl.Series(missing), None)

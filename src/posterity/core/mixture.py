@@ -89,7 +89,7 @@ class Marginals(Distributions):
         """(S, H): the scale of a single t, or the standard deviation of a mixture (trimmed, under a transform)."""
         live = self.weights != 0
         with np.errstate(all="ignore"):
-            spread = self._average(self.scale) * np.reshape(self.unit, (-1, 1))
+            spread: Floats = self._average(self.scale) * np.reshape(self.unit, (-1, 1))
             if live.shape[1] == 1 and not isinstance(self.power, np.ndarray) and self.power == 1:
                 return spread
             if (mixed := live.sum(axis=1, keepdims=True) > 1).any():
