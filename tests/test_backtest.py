@@ -79,3 +79,10 @@ def test_times_on_no_grid_are_forecast_at_the_times_that_followed(rng):
     x = np.sort(rng.uniform(0, 100, 40))
     table = po.backtest({"x": x, "y": 3 + 2 * x}, 2, "trend(1)", time="x", windows=3).table()
     np.testing.assert_allclose(table["median"], table["actual"])
+
+
+def test_a_failure_that_is_not_one_of_length_is_named_as_it_is():
+    with pytest.raises(po.PosterityError, match=r"^No window can be tested. At the cutoff 27: The log needs"):
+        po.backtest(np.abs(np.arange(30.0) - 20), 3, "trend(1)", transform="log")
+    with pytest.raises(po.PosterityError, match="model"):
+        po.backtest(np.arange(30.0), 3, None)

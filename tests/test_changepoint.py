@@ -21,7 +21,7 @@ def test_the_population_changed_where_the_course_found(public_data):
     assert step["stderr"] == pytest.approx(9, abs=0.5)
     best = fit.posterior.parts[fit.posterior.weights.argmax()]
     np.testing.assert_allclose(best.coef[1:], [191.173841, 32.346330], atol=1e-6)
-    assert fit.changepoint()["estimate"][0] == datetime.date(1983, 10, 1)
+    assert fit.changepoint()["estimate"][0] == fit.changepoint()["most_probable"][0] == datetime.date(1983, 10, 1)
     assert repr(fit).index("most probably changed at 1983-10-01") < repr(fit).index("intercept")
 
 
@@ -87,10 +87,17 @@ def test_a_panel_gives_dates_and_keeps_a_failed_series():
     ]
     with pytest.warns(po.PosterityWarning, match="Too few rows: 3"):
         fit = po.fit(pl.concat(frames), 'changepoint("level")', by="shop")
-    assert fit.changepoint().rows() == [("a", *[days[20]] * 3), ("b", *[days[45]] * 3), ("c", None, None, None)]
+    assert fit.changepoint().rows() == [("a", *[days[20]] * 4), ("b", *[days[45]] * 4), ("c", *[None] * 4)]
     assert fit.coefficients().filter(term="changepoint.step")["estimate"].to_list() == [21, 36, None]
 
 
 def test_a_model_without_one_has_no_date():
     with pytest.raises(po.PosterityError, match="has no changepoint"):
         po.fit(np.arange(9.0) ** 2, "trend(1)").changepoint()
+
+
+def test_the_estimated_time_is_the_median_as_among_the_coefficients(rng):
+    fit = po.fit(rng.normal(size=50), 'changepoint("level")')
+    posterior, step = fit.changepoint_posterior(), fit.coefficients().row(-1, named=True)
+    likeliest = posterior["time"][posterior["probability"].arg_max()]
+    assert fit.changepoint().row(0) == (step["estimate"], step["lower"], step["upper"], likeliest)

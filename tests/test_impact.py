@@ -21,9 +21,10 @@ def test_the_effect_is_what_happened_less_the_forecast(launch):
     actual = launch.sales[50:56].to_numpy()
     low, high = actual.sum() - forecast.total().interval(0.95)[::-1]
     assert list(result.table()) == list(result.percent()) == ["estimate", "lower", "upper", "p_positive"]
-    np.testing.assert_allclose(result.table().iloc[0, 1:3], [low, high], atol=0.03 * (high - low))
+    np.testing.assert_allclose(result.table().iloc[0, 1:3], [low, high], rtol=1e-10)
     np.testing.assert_array_equal(result.table().iloc[0, 1:3], result.interval())
-    assert result.percent().estimate[0] == pytest.approx(100 * (actual.sum() / forecast.mean().sum() - 1), rel=0.01)
+    assert result.table(above=low, below=high).probability[0] == pytest.approx(0.95)
+    assert result.percent().estimate[0] == pytest.approx(100 * (actual.sum() / forecast.mean().sum() - 1), rel=1e-9)
     np.testing.assert_allclose(result.steps()[["lower", "upper"]], actual[:, None] - forecast.interval()[:, ::-1])
     assert result.probability(above=0) == result.table().p_positive[0] == 1
     assert "It went up: over 6 steps, from 2024-03-01 to 2024-08-01" in repr(result)
@@ -36,6 +37,27 @@ def test_controls_sharpen_the_default_and_gaps_are_skipped(launch):
     assert low < 90 < high
     assert high - low < np.ptp(blunt.interval()) / 2
     assert "over 9 steps" in repr(sharp)
+
+
+@pytest.mark.parametrize("model", ["auto()", "ar(1)", "trend(1) + noise(ar=1)"])
+def test_an_effect_does_not_depend_on_how_long_a_neighbour_runs(launch, model):
+    both = pd.concat([launch.assign(shop="long"), launch[:54].assign(shop="short")])
+    together = po.impact(both, "2024-03", controls="north", model=model, by="shop")
+    alone = po.impact(launch[:54], "2024-03", controls="north", model=model)
+    np.testing.assert_allclose(together.interval()[1], alone.interval(), rtol=1e-10)
+    assert together.steps().shop.value_counts().to_dict() == {"long": 10, "short": 4}
+
+
+@pytest.mark.parametrize("model", ["1", "noise(ar=1)"])
+def test_a_step_that_lacks_its_control_is_skipped(launch, model):
+    lacks_control, lacks_value = (launch.assign(**{name: launch[name].drop(53)}) for name in ("north", "sales"))
+    first, second = (po.impact(data, "2024-03", controls="north", model=model) for data in (lacks_control, lacks_value))
+    np.testing.assert_allclose(first.interval(), second.interval(), rtol=1e-10, equal_nan=False)
+
+
+def test_controls_that_end_at_the_start_are_refused(launch):
+    with pytest.raises(po.PosterityError, match="both a value and north"):
+        po.impact(launch.assign(north=launch.north[:50]), "2024-03", controls="north")
 
 
 def test_the_interval_holds_zero_and_finds_a_step(rng):

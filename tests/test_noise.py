@@ -82,3 +82,9 @@ def test_the_residuals_are_the_shocks():
     assert row["sigma"] == pytest.approx(1, abs=0.1)
     assert abs(row["autocorrelation"]) < 0.1
     assert row["p_random_walk"] < 0.01
+
+
+def test_the_interval_of_sigma_is_that_of_its_draws(rng):
+    posterior = po.fit(rng.normal(size=30).cumsum(), "trend(1) + noise(ar=1)").posterior
+    drawn = np.quantile(posterior.sample(100_000, seed=0).sigma, [0.05, 0.95])
+    np.testing.assert_allclose(posterior.sigma_interval(0.9), drawn, rtol=0.005)

@@ -29,6 +29,11 @@ class Block:
         return len(self.lengths)
 
     @property
+    def horizon(self) -> int:
+        """How far the rows reach past the longest history."""
+        return int(self.values.shape[1] - self.lengths.max())
+
+    @property
     def steps(self) -> Floats:
         """(1 or S, T): each row's step on the calendar."""
         aligned = (self.first == self.first[0]).all()

@@ -64,6 +64,21 @@ def percent_text(fraction: float) -> str:
     return f"{100 * fraction:.{0 if 0.03 <= fraction <= 0.97 else 1}f}%"
 
 
+def count_text(count: int, noun: str) -> str:
+    """So many of something whose plural takes an s."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def transformed_text(name: str, power: float) -> str:
+    """A column's name under the transform."""
+    return {1.0: name, 0.0: f"log({name})", 0.5: f"sqrt({name})"}[power]
+
+
+def scale_text(power: float) -> str:
+    """What to say after a number that is on the scale of the transform."""
+    return {1.0: "", 0.0: " on the log scale", 0.5: " on the square-root scale"}[power]
+
+
 def time_text(time: object) -> str:
     """A time for a sentence; midnight is left unsaid."""
     return f"{time:.10g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")

@@ -149,7 +149,7 @@ def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
     for series, _ in kept:
         left[series] = False
     if len(rest := np.flatnonzero(left)):
-        kept += [(rest[series], estimate) for series, estimate in run.take(rest).keep().kept]
+        kept += run.estimates_of(rest)
     return replace(run, kept=tuple(kept))
 
 

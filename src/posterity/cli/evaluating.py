@@ -66,6 +66,8 @@ def impact(
     controls: list[str] | None = None,
     model: ModelText = "auto()",
     level: Level = 0.95,
+    above: float | None = None,
+    below: float | None = None,
     show_: Annotated[Literal["total", "percent", "steps"], Parameter(name="--show")] = "total",
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
@@ -78,6 +80,8 @@ def impact(
         start: The first time that the change could have had an effect.
         end: The last time to count. By default the end of the data.
         controls: Columns that move with the series but that the change did not touch, as north,south.
+        above: Add the probability of a summed effect above this.
+        below: Add the probability of a summed effect below this; with --above, between the two.
         show_: The summed effect, that in percent, or the effect at each step.
     """
     import posterity
@@ -88,5 +92,8 @@ def impact(
     source = open_source(file, options, [*as_model(model).covariates, *listed(controls)])
     result = posterity.impact(source, start, end, controls=listed(controls), model=model, level=level, **options)
     write_pictures(pictures, [file], result)
-    rows = {"total": result.table, "percent": result.percent, "steps": result.steps}[show_]()
+    if show_ == "total":
+        rows = result.table(above=above, below=below)
+    else:
+        rows = result.percent() if show_ == "percent" else result.steps()
     show(rows, table, [file], [result._passages()[0], rows])

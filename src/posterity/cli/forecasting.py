@@ -87,16 +87,17 @@ def fit(
     pictures: PictureFlags = PictureFlags(),
 ) -> None:
     """Fit a model, and print its coefficients, its checks and what it found."""
-    from posterity.results.summary import summary
+    from posterity.results.summary import panel_lead, summary
 
     check_pictures(pictures, [file])
     fitted = _fitted(file, model, reading.options() | fitting.options())
     if save is not None:
         fitted.save(save)
         say(f"Saved the fit to {save}")
-    passages = summary(fitted._run, level) if len(fitted._run.panel) == 1 else None
+    run, rows = fitted._run, fitted.coefficients(level)
+    passages = summary(run, level) if len(run.panel) == 1 else [*panel_lead(run), *([rows] if len(rows) else [])]
     write_pictures(pictures, [file], fitted, level)
-    show(fitted.coefficients(level), table, [file], passages)
+    show(rows, table, [file], passages)
 
 
 def read(file: File, /, *, reading: ReadFlags = ReadFlags(), table: TableFlags = TableFlags()) -> None:

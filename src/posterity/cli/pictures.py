@@ -12,7 +12,7 @@ from posterity.cli.output import say
 
 if TYPE_CHECKING:
     from posterity.results.forecast import Forecast
-    from posterity.results.presenting import Presentable
+    from posterity.results.base import Result
 
 Inputs = Sequence[str | None]
 
@@ -31,7 +31,7 @@ def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
         check_report_path(flags.report, inputs)
 
 
-def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Presentable", *level: object) -> None:
+def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Result", *level: object) -> None:
     """Write the files that were asked for, at the `level` if the result does not have its own."""
     from posterity.plots.page import write_page
     from posterity.plots.saving import plot

@@ -13,6 +13,8 @@ def slope(
     end: str | None = None,
     controls: list[str] | None = None,
     level: Level = 0.95,
+    above: float | None = None,
+    below: float | None = None,
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
     table: TableFlags = TableFlags(),
@@ -24,6 +26,8 @@ def slope(
         start: The first time to count. By default the start of the data.
         end: The last time to count. By default the end of the data.
         controls: Columns whose effect is not to count as trend, as price,promo.
+        above: Add the probability of a slope above this.
+        below: Add the probability of a slope below this; with --above, between the two.
     """
     import posterity
 
@@ -32,4 +36,6 @@ def slope(
     source = open_source(file, options, listed(controls))
     result = posterity.slope(source, start, end, controls=listed(controls), level=level, **options)
     write_pictures(pictures, [file], result)
-    show(result.table(), table, [file], result._passages())
+    rows = result.table(above=above, below=below)
+    answer, _, *notes = result._passages()
+    show(rows, table, [file], [answer, rows, *notes])

@@ -47,6 +47,7 @@ class Fitted:
             return None
         posteriors = self.posteriors
         rows = posteriors.rows(self.design, self.y, self.lengths, weights.shape[2])
+        rows = np.where(weights.sum(axis=1)[..., None], rows, 0)  # a step that is in no sum may lack its covariates
         sums = np.einsum("sgh,shp->sgp", weights, rows)
         noise = posteriors.sigma[:, None] * np.sqrt((weights**2).sum(axis=2))
         return Marginals.student(*_student(_forms(sums, posteriors, posteriors.root), noise), posteriors.df)

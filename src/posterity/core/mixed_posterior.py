@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.special import chdtrc, chdtri, logsumexp
 
 from posterity import limits
 from posterity.core.arguments import Seed, check_size, generator, points, read_only
@@ -14,7 +14,7 @@ from posterity.core.mixture import Marginals
 from posterity.core.posterior import Draws
 from posterity.core.shown import Shown
 from posterity.core.student import StudentT, draw_stretch
-from posterity.core.uncertain import Uncertain
+from posterity.core.uncertain import Uncertain, tails
 from posterity.errors import PosterityError
 
 
@@ -149,6 +149,21 @@ class MixedPosterior(StudentMixture):
     def sigma(self) -> float:
         """The estimate of the standard deviation of new noise, averaged over the parts."""
         return float(self._weights @ self._sigma)
+
+    def sigma_interval(self, level: float = 0.95) -> Floats:
+        """(2,): the central interval of the standard deviation of new noise."""
+        from scipy.optimize import brentq
+
+        def bound(q: float) -> float:
+            each = self._sigma * np.sqrt(self._df / chdtri(self._df, q))  # the parts' own quantiles bracket it
+
+            def excess(sigma: float) -> float:
+                return float(self._weights @ chdtrc(self._df, self._df * (self._sigma / sigma) ** 2)) - q
+
+            high = 2 * each.max()
+            return float(brentq(excess, max(each.min() / 2, 1e-100 * high), high, xtol=1e-15 * high)) if high else 0.0
+
+        return np.array([bound(q) for q in tails(level)])
 
     def sample(self, count: int = 1000, seed: Seed = None) -> Draws:
         """Independent joint draws: `.coef` (count, p) and `.sigma` (count,)."""

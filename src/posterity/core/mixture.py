@@ -145,6 +145,12 @@ def untransform(z: Floats, power: Floats | float) -> Floats:
     return y
 
 
+def as_observed(z: Floats, power: float, lower: float) -> Floats:
+    """Draws or quantiles in the units of y: untransformed, floored, and held short of overflow."""
+    with np.errstate(over="ignore"):
+        return np.clip(untransform(z, power), lower, LARGEST)
+
+
 def _by_series(values: Floats | float) -> Floats | float:
     """One number, or one for each series, made to broadcast against (S, H, any)."""
     return values.reshape(-1, 1, 1) if isinstance(values, np.ndarray) else float(values)

@@ -1,4 +1,7 @@
-"""How a result that is a small table looks in a terminal and in a notebook."""
+"""How a result that is a small table looks in a terminal and in a notebook.
+
+It is apart from display.py, whose tables are polars', so that `regress` needs only arrays.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence

@@ -62,6 +62,11 @@ def tails(level: float) -> Floats:
     return np.array([(1 - held) / 2, (1 + held) / 2])
 
 
+def median_and_tails(level: float) -> Floats:
+    """(3,): the fractions of an estimate, its lower bound and its upper bound."""
+    return np.append(0.5, tails(level))
+
+
 def as_floats(name: str, numbers: ArrayLike) -> Floats:
     """The argument called `name` as an array of doubles, not copied if it is one. What a mask hides is NaN."""
     try:

@@ -20,6 +20,16 @@ class Settings:
     lower: float | None = None  # the floor of forecasts: -inf for none, None if left to the model
     priors: Mapping[str, object] | None = None  # auto()'s, as JSON; None for those of this release
 
+    @property
+    def written_power(self) -> float:
+        """The transform of a written model, which has none unless it is given one."""
+        return 1.0 if self.power is None else self.power
+
+    @property
+    def written_lower(self) -> float:
+        """Likewise, its floor."""
+        return -np.inf if self.lower is None else self.lower
+
 
 class Estimate(ABC):
     """The posteriors of a block's series under one model. It is immutable, pickles, and holds no copy of the data.
@@ -67,9 +77,9 @@ class Estimate(ABC):
         """The first of the findings, if they answer a question that the model asks. A summary leads with them."""
         return []
 
+    @abstractmethod
     def posterior(self, series: int) -> Uncertain:
         """The joint posterior of one series' coefficients."""
-        raise NotImplementedError
 
     def update(self, series: Ints, tail: Block, start: Ints) -> "Estimate | None":
         """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""

@@ -7,6 +7,8 @@ from posterity.core.compiled import Floats
 
 LJUNG_BOX_LAGS = 10
 
+SIGNIFICANT = 0.01  # a Ljung-Box p: lower than is usual, so that a sound model is seldom doubted
+
 
 def autocorrelation(residuals: Floats, lags: int) -> Floats:
     """(S, lags): the autocorrelation of `residuals` (S, T) at lags 1, 2, …. NaN where no two are that far apart."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from posterity.blocks import Block
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.estimation.checks import autocorrelation, ljung_box
+from posterity.display import count_text, time_text
+from posterity.estimation.checks import SIGNIFICANT, autocorrelation, ljung_box
 from posterity.terms import Ar, Model, ar, noise
 from posterity.terms.model import lagged
 
-_SIGNIFICANT = 0.01  # lower than is usual, so that a sound model is seldom doubted
 _EXPLOSIVE = 0.025  # from here on, explosive roots reach the bounds of a 95% interval
 _NAMED = 5  # the most times that a sentence lists
 _LONGEST_SUGGESTED_LAG = 24
@@ -21,7 +21,7 @@ def outside_transform(block: Block, series: int, outside: Bools, power: float) -
     """Why a series cannot be transformed, given which of its rows (T,) are to blame."""
     rows = np.flatnonzero(outside)
     value = block.values[series, rows[0]]
-    others = f" (and {_count(len(rows) - 1, 'later value')} cannot be taken either)" if len(rows) > 1 else ""
+    others = f" (and {count_text(len(rows) - 1, 'later value')} cannot be taken either)" if len(rows) > 1 else ""
     need = "The log needs values above zero" if power == 0 else "The square root needs values that are not negative"
     root = 'Use transform="sqrt", which takes zeros, or drop' if np.nanmin(block.values[series]) == 0 else "Drop"
     return (
@@ -39,9 +39,9 @@ def rows_left_out(y: Floats, fitted: Bools, lags: Ints) -> Iterator[str]:
     if count := int(lacks_lag.sum()):
         at_start = int(lacks_lag[: lags.max()].sum())
         where = "at the start" if count == at_start else f"{at_start} at the start, {count - at_start} after gaps"
-        yield f"Left out for lack of a lag: {_count(count, 'row')} ({where})."
+        yield f"Left out for lack of a lag: {count_text(count, 'row')} ({where})."
     if count := int((left_out & ~lacks_lag).sum()):
-        yield f"Left out for lack of a covariate: {_count(count, 'row')}."
+        yield f"Left out for lack of a covariate: {count_text(count, 'row')}."
 
 
 def columns_left_out(names: Sequence[str], kept: Bools) -> Iterator[str]:
@@ -60,7 +60,7 @@ def perfect_fit(sigma: float) -> Iterator[str]:
 def autocorrelated(model: Model, residuals: Floats, regular: bool = True) -> Iterator[str]:
     """Doubt a model whose `residuals` (1, T) are not independent, and name a better one."""
     p = ljung_box(residuals)[0]
-    if not p < _SIGNIFICANT:
+    if not p < SIGNIFICANT:
         return
     correlations = autocorrelation(residuals, _LONGEST_SUGGESTED_LAG)[0]
     lag = int(np.nanargmax(np.abs(correlations))) + 1
@@ -101,8 +101,4 @@ def influential(block: Block, distance: Floats, marked: Bools) -> Iterator[str]:
 
 def _times(block: Block, series: int, rows: Ints) -> list[str]:
     steps = block.take(np.array([series])).steps[0, rows]
-    return [str(time).removesuffix(" 00:00:00") for time in block.calendar.times(steps)]
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return [time_text(time) for time in block.calendar.times(steps)]

@@ -64,6 +64,10 @@ class Run:
         """The run with every block estimated."""
         return replace(self, kept=tuple(self.each(lambda part: (part.series, part.estimate))))
 
+    def estimates_of(self, series: Ints) -> list[tuple[Ints, Estimate]]:
+        """What to keep of some of the series, in blocks that hold no others."""
+        return [(series[places], estimate) for places, estimate in self.take(series).keep().kept]
+
     def take(self, series: Ints) -> "Run":
         """The run of some of the series. Their results are the same, as none depends on its neighbours."""
         return Run(self.panel.take(series), self.model, self.settings)

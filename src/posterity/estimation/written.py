@@ -10,11 +10,10 @@ from posterity.blocks import Block
 from posterity.core.ahead import Fitted
 from posterity.core.batch import Posteriors, solve
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.core.mixture import Distributions, Marginals, transform, untransform
+from posterity.core.mixture import Distributions, Marginals, as_observed, transform
 from posterity.core.posterior import Posterior
-from posterity.core.quantiles import LARGEST
 from posterity.core.stability import explosive_probability
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails
 from posterity.estimation import findings
 from posterity.estimation.base import Estimate, Settings
 from posterity.terms import Model
@@ -22,11 +21,10 @@ from posterity.terms import Model
 
 def estimate(model: Model, block: Block, settings: Settings) -> "Written":
     """Fit every series of the block."""
-    power = 1.0 if settings.power is None else settings.power
+    power, lower = settings.written_power, settings.written_lower
     columns = model.columns(block)
     y, refused = transformed(block, power)
     posteriors = solve(columns.design, y)
-    lower = -np.inf if settings.lower is None else settings.lower
     return Written(model, columns.names, posteriors, _problems(posteriors, columns.names) | refused, power, lower)
 
 
@@ -80,12 +78,12 @@ class Written(Estimate):
         recursion = self._fitted(block).recursion(horizon)
         paths = np.full((len(block), count, horizon), np.nan)
         for s in np.flatnonzero(~self.posteriors.failed).tolist():
-            paths[s] = self._as_observed(recursion.paths(s, horizon, count, generators[s]))
+            paths[s] = as_observed(recursion.paths(s, horizon, count, generators[s]), self.power, self.lower)
         return paths
 
     def curve(self, block: Block, level: float) -> Floats:
         """With lags, the history's curve looks one step ahead, and is NaN at rows that lack one."""
-        fitted, q = self._fitted(block), _median_and_bounds(level)
+        fitted, q = self._fitted(block), median_and_tails(level)
         location, scale = self.posteriors.linear(fitted.design, fitted.y)
         curve = Marginals.student(location, scale, self.posteriors.df, self.power, self.lower).quantile(q)
         if horizon := _recursive_steps(fitted):
@@ -95,12 +93,13 @@ class Written(Estimate):
 
     def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
         fitted = self._fitted(block)
-        return self._as_observed(fitted.take(np.array([series])).curves(_recursive_steps(fitted), count, generator))
+        curves = fitted.take(np.array([series])).curves(_recursive_steps(fitted), count, generator)
+        return as_observed(curves, self.power, self.lower)
 
     def components(self, block: Block, level: float) -> dict[str, Floats]:
         """Lags that lie in the future are taken at the median of their forecast."""
         columns, fitted = self.model.columns(block), self._fitted(block)
-        y, df, q = fitted.y, self.posteriors.df, _median_and_bounds(level)
+        y, df, q = fitted.y, self.posteriors.df, median_and_tails(level)
         if horizon := _recursive_steps(fitted):
             y = y.copy()
             np.put_along_axis(y, block.ahead(horizon), fitted.forecast(horizon, noise=False).quantile(0.5)[..., 0], 1)
@@ -146,14 +145,6 @@ class Written(Estimate):
     def _fitted(self, block: Block) -> Fitted:
         y = transformed(block, self.power)[0]
         return Fitted(self.posteriors, self.model.columns(block).design, y, block.lengths)
-
-    def _as_observed(self, draws: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.clip(untransform(draws, self.power), self.lower, LARGEST)
-
-
-def _median_and_bounds(level: float) -> Floats:
-    return np.append(0.5, tails(level))
 
 
 def _recursive_steps(fitted: Fitted) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from posterity import limits
 from posterity.api import DEFAULT_MODEL, ModelLike
 from posterity.core.arguments import check_size
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.display import Passage, time_text
+from posterity.display import Passage, count_text, time_text
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Part, Run, report_problems
@@ -22,11 +22,12 @@ from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.questions.pictures import backtest_picture
 from posterity.questions.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
-from posterity.results.assembly import level_fractions, long_table, piece, problems_table
+from posterity.results.assembly import level_fractions, long_table, piece
+from posterity.results.base import Result
 from posterity.results.forecast import LEVELS, check_horizon
-from posterity.results.presenting import Presentable
 from posterity.tables import Table
 from posterity.terms import Auto, Model, Season, as_model
+from posterity.terms.arguments import several
 
 NAIVE = "seasonal naive"
 
@@ -44,10 +45,10 @@ class Trial(NamedTuple):
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Backtest(Presentable):
+class Backtest(Result):
     """Forecasts from rolling cutoffs, and their scores beside those of a seasonal naive forecast."""
 
-    _panel: Panel
+    _run: Run  # of the whole series, under the first model
     _source: Source
     _columns: tuple[str, ...]
     _trials: Mapping[str, Trial]
@@ -61,30 +62,21 @@ class Backtest(Presentable):
     def horizon(self) -> int:
         return int(self._steps.shape[2]) - 1
 
-    @property
-    def keys(self) -> Table:
-        """The series' keys."""
-        return self._source.kind.restore(self._panel.keys)
-
-    @property
-    def problems(self) -> Table:
-        """keys, message: the series that could not be tested."""
-        return self._source.kind.restore(problems_table(self._panel, self._problems))
-
     def table(self) -> Table:
         """model, keys, cutoff, time, actual, median and bounds. The cutoff is the last time that the model saw."""
         kind = self._source.kind
-        return replace(kind, dtypes={**kind.dtypes, "cutoff": kind.dtypes.get(self._panel.time)}).restore(self._table())
+        dtypes = {**kind.dtypes, "cutoff": kind.dtypes.get(self._run.panel.time)}
+        return replace(kind, dtypes=dtypes).restore(self._table())
 
     def scores(self, by: Literal["step", "series"] | None = None) -> Table:
         """model, mase, quantile_loss, and the coverage of each level; overall, or `by` step or series.
 
         Errors are in units of the series' mean absolute change over a season, before the cutoff. Lower is better.
         """
-        return self._source.kind.restore(self._scores(by))
+        return self._out(self._scores(by))
 
     def _table(self) -> pl.DataFrame:
-        calendar = self._panel.calendar
+        calendar = self._run.panel.calendar
         shown = np.repeat(self._used, self.horizon, axis=1)
         shown[list(self._problems), 0] = True
         steps = np.where(self._used[..., None], self._steps, np.nan)
@@ -92,18 +84,18 @@ class Backtest(Presentable):
         def flat(array: Floats) -> Floats:
             return np.where(self._used[..., None], array, np.nan).reshape(shown.shape)
 
-        if self._panel.time in ("cutoff", "actual", *self._columns):
-            raise PosterityError(f"The result has its own column {self._panel.time!r}; rename the one in the data.")
+        if self._run.panel.time in ("cutoff", "actual", *self._columns):
+            raise PosterityError(f"The result has its own column {self._run.panel.time!r}; rename the one in the data.")
         facts: dict[str, Floats | pl.Series] = {
             "cutoff": calendar.times(flat(steps[..., :1].repeat(self.horizon, axis=2))[shown]),
-            self._panel.time: calendar.times(flat(steps[..., 1:])[shown]),
+            self._run.panel.time: calendar.times(flat(steps[..., 1:])[shown]),
             "actual": flat(self._yardsticks.actual),
         }
         tables = {}
         for name, trial in self._trials.items():
             if name != NAIVE:
                 columns = {column: flat(trial.bounds[..., i]) for i, column in enumerate(self._columns)}
-                tables[name] = long_table(self._panel, [piece(np.arange(len(shown)), facts | columns, shown)])
+                tables[name] = long_table(self._run.panel, [piece(np.arange(len(shown)), facts | columns, shown)])
         return _by_model(tables)
 
     def _scores(self, by: str | None) -> pl.DataFrame:
@@ -117,7 +109,7 @@ class Backtest(Presentable):
             }
             if by == "series":
                 columns = [pl.Series(score, each, nan_to_null=True) for score, each in means.items()]
-                table = long_table(self._panel, [(np.arange(len(self._panel)), columns)])
+                table = long_table(self._run.panel, [(np.arange(len(self._run.panel)), columns)])
             else:
                 overall = {score: np.atleast_1d(known_mean(each, 0)) for score, each in means.items()}
                 steps = {"step": np.arange(1, self.horizon + 1)} if by else {}
@@ -141,8 +133,8 @@ class Backtest(Presentable):
         return {score: np.where(scored, each, np.nan) for score, each in losses.items()}
 
     def _picture(self) -> Picture:
-        table = self._table() if len(self._panel) == 1 else None
-        return backtest_picture(self._panel, table, self._scores("step"), NAIVE)
+        table = self._table() if len(self._run.panel) == 1 else None
+        return backtest_picture(self._run.panel, table, self._scores("step"), NAIVE)
 
     def _page(self) -> Page:
         from posterity.report.questions import backtest_page
@@ -154,15 +146,16 @@ class Backtest(Presentable):
         *models, naive = scores.rows(named=True)
         best = min(models, key=lambda row: np.inf if row["quantile_loss"] is None else row["quantile_loss"])
         cutoffs = int(self._used.sum(axis=1).max())
-        scope = f" of {int(self._used.any(axis=1).sum()):,} series" if self._panel.keys.width else ""
-        sentences = [f"From {cutoffs:,} cutoff{'s' * (cutoffs > 1)}{scope}, up to {self.horizon:,} steps ahead:"]
+        scope = f" of {int(self._used.any(axis=1).sum()):,} series" if self._run.panel.keys.width else ""
+        opening = f"From {count_text(cutoffs, 'cutoff')}{scope}, up to {count_text(self.horizon, 'step')} ahead"
+        sentences = [f"{opening}."]
         if best["mase"] is not None and naive["mase"]:
             ratio = best["mase"] / naive["mase"]
             size = f"{1 - ratio:.0%} smaller than" if ratio <= 1 else f"{ratio:.2f} times"
             lead = (
                 f"{best['model']} did best, with errors" if len(models) > 1 else f"the errors of {best['model']} were"
             )
-            sentences.append(f"{lead} {size} those of a seasonal naive forecast.")
+            sentences = [f"{opening}: {lead} {size} those of a seasonal naive forecast."]
         held = [
             f"its {name.removeprefix('coverage_')}% intervals held {share:.0%}"
             for name, share in best.items()
@@ -191,7 +184,7 @@ def backtest(
     The `windows` cutoffs are `step` periods apart, and the last is a horizon before the end of the data.
     By default there are 20, or as many as leave half of the series to fit. It takes the options of `fit`.
     """
-    given = [model] if isinstance(model, ModelLike) else list(model)
+    given = cast(list[ModelLike], several(model))
     models = {each.strip() if isinstance(each, str) else str(each): as_model(each) for each in given}
     if not models:
         raise PosterityError('Give at least one model, like model="auto()".')
@@ -259,7 +252,8 @@ def backtest_panel(
     used[list(problems)] = False
     report_problems(panel, problems)
     asked: dict[str, object] = {"model": list(models), "windows": windows, "step": step, "levels": levels}
-    return Backtest(panel, source, tuple(fractions), trials, steps, used, facts, problems, asked)
+    run = Run(panel, next(iter(models.values())), settings)
+    return Backtest(run, source, tuple(fractions), trials, steps, used, facts, problems, asked)
 
 
 def _facts(panel: Panel, lengths: Ints, horizon: int, period: int) -> tuple[Floats, Yardsticks]:
@@ -292,7 +286,10 @@ def _shortfalls(panel: Panel, possible: Ints, wanted: int, horizon: int, why: Ma
     messages = {}
     for series in np.flatnonzero(possible < wanted).tolist():
         most, length = int(possible[series]), panel.lengths[series]
-        remedy = f"Use windows={most} (--windows {most}) or fewer, or" if most else "Use a simpler model or"
+        if not most and series in why:  # the cause need not be the length
+            messages[series] = f"No window can be tested. {why[series]}"
+            continue
+        remedy = f"Use windows={most} (--windows {most}) or fewer, or" if most else "Use"
         messages[series] = (
             f"A history of {length:,} steps allows {most or 'no'} window{'s' * (most != 1)} of {horizon:,} steps"
             f"{f', not {wanted:,}' if most else ''}. {remedy} a shorter horizon. {why.get(series, '')}"

@@ -1,84 +1,73 @@
 """Did it work? What happened after a start, less what the history before it forecasts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from posterity.api import DEFAULT_MODEL, ModelLike, prepare
-from posterity.core.compiled import Floats, Ints
-from posterity.core.draws import Draws
-from posterity.core.uncertain import Uncertain, tails
-from posterity.display import Passage, number_text, percent_text, time_text
-from posterity.errors import PosterityError
+from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.mixture import Distributions
+from posterity.core.uncertain import tails
+from posterity.display import Passage, count_text, number_text, percent_text, time_text
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
-from posterity.options import Options, Source
+from posterity.options import Options
 from posterity.panel import Panel
 from posterity.plots.page import Page
 from posterity.plots.picture import Picture
+from posterity.questions.effect import Effect, control_terms, steps_between
 from posterity.questions.pictures import impact_picture, ranked_picture
-from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
+from posterity.results.assembly import Piece, band, long_table, timed_piece
 from posterity.results.forecast import check_horizon
-from posterity.results.presenting import Presentable
-from posterity.results.total import DRAWS, steady_paths
+from posterity.results.total import DRAWS, sums_of
 from posterity.tables import Table
-from posterity.terms import Model, as_model, column
-from posterity.terms.arguments import as_moment, several
+from posterity.terms import Model, as_model
+from posterity.terms.arguments import as_moment
 
 _FEWEST_BEFORE = 6
 
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Impact(Uncertain, Presentable):
-    """The effect of something that began at a known time. The three questions are about its sum over the steps."""
+class Impact(Effect):
+    """The effect of something that began at a known time, summed over the steps that have a value.
 
-    _run: Run  # on the history before the start
+    Its run is of the history before the start. The series of a block have the same number of steps after that.
+    """
+
     _whole: Panel  # up to the end
-    _source: Source
-    _horizon: int
-    _level: float
-    _problems: dict[int, str]
-    _asked: dict[str, object]  # the arguments, for a report to repeat
-
-    @property
-    def keys(self) -> Table:
-        """The series' keys, in the order of the arrays."""
-        return self._source.kind.restore(self._whole.keys)
-
-    @property
-    def problems(self) -> Table:
-        """keys, message: the series whose effect is unknown."""
-        return self._source.kind.restore(problems_table(self._whole, self._problems))
-
-    def table(self, level: float | None = None) -> Table:
-        """keys, estimate, lower, upper, p_positive: the effect, summed over the steps that have a value."""
-        return self._source.kind.restore(self._rows(self._summary(level)[:, 0]))
 
     def percent(self, level: float | None = None) -> Table:
         """The same columns, in percent of the sum that was expected. They are null if that sum may well be zero."""
-        return self._source.kind.restore(self._rows(self._summary(level)[:, 1]))
+        return self._out(self._rows(self._summary(level)[:, 1]))
 
     def steps(self, level: float | None = None) -> Table:
         """keys, time, actual, expected, estimate, lower, upper, p_positive: the effect at each step."""
-        return self._source.kind.restore(self._steps(level))
+        return self._out(self._steps(level))
+
+    @property
+    def _horizon(self) -> int:
+        """The most steps that any series has from the start on."""
+        return int((self._whole.lengths - self._run.panel.lengths).max())
+
+    def _table(self, level: float | None = None) -> pl.DataFrame:
+        return self._rows(self._summary(level)[:, 0])
 
     def _steps(self, level: float | None) -> pl.DataFrame:
         fractions = self._fractions(level)
 
         def rows(part: Part) -> Piece:
-            actual, forecast = self._actual(part), part.estimate.forecast(part.block, self._horizon)
+            actual = self._actual(part)
+            forecast = part.estimate.forecast(part.block, actual.shape[1])
             expected = forecast.quantile(fractions)
             effect = band(actual[..., None] - expected[..., [0, 2, 1]])
-            above = forecast.cdf(np.nextafter(np.nan_to_num(actual), -np.inf)) + 0 * actual
+            above = _under(forecast, actual)
             columns = {"actual": actual, "expected": expected[..., 0], **effect, "p_positive": above}
-            ahead = part.block.ahead(self._horizon)
-            shown = ahead < self._whole.lengths[part.series, None]
-            shown[:, 0] = True
-            return timed_piece(self._whole, part, part.block.steps_at(ahead), columns, shown)
+            steps = part.block.steps_at(part.block.ahead(actual.shape[1]))
+            return timed_piece(self._whole, part, steps, columns, np.ones(actual.shape, bool))
 
         return long_table(self._whole, self._run.each(rows, self._horizon))
 
@@ -86,65 +75,53 @@ class Impact(Uncertain, Presentable):
         """(S, 2, 4): the sum and the percentage, each as its median, its bounds and the chance that it is positive."""
         fractions = self._fractions(level)
 
-        def summarise(_: Part, actual: Floats, expected: Floats) -> Floats:
-            effect = Draws(actual - expected)
+        def summarise(_: Part, actual: Floats, sums: Distributions) -> Floats:
+            expected = sums.quantile(1 - fractions)[:, 0]
             with np.errstate(all="ignore"):
-                percent = Draws(100 * (actual - expected) / np.abs(expected)).quantile(fractions)
-            low, high = np.moveaxis(Draws(expected).quantile(fractions[1:]), -1, 0)
-            percent[~(np.sign(low) * np.sign(high) > 0)] = np.nan
-            positive = 1 - effect.cdf(0.0)[..., None]
-            return np.concatenate(
-                [np.dstack([effect.quantile(fractions), positive]), np.dstack([percent, positive])], 1
-            )
+                percent = 100 * (actual - expected) / np.abs(expected)
+            percent[:, 1:].sort()  # it rises or falls with the expected sum, so long as that keeps its sign
+            percent[~(np.sign(expected[:, 1]) * np.sign(expected[:, 2]) > 0)] = np.nan
+            positive = _under(sums, actual)
+            return np.stack([np.hstack([actual - expected, positive]), np.hstack([percent, positive])], axis=1)
 
         return self._from_sums(summarise)
 
     def _quantile(self, q: Floats) -> Floats:
-        return self._shaped(self._from_sums(lambda _, actual, expected: Draws(actual - expected).quantile(q)[:, 0]))
+        return self._shaped(self._from_sums(lambda _, actual, sums: actual - sums.quantile(1 - q)[:, 0]))
 
     def _cdf(self, x: Floats) -> Floats:
         thresholds = np.broadcast_to(x, len(self._whole))[:, None]
-        return self._shaped(
-            self._from_sums(lambda part, actual, expected: Draws(actual - expected).cdf(thresholds[part.series])[:, 0])
-        )
+        above = self._from_sums(lambda part, actual, sums: _under(sums, actual - thresholds[part.series]))
+        return self._shaped(1 - above[:, 0])
 
-    def _from_sums(self, answer: Callable[[Part, Floats, Floats], Floats]) -> Floats:
-        """`answer` to each block's actual sums (S, 1, 1) and the draws (S, 1, DRAWS) of its expected ones."""
+    def _from_sums(self, answer: Callable[[Part, Floats, Distributions], Floats]) -> Floats:
+        """`answer` to each block's actual sums (S, 1), and the forecasts (S, 1) of those."""
 
         def work(part: Part) -> Floats:
-            actual, sums = self._actual(part), []
-            for paths in steady_paths(part, self._horizon):
-                counted = ~np.isnan(actual[:, None] + paths[:, :1])  # a step that lacks a control has no forecast
-                sums.append(np.where(counted, paths, 0).sum(axis=2))
-            total = np.where(counted, actual[:, None], 0).sum(axis=2)
-            total[~counted.any(axis=2)] = np.nan
-            return answer(part, total[..., None], np.concatenate(sums, axis=1)[:, None])
+            actual = self._actual(part)
+            counted = _counted(part, actual)
+            total = np.where(counted.any(axis=1), np.where(counted, actual, 0).sum(axis=1), np.nan)
+            return answer(part, total[:, None], sums_of(part, counted[:, None].astype(float)))
 
         return self._run.gather(work, self._horizon, DRAWS * self._horizon)
 
     def _actual(self, part: Part) -> Floats:
-        """(S, horizon), and NaN for a series that failed."""
-        actual = np.take_along_axis(
-            self._whole.block(part.series, self._horizon).values, part.block.ahead(self._horizon), axis=1
-        )
-        actual[np.isin(part.series, list(self._problems))] = np.nan
+        """(S, steps): the values from the start on, and NaN for a series that failed."""
+        steps = int(self._whole.lengths[part.series[0]] - part.block.lengths[0])
+        actual = np.take_along_axis(self._whole.block(part.series).values, part.block.ahead(steps), axis=1)
+        actual[[series in self._problems for series in part.series.tolist()]] = np.nan
         return actual
 
-    def _fractions(self, level: float | None) -> Floats:
-        return np.append(0.5, tails(self._level if level is None else level))
-
-    def _shaped(self, array: Floats) -> Floats:
-        return array if self._whole.keys.width else array[0]
-
-    def _rows(self, numbers: Floats) -> pl.DataFrame:
-        columns = band(numbers[:, None]) | {"p_positive": numbers[:, 3:]}
-        return long_table(self._whole, [piece(np.arange(len(numbers)), columns, np.ones((len(numbers), 1), bool))])
+    def _unknown(self) -> list[int]:
+        """The series that have no step to sum over."""
+        counts = self._run.gather(lambda part: _counted(part, self._actual(part)).sum(axis=1), self._horizon)
+        return [int(series) for series in np.flatnonzero(counts == 0)]
 
     def _picture(self) -> Picture:
         if len(self._whole) == 1:
             return impact_picture(self._run, self._steps(None), self._level)
         title, caption = f"The effect on {self._whole.value}", "Summed over the steps since the start."
-        return ranked_picture(title, caption, self._rows(self._summary(None)[:, 0]), self._whole, self._level)
+        return ranked_picture(title, caption, self._table(), self._whole, self._level)
 
     def _page(self) -> Page:
         from posterity.report.questions import impact_page
@@ -162,12 +139,10 @@ class Impact(Uncertain, Presentable):
             return [f"After the start, {panel.value} was {clear}, by {level} intervals.", table]
         (effect, low, high, positive), percent = summary[0]
         times = self._steps(None).drop_nulls("estimate")[panel.time]
-        if times.is_empty():
-            return ["No step after the start has both a value and its controls, so the effect is unknown.", table]
         verdict = "It went up" if low > 0 else "It went down" if high < 0 else "No clear effect"
         share = "" if np.isnan(percent[0]) else f", or {percent[0]:+.1f}% ({percent[1]:+.1f}% to {percent[2]:+.1f}%)"
         return [
-            f"{verdict}: over {len(times):,} steps, from {time_text(times[0])} to {time_text(times[-1])}, "
+            f"{verdict}: over {count_text(len(times), 'step')}, from {time_text(times[0])} to {time_text(times[-1])}, "
             f"{panel.value} totalled {number_text(abs(effect))} {'more' if effect >= 0 else 'less'} than expected "
             f"({level} interval {number_text(low)} to {number_text(high)}){share}. "
             f"The probability that the effect is positive is {percent_text(positive)}.",
@@ -193,24 +168,39 @@ def impact(
     """
     tails(level)
     written = as_model(model)
-    added = [column(str(name)) for name in several(() if controls is None else controls)]
-    run, source = prepare(data, written + Model(tuple(term for term in added if term not in written.terms)), options)
-    panel, calendar = run.panel, run.panel.calendar
-    begin = calendar.span(as_moment(start))[0]
-    stop = np.inf if end is None else calendar.span(as_moment(end))[1]
-    if stop <= begin:
-        raise PosterityError(f"The end, {end}, is before the start, {start}; swap them.")
+    added = Model(tuple(term for term in control_terms(controls) if term not in written.terms))
+    run, source = prepare(data, written + added, options)
+    panel = run.panel
+    begin, stop = steps_between(panel.calendar, as_moment(start), end)
     before, until = panel.rows_before(begin), panel.rows_before(stop)
     problems = _unfit_starts(panel, before, until, start) | dict(panel.problems)
     before[list(problems)] = 1
     until[list(problems)] = 2
-    run = Run(panel.cut(before), run.model, run.settings)
-    if len(problems) < len(panel):
-        run = run.keep()
-        problems = {series: f"Before the start, {start}: {why}" for series, why in run.problems.items()} | problems
-    report_problems(panel, problems)
+    run, steps = Run(panel.cut(before), run.model, run.settings), until - before
+    check_horizon(int(steps.max()))
+    # Draws depend on how many steps they run for, which must not be up to a series' neighbours.
+    alike = (np.flatnonzero(steps == each) for each in np.unique(steps))
+    run = replace(run, kept=tuple(block for series in alike for block in run.estimates_of(series)))
+    problems = {series: f"Before the start, {start}: {why}" for series, why in run.problems.items()} | problems
     asked = {"start": start, "end": end, "model": str(run.model), "level": level}
-    return Impact(run, panel.cut(until), source, check_horizon(int((until - before).max())), level, problems, asked)
+    result = Impact(run, source, problems, level, asked, panel.cut(until))
+    if run.model.inputs:
+        lacking = f"No step from {start} on has both a value and {', '.join(run.model.covariates)}; fill those in."
+        result = replace(result, _problems=dict.fromkeys(result._unknown(), lacking) | problems)
+    report_problems(panel, result._problems)
+    return result
+
+
+def _counted(part: Part, actual: Floats) -> Bools:
+    """(S, steps): those that have a value and a forecast, which a step that lacks a control has not."""
+    if part.block.covariates:
+        actual = actual + part.estimate.forecast(part.block, actual.shape[1]).quantile(0.5)[..., 0]
+    return np.asarray(~np.isnan(actual))
+
+
+def _under(forecast: Distributions, values: Floats) -> Floats:
+    """The chance of strictly less than each value, and NaN where that is."""
+    return np.where(np.isnan(values), np.nan, forecast.cdf(np.nextafter(values, -np.inf)))
 
 
 def _unfit_starts(panel: Panel, before: Ints, until: Ints, start: object) -> dict[int, str]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from posterity.core.compiled import Floats
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails
 from posterity.estimation.loop import Run
 from posterity.panel import Panel
 from posterity.plots import estimates, series
@@ -88,5 +88,5 @@ def _running(run: Run, steps: pl.DataFrame, level: float) -> pl.DataFrame:
     rows = np.unique(np.linspace(0, len(steps) - 1, _RUNNING_TOTALS).round().astype(np.int64))
     actual = series.numbers(steps, "actual")
     sums = np.concatenate([np.nancumsum(actual - each[0], axis=1)[:, rows] for each in steady_paths(part, len(steps))])
-    estimate, lower, upper = np.quantile(sums, [0.5, *tails(level)], axis=0)
+    estimate, lower, upper = np.quantile(sums, median_and_tails(level), axis=0)
     return steps[rows, :1].with_columns(estimate=estimate, lower=lower, upper=upper)

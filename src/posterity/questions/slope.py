@@ -12,21 +12,21 @@ from posterity.api import prepare
 from posterity.calendars import Calendar
 from posterity.core.compiled import Floats, Ints
 from posterity.core.mixture import Marginals, transform, untransform
-from posterity.core.uncertain import Uncertain, tails
-from posterity.display import Passage, number_text, percent_text, time_text
+from posterity.core.uncertain import tails
+from posterity.display import Passage, number_text, percent_text, time_text, transformed_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
-from posterity.options import Options, Source
+from posterity.options import Options
 from posterity.panel import Panel
 from posterity.plots.page import Page
 from posterity.plots.picture import Picture
+from posterity.questions.effect import Effect, control_terms, steps_between
 from posterity.questions.pictures import ranked_picture, slope_picture
-from posterity.results.assembly import Piece, band, long_table, piece, problems_table, timed_piece
-from posterity.results.presenting import Presentable
+from posterity.results.assembly import Piece, band, long_table, timed_piece
 from posterity.tables import Table
-from posterity.terms import Model, Season, column, noise, season, trend
-from posterity.terms.arguments import as_moment, several
+from posterity.terms import Model, Season, noise, season, trend
+from posterity.terms.arguments import as_moment
 
 _FEWEST = 6  # values, and one more for each control
 _CYCLES = 1.5  # of a season that the values must span, or it could not be told from the trend
@@ -37,42 +37,24 @@ _SEASON_WORDS = {"day": "daily", "week": "weekly", "year": "yearly"}
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Slope(Uncertain, Presentable):
-    """Each series' trend: per year, or per step without dates. Under a transform it is on that scale."""
+class Slope(Effect):
+    """Each series' trend: per year, or per step without dates. Under a transform it is on that scale.
 
-    _panel: Panel  # from the start to the end
-    _runs: tuple[tuple[Ints, Run], ...]  # the series that have each model
+    Its run is of the series from the start to the end, under the first one's model.
+    """
+
     _slopes: tuple[tuple[Ints, Marginals], ...]  # (S, 1) for each block, per step
-    _source: Source
-    _level: float
-    _problems: dict[int, str]
-    _asked: dict[str, object]  # the arguments, for a report to repeat
-
-    @property
-    def keys(self) -> Table:
-        """The series' keys, in the order of the arrays."""
-        return self._source.kind.restore(self._panel.keys)
-
-    @property
-    def problems(self) -> Table:
-        """keys, message: the series whose slope is unknown."""
-        return self._source.kind.restore(problems_table(self._panel, self._problems))
-
-    def table(self, level: float | None = None) -> Table:
-        """keys, estimate, lower, upper, p_positive."""
-        return self._source.kind.restore(self._table(level))
 
     def line(self, level: float | None = None) -> Table:
         """keys, time, actual, estimate, lower, upper: the trend through the data's middle, at the slope's bounds."""
-        return self._source.kind.restore(self._line(level))
+        return self._out(self._line(level))
 
     def _table(self, level: float | None = None) -> pl.DataFrame:
         positive = 1 - self._gather(lambda slopes, _: slopes.cdf(0.0))
-        columns = band(self._bounds(level)[:, None] * self._steps_a_unit) | {"p_positive": positive}
-        return long_table(self._panel, [piece(np.arange(len(positive)), columns, np.ones(positive.shape, bool))])
+        return self._rows(np.hstack([self._bounds(level) * self._steps_a_unit, positive]))
 
     def _line(self, level: float | None = None) -> pl.DataFrame:
-        slopes, power = self._bounds(level), self._power
+        slopes, power = self._bounds(level), self._run.settings.written_power
 
         def rows(part: Part) -> Piece:
             block = part.block
@@ -82,47 +64,39 @@ class Slope(Uncertain, Presentable):
                 lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[part.series, None]
                 lines = untransform(np.dstack([lines[..., 0], np.sort(lines[..., 1:])]), power)
             shown = np.arange(y.shape[1]) < block.lengths[:, None]
-            return timed_piece(self._panel, part, block.steps, {"actual": block.values, **band(lines)}, shown)
+            return timed_piece(self._run.panel, part, block.steps, {"actual": block.values, **band(lines)}, shown)
 
-        return long_table(self._panel, replace(self._runs[0][1], panel=self._panel).each(rows))
+        return long_table(self._run.panel, self._run.each(rows))
 
     def _bounds(self, level: float | None) -> Floats:
         """(S, 3): the median and the bounds, per step."""
-        fractions = np.append(0.5, tails(self._level if level is None else level))
+        fractions = self._fractions(level)
         return self._gather(lambda slopes, _: slopes.quantile(fractions)[:, 0])
 
     def _quantile(self, q: Floats) -> Floats:
         return self._shaped(self._gather(lambda slopes, _: slopes.quantile(q)[:, 0]) * self._steps_a_unit)
 
     def _cdf(self, x: Floats) -> Floats:
-        thresholds = np.broadcast_to(x, len(self._panel))[:, None] / self._steps_a_unit
+        thresholds = np.broadcast_to(x, len(self._run.panel))[:, None] / self._steps_a_unit
         return self._shaped(self._gather(lambda slopes, series: slopes.cdf(thresholds[series]))[:, 0])
 
     def _gather(self, ask: Callable[[Marginals, Ints], Floats]) -> Floats:
         """(S, any): each block's answer in its series' places, and NaN for those that have none."""
         answers = np.concatenate([ask(slopes, series) for series, slopes in self._slopes])
-        whole = np.full((len(self._panel), answers.shape[1]), np.nan)
+        whole = np.full((len(self._run.panel), answers.shape[1]), np.nan)
         whole[np.concatenate([series for series, _ in self._slopes])] = answers
         return whole
 
-    def _shaped(self, array: Floats) -> Floats:
-        return array if self._panel.keys.width else array[0]
-
     @property
     def _steps_a_unit(self) -> float:
-        return self._panel.calendar.period("year") or 1.0
+        return self._run.panel.calendar.period("year") or 1.0
 
     @property
     def _unit(self) -> str:
-        return "year" if self._panel.calendar.period("year") else "step"
-
-    @property
-    def _power(self) -> float:
-        power = self._runs[0][1].settings.power
-        return 1.0 if power is None else power
+        return "year" if self._run.panel.calendar.period("year") else "step"
 
     def _picture(self) -> Picture:
-        panel, answer = self._panel, str(self._passages()[0])
+        panel, answer = self._run.panel, str(self._passages()[0])
         if len(panel) == 1:
             return slope_picture(panel, self._line(), self._level, answer)
         return ranked_picture(f"The trend of {panel.value}", answer, self._table(), panel, self._level)
@@ -138,8 +112,9 @@ class Slope(Uncertain, Presentable):
         return slope_page(self)
 
     def _passages(self) -> list[Passage]:
-        table, panel, level = self._table(), self._panel, f"{100 * self._level:g}%"
-        value = {1.0: "{}", 0.0: "log({})", 0.5: "sqrt({})"}[self._power].format(panel.value)
+        table, panel, level = self._table(), self._run.panel, f"{100 * self._level:g}%"
+        power = self._run.settings.written_power
+        value = transformed_text(panel.value, power)
         if len(panel) > 1:
             rising, falling = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
             clear = f"clearly rising in {rising:,} of {len(panel):,} series, and clearly falling in {falling:,}"
@@ -147,13 +122,13 @@ class Slope(Uncertain, Presentable):
         estimate, low, high, positive = table.row(0)[-4:]
         verdict = "It is rising" if low > 0 else "It is falling" if high < 0 else "No clear trend"
         first, last = map(time_text, panel.calendar.times(np.array([panel.first[0], panel.last[0]])))
-        growth = f", which is {100 * np.expm1(min(estimate, 700)):+.3g}% in {panel.value}" if self._power == 0 else ""
+        growth = f", which is {100 * np.expm1(min(estimate, 700)):+.3g}% in {panel.value}" if power == 0 else ""
         return [
             f"{verdict}: from {first} to {last}, {value} changed by {'+' * (estimate > 0)}{number_text(estimate)} a "
             f"{self._unit} ({level} interval {number_text(low)} to {number_text(high)}){growth}. "
             f"The probability that the trend is upward is {percent_text(positive)}.",
             table,
-            _allowances(self._runs[0][1].model, panel.calendar),
+            _allowances(self._run.model, panel.calendar),
         ]
 
 
@@ -173,10 +148,9 @@ def slope(
     whose effect is not to count as trend. It takes the options of `fit`.
     """
     tails(level)
-    names = dict.fromkeys(str(name) for name in several(() if controls is None else controls))
-    rest = Model((*map(column, names), noise(ar=1, white=True)))
+    rest = Model((*control_terms(controls), noise(ar=1, white=True)))
     whole, source = prepare(data, rest, options)
-    panel, problems = _window(whole.panel, start, end, _FEWEST + len(names))
+    panel, problems = _window(whole.panel, start, end, _FEWEST + len(rest.covariates))
     runs = tuple(
         (series, Run(panel.take(series), Model((trend(1), *seasons)) + rest, whole.settings))
         for seasons, series in _by_seasons(panel, problems).items()
@@ -187,8 +161,8 @@ def slope(
             slopes.append((series[places], marginals))
             problems |= {int(series[place]): why for place, why in failed.items()}
     report_problems(panel, problems)
-    asked = {"start": start, "end": end, "controls": list(names) or None, "level": level}
-    return Slope(panel, runs, tuple(slopes), source, level, problems, asked)
+    asked = {"start": start, "end": end, "controls": list(rest.covariates) or None, "level": level}
+    return Slope(replace(runs[0][1], panel=panel), source, problems, level, asked, tuple(slopes))
 
 
 def _slopes(part: Part) -> tuple[Ints, Marginals, dict[int, str]]:
@@ -201,11 +175,9 @@ def _slopes(part: Part) -> tuple[Ints, Marginals, dict[int, str]]:
 def _window(panel: Panel, start: object, end: object, fewest: int) -> tuple[Panel, dict[int, str]]:
     """The panel from `start` to `end`, and a message for each series that has too little of it."""
     calendar = panel.calendar
-    begin, begun = (-np.inf, np.inf) if start is None else calendar.span(as_moment(start))
-    stop = np.inf if end is None else calendar.span(as_moment(end))[1]
-    if stop <= begin:
-        raise PosterityError(f"The end, {end}, is before the start, {start}; swap them.")
-    if begun < (earliest := panel.first.min()) and panel.usable.any():
+    begin, stop = steps_between(calendar, start, end)
+    earliest = panel.first.min()
+    if start is not None and calendar.span(as_moment(start))[1] < earliest and panel.usable.any():
         first = time_text(calendar.times(np.array([earliest]))[0])
         raise PosterityError(f"The start, {start}, is before the data begins. Give {first} or later, or no start.")
     skipped, until, problems = panel.rows_before(begin), panel.rows_before(stop), {}

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from posterity.display import number_text, percent_text
+from posterity.estimation.checks import SIGNIFICANT
 from posterity.estimation.loop import Run
 from posterity.options import Source
 from posterity.plots.page import Caution, Grid, Item, Page, Section
@@ -80,7 +81,7 @@ def checks(run: Run) -> Section:
     errors = history.residuals(run)["residual"].drop_nulls().to_numpy()
     p = history.diagnostics(run)["p_ljung_box"][0]
     items: list[Item] = []
-    if p is not None and p < 0.01:
+    if p is not None and p < SIGNIFICANT:
         chance = "under 0.001" if p < 0.001 else f"{p:.3f}"
         items.append(Caution(f"The residuals are not independent (Ljung-Box p {chance}): the model misses a pattern."))
     elif p is not None:

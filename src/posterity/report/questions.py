@@ -17,7 +17,7 @@ _WORST_SHOWN = 12
 
 
 def backtest_page(backtest: Backtest) -> Page:
-    panel, scores = backtest._panel, backtest._scores(None)
+    panel, scores = backtest._run.panel, backtest._scores(None)
     lead: list[Item] = [*sections.coverage_cautions(scores), scores_grid(scores), sections.SCORES_EXPLAINED]
     parts = [Section("By step ahead", [untitled(backtest._picture())])]
     if len(panel) > 1:
@@ -39,7 +39,6 @@ def backtest_page(backtest: Backtest) -> Page:
 
 def impact_page(impact: Impact) -> Page:
     run, panel, level = impact._run, impact._whole, impact._level
-    summary = impact._summary(None)
     lead: list[Item] = [untitled(impact._picture())]
     caveat = (
         f"The effect is what happened, less what {model_text(run)} forecasts from the history before the start. "
@@ -49,7 +48,7 @@ def impact_page(impact: Impact) -> Page:
         parts = [
             Section(
                 "The summed effect, by series",
-                [caveat, _ranked(impact._rows(summary[:, 0]), panel.keys.columns, level)],
+                [caveat, _ranked(impact._table(), panel.keys.columns, level)],
             )
         ]
     else:
@@ -72,14 +71,14 @@ def impact_page(impact: Impact) -> Page:
 
 
 def slope_page(slope: Slope) -> Page:
-    panel, table = slope._panel, slope._table()
+    panel, table = slope._run.panel, slope._table()
     answer, *rest = (each for each in slope._passages() if isinstance(each, str))
     grid = _ranked(table, panel.keys.columns, slope._level)
     picture = slope._glance()
     lead: list[Item] = [untitled(picture)]
     parts = [
         Section(f"The change in a {slope._unit}", [grid, *rest]),
-        *([checks(slope._runs[0][1].keep())] if len(panel) == 1 else []),
+        *([checks(slope._run.keep())] if len(panel) == 1 else []),
         sections.failures(panel, slope._problems),
         sections.reading(slope._source, panel),
     ]

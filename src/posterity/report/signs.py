@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core.compiled import Floats
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails, tails
 from posterity.estimation.checks import autocorrelation
 from posterity.estimation.loop import Part, Run
 from posterity.questions.scoring import known_mean
@@ -61,7 +61,7 @@ def most_in_need(measures: dict[Sign, Floats], count: int) -> dict[int, Sign]:
 
 def _surprises(run: Run) -> Floats:
     """The latest values against a forecast that has not seen them, as a fit that has would bend to them."""
-    panel, fractions = run.panel, np.append(0.5, tails(0.9997))
+    panel, fractions = run.panel, median_and_tails(0.9997)
 
     def farthest(part: Part) -> Floats:
         actual = np.take_along_axis(panel.block(part.series, _LATEST).values, part.block.ahead(_LATEST), axis=1)

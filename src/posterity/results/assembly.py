@@ -29,6 +29,11 @@ def piece(series: Ints, columns: Mapping[str, Floats | pl.Series], mask: Bools) 
     ]
 
 
+def row_each(series: Ints, columns: Mapping[str, Floats]) -> Piece:
+    """One row for each series, from columns (S,)."""
+    return series, [pl.Series(name, np.ascontiguousarray(each), nan_to_null=True) for name, each in columns.items()]
+
+
 def timed_piece(
     panel: Panel, part: Part, steps: Floats, columns: Mapping[str, Floats | pl.Series], mask: Bools
 ) -> Piece:

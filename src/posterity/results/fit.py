@@ -1,10 +1,11 @@
 """A model fitted to one series or many."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import polars as pl
 
 from posterity import limits, store, updating
 from posterity.core.arguments import Seed
@@ -20,10 +21,9 @@ from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
 from posterity.results import history
-from posterity.results.assembly import problems_table
+from posterity.results.base import Result
 from posterity.results.fit_pictures import Kind, fit_picture
 from posterity.results.forecast import Forecast, check_horizon, future_problems, usual_horizon
-from posterity.results.presenting import Presentable
 from posterity.results.summary import summary
 from posterity.tables import Table
 from posterity.terms import Auto, Model
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Presentable):
+class Fit(Result):
     """The posterior of each series. Tables come back as the kind that went in, sorted by key."""
 
     _run: Run
@@ -47,16 +47,6 @@ class Fit(Presentable):
     def model(self) -> Model:
         """The model, whose `str` reads back."""
         return self._run.model
-
-    @property
-    def keys(self) -> Table:
-        """The series' keys, in the order of the arrays."""
-        return self._out(self._run.panel.keys)
-
-    @property
-    def problems(self) -> Table:
-        """keys, message: the series that could not be fitted."""
-        return self._out(problems_table(self._run.panel, self._run.problems))
 
     @property
     def posterior(self) -> Any:
@@ -107,7 +97,7 @@ class Fit(Presentable):
         return self._out(history.diagnostics(self._run))
 
     def changepoint(self, level: float = 0.95) -> Table:
-        """keys, estimate, lower, upper: the most probable time of the model's changepoint(), and a central interval."""
+        """keys, estimate, lower, upper, most_probable: the time of the model's changepoint()."""
         from posterity.results import unknowns
 
         return self._out(unknowns.changepoint(self._run, level))
@@ -201,8 +191,9 @@ class Fit(Presentable):
             return self._run, 0
         return self.forecast(horizon, future)._run, horizon
 
-    def _out(self, table: pl.DataFrame) -> Table:
-        return self._source.kind.restore(table)
+    @cached_property
+    def _problems(self) -> Mapping[int, str]:  # type: ignore[override]
+        return self._run.problems
 
     def _passages(self) -> list[Passage]:
         return summary(self._run)

@@ -14,7 +14,7 @@ from posterity.core.arguments import Seed, check_size, generator
 from posterity.core.compiled import Floats
 from posterity.core.mixture import Distributions
 from posterity.core.uncertain import Uncertain
-from posterity.display import Passage
+from posterity.display import Passage, count_text
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
 from posterity.files.writing import PathLike
@@ -25,8 +25,8 @@ from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
 from posterity.results import pictures
-from posterity.results.assembly import Piece, level_fractions, long_table, problems_table, timed_piece
-from posterity.results.presenting import Presentable
+from posterity.results.assembly import Piece, level_fractions, long_table, timed_piece
+from posterity.results.base import Result
 from posterity.tables import Table
 
 if TYPE_CHECKING:
@@ -43,23 +43,13 @@ _HORIZONS = ((1, 6), (4, 8), (24, 12), (60, 13), (300, 20), (400, 28))
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Forecast(Uncertain, Presentable):
+class Forecast(Uncertain, Result):
     """The next `horizon` steps of each series. Arrays are (series, horizon, …), or (horizon, …) without keys."""
 
     _run: Run
     _source: Source
     horizon: int
     _problems: dict[int, str]
-
-    @property
-    def keys(self) -> Table:
-        """The series' keys, in the order of the arrays."""
-        return self._source.kind.restore(self._run.panel.keys)
-
-    @property
-    def problems(self) -> Table:
-        """keys, message: the series that have no forecast."""
-        return self._source.kind.restore(problems_table(self._run.panel, self._problems))
 
     def table(
         self,
@@ -71,7 +61,7 @@ class Forecast(Uncertain, Presentable):
     ) -> Table:
         """keys, time, median, and the bounds of a new value at each level; on request, its mean and a probability."""
         request = Request(levels, mean, above, below)
-        return self._source.kind.restore(forecast_table(self._run, self.horizon, request)[0])
+        return self._out(forecast_table(self._run, self.horizon, request)[0])
 
     def mean(self) -> Floats:
         """The mean, for adding up. It is trimmed by 0.1% a side, because a log model has none."""
@@ -134,16 +124,12 @@ class Forecast(Uncertain, Presentable):
 
         return self._shaped(self._run.gather(answer, self.horizon))
 
-    def _shaped(self, array: Floats) -> Floats:
-        array[list(self._problems)] = np.nan
-        return array if self._run.panel.keys.width else array[0]
-
     def _passages(self) -> list[Passage]:
         panel = self._run.panel
         shown = self._run if len(panel) <= 3 else self._run.take(np.arange(3))
         series = f" for {len(panel):,} series" + (", the first 3 shown" if len(panel) > 3 else "")
         return [
-            f"Forecast of {panel.value} by {self._run.model}, {self.horizon:,} steps ahead"
+            f"Forecast of {panel.value} by {self._run.model}, {count_text(self.horizon, 'step')} ahead"
             f"{series if panel.keys.width else ''}. The bounds are those of a new value.",
             forecast_table(shown, self.horizon, Request())[0],
         ]

@@ -5,15 +5,15 @@ import polars as pl
 
 from posterity.core.compiled import Bools
 from posterity.core.mixture import transform
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails
 from posterity.estimation.checks import autocorrelation, ljung_box
 from posterity.estimation.loop import Part, Run
-from posterity.results.assembly import Piece, band, long_table, piece, timed_piece
+from posterity.results.assembly import Piece, band, long_table, piece, row_each, timed_piece
 
 
 def coefficients(run: Run, level: float) -> pl.DataFrame:
     """keys, term, estimate, stderr, lower, upper, p_positive."""
-    fractions = np.r_[0.5, tails(level)]
+    fractions = median_and_tails(level)
 
     def rows(part: Part) -> Piece:
         posterior = part.estimate.coefficients()
@@ -60,9 +60,9 @@ def design(run: Run) -> pl.DataFrame:
     """keys, time, and a column for each of the model's own. A lag is of the transformed values."""
 
     def rows(part: Part) -> Piece:
-        columns, power = run.model.columns(part.block), run.settings.power
+        columns, power = run.model.columns(part.block), run.settings.written_power
         with np.errstate(all="ignore"):
-            matrix = columns.dense(part.block.values if power is None else transform(part.block.values, power))
+            matrix = columns.dense(transform(part.block.values, power))
         # A time that is named t is told from the trend's t.
         names = [f"{name} (column)" if name == run.panel.time else name for name in columns.names]
         named = dict(zip(names, matrix.swapaxes(0, 1), strict=True))
@@ -97,8 +97,7 @@ def diagnostics(run: Run) -> pl.DataFrame:
             "autocorrelation": autocorrelation(errors, 1)[:, 0],
             "p_ljung_box": ljung_box(errors),
         }
-        columns = {name: each[:, None] for name, each in statistics.items()}
-        return piece(part.series, columns, np.ones((len(errors), 1), bool))
+        return row_each(part.series, statistics)
 
     return long_table(run.panel, run.each(rows))
 

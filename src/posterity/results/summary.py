@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from posterity.display import Passage, number_text, time_text
+from posterity.display import Passage, number_text, time_text, transformed_text
 from posterity.estimation.loop import Run
 from posterity.results import history
 from posterity.results.assembly import problems_table
+from posterity.results.wording import note_sentences
 
-_SCALES = {None: "{}", 0.0: "log({})", 0.5: "sqrt({})"}
 _STATISTICS = {
     "sigma": "residual sigma {}",
     "df": "{} degrees of freedom",
@@ -19,11 +19,9 @@ _SERIES_SHOWN = 3
 
 def summary(run: Run, level: float = 0.95) -> list[Passage]:
     """What was fitted to what, the coefficients, and what to beware of."""
-    panel = run.panel
-    title = f"{_SCALES[run.settings.power].format(panel.value)} ~ {run.model}"
-    notes = [f"{note[0].upper()}{note[1:].rstrip('.')}." for note in panel.notes]
+    panel, title, notes = run.panel, _title(run), note_sentences(run.panel)
     if len(panel) > 1:
-        return [title, *_overview(run, level), *notes]
+        return [*panel_lead(run), *_overview(run, level), *notes]
     if problems := run.problems:
         return [title, problems[0]]
     (part,) = run.each(lambda part: part)
@@ -45,15 +43,31 @@ def summary(run: Run, level: float = 0.95) -> list[Passage]:
     ]
 
 
-def _overview(run: Run, level: float) -> list[Passage]:
-    panel, problems = run.panel, run.problems
-    passages: list[Passage] = [f"{len(panel):,} series by {', '.join(panel.keys.columns)}, {_extent(run)}."]
-    shown = run.take(np.arange(min(len(panel), _SERIES_SHOWN))).keep()
-    for part in shown.each(lambda part: part):
+def panel_lead(run: Run) -> list[Passage]:
+    """What was fitted to many series, and the answers of the first few."""
+    panel = run.panel
+    passages: list[Passage] = [
+        _title(run),
+        f"{len(panel):,} series by {', '.join(panel.keys.columns)}, {_extent(run)}.",
+    ]
+    for part in _first_few(run).each(lambda part: part):
         for place, series in enumerate(part.series.tolist()):
             passages += [f"For {panel.label(series)}: {text}" for text in part.estimate.answers(part.block, place)]
-    if len(coefficients := history.coefficients(shown, level)):
-        passages.append(coefficients)
+    return passages
+
+
+def _title(run: Run) -> str:
+    return f"{transformed_text(run.panel.value, run.settings.written_power)} ~ {run.model}"
+
+
+def _first_few(run: Run) -> Run:
+    return run.take(np.arange(min(len(run.panel), _SERIES_SHOWN)))
+
+
+def _overview(run: Run, level: float) -> list[Passage]:
+    panel, problems = run.panel, run.problems
+    coefficients = history.coefficients(_first_few(run), level)
+    passages: list[Passage] = [coefficients] if len(coefficients) else []
     example = ", ".join(map(repr, panel.key(0)))
     passages.append(f"coefficients() and diagnostics() cover every series; fit[{example}] has the summary of one.")
     if problems:

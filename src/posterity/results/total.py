@@ -20,9 +20,9 @@ from posterity.options import Source
 from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.results.assembly import Piece, long_table, timed_piece
+from posterity.results.base import Result
 from posterity.results.forecast import LEVELS, Request
 from posterity.results.pictures import total_picture
-from posterity.results.presenting import Presentable
 from posterity.tables import Table
 
 PERIODS = ("day", "week", "month", "quarter", "year")
@@ -42,7 +42,7 @@ class Periods(NamedTuple):
 
 @fork_safe
 @dataclass(frozen=True, repr=False, eq=False)
-class Total(Uncertain, Presentable):
+class Total(Uncertain, Result):
     """Sums of a forecast. Arrays have a series axis if there are keys, then a period axis if there are periods."""
 
     _run: Run
@@ -65,7 +65,7 @@ class Total(Uncertain, Presentable):
         below: float | None = None,
     ) -> Table:
         """keys, time, median and bounds, as a forecast's. The time is the first of the sum's steps."""
-        return self._source.kind.restore(self._table(Request(levels, mean, above, below)))
+        return self._out(self._table(Request(levels, mean, above, below)))
 
     def mean(self) -> Floats:
         """The mean, trimmed by 0.1% a side."""
@@ -84,14 +84,12 @@ class Total(Uncertain, Presentable):
 
         def answer(part: Part) -> Floats:
             periods = self._periods(part, count)
-            array = np.array(question(sums_of(part, periods), part))
+            array = np.array(question(Shifted(sums_of(part, periods.weights), periods.observed), part))
             array[~periods.whole] = np.nan
             return array
 
         array = self._run.gather(answer, self.horizon, DRAWS * self.horizon)
-        array[list(self._problems)] = np.nan
-        array = array if self.per else array[:, 0]
-        return array if self._run.panel.keys.width else array[0]
+        return self._shaped(array if self.per else array[:, 0])
 
     def _table(self, request: Request) -> pl.DataFrame:
         count = self._count()
@@ -99,9 +97,8 @@ class Total(Uncertain, Presentable):
         def rows(part: Part) -> Piece:
             periods = self._periods(part, count)
             failed = np.array([series in self._problems for series in part.series.tolist()])[:, None]
-            columns = {
-                name: np.where(failed, np.nan, each) for name, each in request.columns(sums_of(part, periods)).items()
-            }
+            sums = Shifted(sums_of(part, periods.weights), periods.observed)
+            columns = {name: np.where(failed, np.nan, each) for name, each in request.columns(sums).items()}
             return timed_piece(
                 self._run.panel, part, periods.starts, columns, periods.whole | (np.arange(count) == 0) & failed
             )
@@ -179,13 +176,17 @@ class Total(Uncertain, Presentable):
         ]
 
 
-def sums_of(part: Part, periods: Periods) -> Distributions:
-    """(S, G): in closed form if the model has one, and otherwise from paths."""
-    exact = part.estimate.total(part.block, periods.weights)
+def sums_of(part: Part, weights: Floats) -> Distributions:
+    """(S, G): sums of the steps ahead by `weights` (S, G, horizon), in closed form if the model has one.
+
+    A step that is in no sum need have no forecast.
+    """
+    exact = part.estimate.total(part.block, weights)
     if exact is not None:
-        return Shifted(exact, periods.observed)
-    sums = [periods.weights @ paths.swapaxes(1, 2) for paths in steady_paths(part, periods.weights.shape[2])]
-    return Shifted(Draws(np.concatenate(sums, axis=2)), periods.observed)
+        return exact
+    counted = weights.any(axis=1, keepdims=True)
+    sums = [weights @ np.where(counted, paths, 0).swapaxes(1, 2) for paths in steady_paths(part, weights.shape[2])]
+    return Draws(np.concatenate(sums, axis=2))
 
 
 def steady_paths(part: Part, horizon: int) -> Iterator[Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from posterity.core.compiled import Floats, Ints
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails
 from posterity.errors import PosterityError
 from posterity.estimation.loop import Part, Run
 from posterity.estimation.mixed import Mixed
@@ -18,13 +18,13 @@ _TERMS = {STEP: Changepoint, PERIOD: Cycle}
 
 
 def changepoint(run: Run, level: float) -> pl.DataFrame:
-    """keys, estimate, lower, upper: the most probable time of the change, and a central interval."""
-    fractions = tails(level)
+    """keys, estimate, lower, upper, most_probable: the time of the change."""
+    fractions = median_and_tails(level)
 
     def columns(step: Unknown) -> list[Floats]:
-        return list(np.append(step.mode, step.quantile(fractions))[:, None])
+        return list(np.append(step.quantile(fractions), step.mode)[:, None])
 
-    return _table(run, STEP, ["estimate", "lower", "upper"], columns, times=3)
+    return _table(run, STEP, ["estimate", "lower", "upper", "most_probable"], columns, times=4)
 
 
 def changepoint_posterior(run: Run) -> pl.DataFrame:

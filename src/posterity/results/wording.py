@@ -4,25 +4,24 @@ import datetime
 import math
 
 from posterity.calendars import Calendar
-from posterity.display import number_text, time_text
+from posterity.display import count_text, number_text, scale_text, time_text
 from posterity.estimation.loop import Run
 from posterity.panel import Panel
 from posterity.plots.picture import MAGNITUDES, shortened
 from posterity.terms import Auto
 
-_SCALES = {None: "", 0.0: " on the log scale", 0.5: " on the square-root scale"}
 _UNITS_IN_A_WEEK: dict[float, str] = {1: "week", 7: "day", 7 * 24: "hour", 7 * 24 * 60: "minute"}
 _SPELLINGS = {"year": "{0.year}", "month": "{0:%B} {0.year}"}
 
 
 def model_text(run: Run) -> str:
     """The model, and the scale that it was fitted on."""
-    return f"{shortened(str(run.model), 160)}{_SCALES[run.settings.power]}"
+    return f"{shortened(str(run.model), 160)}{scale_text(run.settings.written_power)}"
 
 
 def units_text(run: Run) -> str:
     """The scale of the coefficients and the components, if it is not that of the data."""
-    return "" if run.model.find(Auto) else _SCALES[run.settings.power]
+    return "" if run.model.find(Auto) else scale_text(run.settings.written_power)
 
 
 def titled(title: str, panel: Panel) -> str:
@@ -30,9 +29,14 @@ def titled(title: str, panel: Panel) -> str:
     return f"{title}, for {panel.label(0)}" if panel.keys.width and len(panel) == 1 else title
 
 
+def note_sentences(panel: Panel) -> list[str]:
+    """What had to be done to put the times on their calendar."""
+    return [f"{note[0].upper()}{note[1:].rstrip('.')}." for note in panel.notes]
+
+
 def steps_text(count: int, calendar: Calendar) -> str:
     """So many months, say, or steps where those have no name."""
-    return f"{count:,} {_unit(calendar) or 'step'}{'s' * (count != 1)}"
+    return count_text(count, _unit(calendar) or "step")
 
 
 def when_text(time: object, panel: Panel) -> str:

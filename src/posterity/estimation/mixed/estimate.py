@@ -10,10 +10,9 @@ from posterity.blocks import Block
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.design import LAG
 from posterity.core.mixed_posterior import MixedPosterior
-from posterity.core.mixture import Distributions, Marginals, untransform
+from posterity.core.mixture import Distributions, Marginals, as_observed
 from posterity.core.parts import Parts
-from posterity.core.quantiles import LARGEST
-from posterity.core.uncertain import tails
+from posterity.core.uncertain import median_and_tails
 from posterity.errors import PosterityError
 from posterity.estimation import findings
 from posterity.estimation.base import Estimate, Settings
@@ -33,13 +32,12 @@ _CURVE_CELLS = 3_000_000  # parts times rows, past which a curve takes fewer par
 def estimate(model: Model, block: Block, settings: Settings) -> "Mixed":
     """Fit every series of the block."""
     _check(model)
-    power = 1.0 if settings.power is None else settings.power
+    power, lower = settings.written_power, settings.written_lower
     columns = model.columns(block)
     y, refused = transformed(block, power)
     results = dict(enumerate(fit_each(model, block, columns, y)))
     problems = {s: result for s, result in results.items() if isinstance(result, str)} | refused
     found = {s: result for s, result in results.items() if isinstance(result, Found)}
-    lower = -np.inf if settings.lower is None else settings.lower
     return Mixed(model, *_rows(model, columns), len(block), found, problems, power, lower)
 
 
@@ -126,27 +124,26 @@ class Mixed(Estimate):
         paths = np.full((self.count, count, horizon), np.nan)
         for s, series in self._each(block):
             paths[s] = (Lagged(series) if series.lags.any() else series).paths(horizon, count, generators[s])
-        return self._as_observed(paths)
+        return as_observed(paths, self.power, self.lower)
 
     def curve(self, block: Block, level: float) -> Floats:
         """Persistent noise is no part of it. With lags, the history's curve looks one step ahead."""
-        q, curve = np.append(0.5, tails(level)), np.full((*block.values.shape, 3), np.nan)
-        horizon = _steps_past(block)
+        q, curve = median_and_tails(level), np.full((*block.values.shape, 3), np.nan)
+        horizon = block.horizon
         for s, series in self._each(block):
             curve[s] = _fewer_parts(series).band(q)
             if horizon and series.lags.any():
                 curve[s, series.length :][:horizon] = Lagged(series).forecast(horizon, noise=False).quantile(q)[0]
-        return self._as_observed(curve)
+        return as_observed(curve, self.power, self.lower)
 
     def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
         ((_, one),) = self._each(block, series)
-        if one.lags.any():
-            return self._as_observed(Lagged(one).curves(_steps_past(block), count, generator))
-        return self._as_observed(one.curves(count, generator))
+        curves = Lagged(one).curves(block.horizon, count, generator) if one.lags.any() else one.curves(count, generator)
+        return as_observed(curves, self.power, self.lower)
 
     def components(self, block: Block, level: float) -> dict[str, Floats]:
         """A change belongs to the trend. Lags that lie in the future are taken at the median of their forecast."""
-        q, columns, horizon = np.append(0.5, tails(level)), self.model.columns(block), _steps_past(block)
+        q, columns, horizon = median_and_tails(level), self.model.columns(block), block.horizon
         p = len(columns.names)
         place = np.arange(p + varying_count(self.model))
         masks = {label: np.isin(place, place[group]) for label, group in columns.groups.items()}
@@ -242,10 +239,6 @@ class Mixed(Estimate):
             location[s, :, :size], scale[s, :, :size] = one.location[0], one.scale[0]
         return weights, location, scale, df
 
-    def _as_observed(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.clip(untransform(values, self.power), self.lower, LARGEST)
-
 
 @dataclass(frozen=True, eq=False)
 class _Separate(Distributions):
@@ -285,8 +278,3 @@ def _kept(parts: Parts) -> Bools:
 
 def _fewer_parts(series: Series) -> Series:
     return series.with_parts(series.parts.thinned(max(32, _CURVE_CELLS // series.length)))
-
-
-def _steps_past(block: Block) -> int:
-    """How far the rows reach past the longest history."""
-    return int(block.values.shape[1] - block.lengths.max())

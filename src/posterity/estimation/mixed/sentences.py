@@ -9,16 +9,14 @@ from posterity.blocks import Block
 from posterity.core.compiled import Floats
 from posterity.core.mixed_posterior import MixedPosterior
 from posterity.core.parts import Parts
-from posterity.core.uncertain import tails
-from posterity.display import number_text, percent_text, time_text
-from posterity.estimation.checks import ljung_box
+from posterity.core.uncertain import median_and_tails, tails
+from posterity.display import count_text, number_text, percent_text, scale_text, time_text
+from posterity.estimation.checks import SIGNIFICANT, ljung_box
 from posterity.estimation.mixed.unknowns import Unknown
 from posterity.terms import Changepoint, Noise
 
 _LEVEL = 0.95
-_SIGNIFICANT = 0.01
 _NAMED = 5  # the most columns that a sentence lists
-_SCALES = {1.0: "", 0.0: " on the log scale", 0.5: " on the square-root scale"}
 
 
 def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: Block, power: float) -> Iterator[str]:
@@ -26,11 +24,11 @@ def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: B
     low, high = step.quantile(tails(_LEVEL))
     best, first, last = map(time_text, block.calendar.times(block.first[0] - 1 + np.array([step.mode, low, high])))
     row = posterior.names.index(f"changepoint.{term.kind}")
-    size, least, most = posterior.quantile([0.5, *tails(_LEVEL)])[row]
+    size, least, most = posterior.quantile(median_and_tails(_LEVEL))[row]
     when = "and hardly at any other time" if low == high else f"and with 95% probability from {first} to {last}"
     yield (
         f"The {term.kind} most probably changed at {best}, {when}. It {'fell' if size < 0 else 'rose'} by "
-        f"{number_text(abs(size))}{' a step' * (term.kind == 'slope')}{_SCALES[power]} "
+        f"{number_text(abs(size))}{' a step' * (term.kind == 'slope')}{scale_text(power)} "
         f"(95%: {number_text(least)} to {number_text(most)})."
     )
     if high - low > (step.highs[-1] - step.lows[0]) / 2 or least <= 0 <= most:
@@ -39,13 +37,13 @@ def change(term: Changepoint, step: Unknown, posterior: MixedPosterior, block: B
 
 def cycle(period: Unknown, heights: Floats, weights: Floats, block: Block, power: float) -> Iterator[str]:
     """How long the cycle of the block's one series is, and how high, given its `heights` (K,) in the parts."""
-    median, low, high = period.quantile(np.append(0.5, tails(_LEVEL)))
+    median, low, high = period.quantile(median_and_tails(_LEVEL))
     digits = int(np.clip(2 + np.log10(median / max(high - low, 1e-12)), 3, 10))
     height = np.quantile(heights, 0.5, weights=weights, method="inverted_cdf")
     yield (
         f"The cycle is {number_text(median, digits)} steps long{_in_calendar_units(median, block)}, and with 95% "
         f"probability {number_text(low, digits)} to {number_text(high, digits)}. "
-        f"It swings about {number_text(height, 3)} each way{_SCALES[power]}."
+        f"It swings about {number_text(height, 3)} each way{scale_text(power)}."
     )
     if (1 / low - 1 / high) * block.lengths[0] > 2:  # wider than any one peak
         yield "The model assumes one cycle, but no single period stands out: there may be several, or none."
@@ -55,10 +53,10 @@ def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[
     """Which of the shrunk `columns` matter, by their effect for one standard deviation."""
     names = [name for name in columns if name in posterior.names]
     rows = [posterior.names.index(name) for name in names]
-    median, low, high = posterior.quantile([0.5, *tails(_LEVEL)])[rows].T
+    median, low, high = posterior.quantile(median_and_tails(_LEVEL))[rows].T
     effect = median * [np.nanstd(columns[name]) for name in names]
     clear = [j for j in np.argsort(-abs(effect), kind="stable").tolist() if low[j] > 0 or high[j] < 0]
-    count = f"the {len(columns):,} column{'s' * (len(columns) != 1)} in the ridge"
+    count = f"the {count_text(len(columns), 'column')} in the ridge"
     if not clear:
         yield f"None of {count} has a clear effect: each 95% interval holds zero."
         return
@@ -81,7 +79,7 @@ def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterat
     )
     if not regular:
         yield "The times are on no grid, so the noise is taken to carry from each row to the next, however far apart."
-    if ljung_box(residuals[None])[0] < _SIGNIFICANT:
+    if ljung_box(residuals[None])[0] < SIGNIFICANT:
         higher = f"noise(ar={term.order + 1}), or " if term.order < limits.NOISE_ORDER else ""
         yield f"The residuals are still autocorrelated. Try {higher}a season that the model lacks."
 

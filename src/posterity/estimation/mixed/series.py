@@ -71,6 +71,7 @@ class Series:
         if self._is_correlated:  # each shock's path, alone
             paths = self._noise(np.repeat(np.arange(groups), horizon), np.tile(np.eye(horizon), (groups, 1)))
             noise = np.square(paths.reshape(groups, horizon, horizon) @ weights.T).sum(axis=1)
+        fixed = np.where(weights.sum(axis=0)[:, None], fixed, 0)  # a step that is in no sum may lack its covariates
         location, variance = self.parts.linear(weights @ fixed, weights @ varying)
         return self.parts.mixture(
             location + (carried @ weights.T)[self.parts.group], variance + noise[self.parts.group]

@@ -1,26 +1,55 @@
-"""What every result with a picture and a report has in common."""
+"""What every result about a panel has in common."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+import polars as pl
+
+from posterity.core.compiled import Floats
 from posterity.display import Readable
+from posterity.estimation.loop import Run
 from posterity.files.writing import PathLike
 from posterity.options import Source
 from posterity.plots.markup import picture_html
 from posterity.plots.page import Page, check_report_path, write_page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
+from posterity.results.assembly import problems_table
+from posterity.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class Presentable(Readable):
-    """A result that can be drawn and sent on, and that shows in a notebook as its picture over its tables."""
+class Result(Readable):
+    """An answer for each series. It can be drawn and sent on, and shows in a notebook as a picture over its tables."""
 
+    _run: Run
     _source: Source
+    _problems: Mapping[int, str]
+
+    @property
+    def keys(self) -> Table:
+        """The series' keys, in the order of the arrays."""
+        return self._out(self._run.panel.keys)
+
+    @property
+    def problems(self) -> Table:
+        """keys, message: the series that have no answer, and why."""
+        return self._out(problems_table(self._run.panel, self._problems))
+
+    def _out(self, table: pl.DataFrame) -> Table:
+        """A table as the kind that went in."""
+        return self._source.kind.restore(table)
+
+    def _shaped(self, array: Floats) -> Floats:
+        """An array (S, ...) with NaN for the series that failed, and without that axis if there are no keys."""
+        array[list(self._problems)] = np.nan
+        return array if self._run.panel.keys.width else array[0]
 
     @abstractmethod
     def _picture(self) -> Picture: ...
