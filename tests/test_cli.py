@@ -101,3 +101,15 @@ def test_help_imports_nothing_numerical():
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--horizon" in printed
     assert printed.split()[-1] == "False"
+
+
+def test_a_slope_gives_the_chance_of_passing_a_threshold(run):
+    (row,) = json.loads(run("slope", CO2, "--start", 1995, "--above", 1.7, "--format", "json").out)
+    assert row["probability"] == pytest.approx(po.slope(CO2, start=1995).probability(above=1.7))
+
+
+def test_the_fit_of_a_panel_answers_above_its_table(run, tmp_path):
+    rows = [(shop, t, (t >= at) * 9 + t % 3 / 10) for shop, at in (("a", 12), ("b", 20)) for t in range(1, 31)]
+    pl.DataFrame(rows, ["shop", "t", "y"], orient="row").write_csv(tmp_path / "shops.csv")
+    printed = run("fit", tmp_path / "shops.csv", "--by", "shop", "--model", 'changepoint("level")').out
+    assert printed.index("For shop=b: The level most probably changed at 20") < printed.index("changepoint.step")

@@ -126,3 +126,15 @@ def test_sizes_past_the_limits_are_refused():
     ):
         with pytest.raises(po.PosterityError):
             call()
+
+
+def test_a_begun_period_with_a_gap_is_reported_and_spoils_no_other(rng):
+    months = pd.date_range("2020", periods=26, freq="MS")
+    whole = pd.DataFrame({"shop": "a", "date": months, "y": rng.normal(size=26)})
+    forecast = po.fit(pd.concat([whole, whole.assign(shop="b").drop(index=24)]), "trend(1)", by="shop").forecast(4)
+    with pytest.warns(po.PosterityWarning, match="1 of 2 series"):
+        total = forecast.total("quarter")
+    assert total.keys.shop.tolist() == ["a", "b"]
+    assert total.problems.shop.tolist() == ["b"]
+    assert "no value for 2022-01-01" in total.problems.message[0]
+    assert np.isnan(total.quantile(0.5)).tolist() == [[False, False], [True, False]]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from posterity.options import Options
     from posterity.results.fit import Fit
     from posterity.results.forecast import Forecast, Request
+    from posterity.results.total import Total
 
 ModelText = Annotated[
     str,
@@ -66,8 +67,9 @@ def forecast(
         fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
         calendar = fitted._run.panel.calendar
         steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
-    result = _table(steps, total, request)
-    write_pictures(pictures, [file, future], steps if total is None else steps.total(*total), levels_of(level))
+        sums = None if total is None else steps.total(*total)
+    result = _table(steps, sums, request)
+    write_pictures(pictures, [file, future], sums or steps, levels_of(level))
     show_chart(steps, levels_of(level), table)
     show(result, table, [file, future])
 
@@ -130,7 +132,7 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
     return replace(fitted, _source=replace(fitted._source, kind=Kind()))
 
 
-def _table(steps: "Forecast", total: list[str] | None, request: "Request") -> "pl.DataFrame":
+def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.DataFrame":
     """The table of steps or of totals, which with keys has the column `problem`."""
     from posterity.estimation.loop import report_problems
     from posterity.results.assembly import problems_table
@@ -141,7 +143,7 @@ def _table(steps: "Forecast", total: list[str] | None, request: "Request") -> "p
     if total is None:
         table, problems = forecast_table(steps._run, steps.horizon, request)
     else:
-        table = steps.total(*total)._table(request)
+        table, problems = total._table(request), total._unknown_starts() | problems
     report_problems(panel, problems, IN_THE_COLUMN)
     if total is None or not keys:
         return with_problems(table, panel, problems) if keys else table

@@ -16,7 +16,7 @@ from posterity.core.mixture import Distributions
 from posterity.core.uncertain import Uncertain
 from posterity.display import Passage, count_text
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Part, Run
+from posterity.estimation.loop import Part, Run, report_problems
 from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
 from posterity.options import Source
@@ -86,7 +86,9 @@ class Forecast(Uncertain, Result):
         """
         from posterity.results.total import Total
 
-        return Total(self._run, self._source, self.horizon, per, self._problems)
+        total = Total(self._run, self._source, self.horizon, per, self._problems)
+        report_problems(self._run.panel, total._unknown_starts())
+        return total
 
     def plot(
         self,

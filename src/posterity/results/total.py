@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
+from posterity.blocks import Block
 from posterity.core.compiled import Bools, Floats
 from posterity.core.draws import Draws, Shifted
 from posterity.core.mixture import Distributions
@@ -19,7 +20,7 @@ from posterity.forking import fork_safe
 from posterity.options import Source
 from posterity.plots.page import Page
 from posterity.plots.picture import Picture
-from posterity.results.assembly import Piece, long_table, timed_piece
+from posterity.results.assembly import Piece, long_table, problems_table, timed_piece
 from posterity.results.base import Result
 from posterity.results.forecast import LEVELS, Request
 from posterity.results.pictures import total_picture
@@ -55,6 +56,11 @@ class Total(Uncertain, Result):
         if self.per is not None and self.per not in PERIODS:
             raise PosterityError(f"A total is over the horizon, or by {', '.join(PERIODS)}; got {self.per!r}.")
         self._count()
+
+    @property
+    def problems(self) -> Table:
+        """keys, message: the series that have no forecast, or no total for a period that has begun."""
+        return self._out(problems_table(self._run.panel, self._unknown_starts() | self._problems))
 
     def table(
         self,
@@ -135,27 +141,39 @@ class Total(Uncertain, Result):
         weights = (place[:, None, :-1] == np.arange(count)[:, None]).astype(float)
         starts = np.take_along_axis(steps, weights.argmax(axis=2), axis=1)
         observed = np.zeros(starts.shape)
-        begun, observed[:, 0] = self._begun(part, groups[:, :1])
-        starts[:, 0] -= begun
+        _, within, observed[:, 0] = self._begun(part)
+        starts[:, 0] -= within.sum(axis=1)
         return Periods(weights, observed, starts, np.arange(count) < place[:, -1:])
 
-    def _begun(self, part: Part, group: np.ndarray) -> tuple[Floats, Floats]:
-        """(S,) each: how many steps of the first period lie in the history, and their sum."""
-        panel = self._run.panel
+    def _begun(self, part: Part) -> tuple[Block, Bools, Floats]:
+        """The history, which of its rows (S, T) lie in the first period, and their sums (S,) or NaN."""
+        panel, per = self._run.panel, str(self.per)
         block = panel.block(part.series, excluding=False)  # what was left out of the fit was still sold
-        within = block.calendar.groups(block.steps, str(self.per)) == group
+        current = panel.calendar.groups(panel.last[part.series] + 1, per)
+        within = panel.calendar.groups(block.steps, per) == current[:, None]
         within &= np.arange(within.shape[1]) < block.lengths[:, None]
         sums = np.where(within, block.values, 0).sum(axis=1)
         if panel.absent != 0:
-            sums[block.calendar.groups(block.first - 1, str(self.per)) == group[:, 0]] = np.nan
-        if np.isnan(sums[0]) and not panel.keys.width:
-            gaps = block.calendar.times(block.steps[0, within[0] & np.isnan(block.values[0])])
+            sums[panel.calendar.groups(block.first - 1, per) == current] = np.nan
+        return block, within, sums
+
+    def _unknown_starts(self) -> dict[int, str]:
+        """Why some series have no total for their first period, though they have a forecast."""
+
+        def reason(one: Block, within: Bools) -> str:
+            gaps = one.calendar.times(one.steps[0, within & np.isnan(one.values[0])])
             cause = f"has no value for {time_text(gaps[0])}" if len(gaps) else "began before the data does"
-            raise PosterityError(
+            return (
                 f"The current {self.per} {cause}, so its total is unknown. "
                 'Add the values, or give missing="zero" (--missing zero) if absent rows are zeros.'
             )
-        return within.sum(axis=1), sums
+
+        def reasons(part: Part) -> dict[int, str]:
+            block, within, sums = self._begun(part)
+            unknown = [s for s in np.flatnonzero(np.isnan(sums)).tolist() if part.series[s] not in self._problems]
+            return part.placed({s: reason(block.take(np.array([s])), within[s]) for s in unknown})
+
+        return {series: why for found in self._run.each(reasons) for series, why in found.items()} if self.per else {}
 
     def _picture(self, levels: float | Sequence[float] = LEVELS) -> Picture:
         def table_of(run: Run) -> pl.DataFrame:
