@@ -3,6 +3,7 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from dense_mixture import ar1_covariances, assert_agrees, autoregression, part, weights, with_gaps
@@ -101,3 +102,9 @@ def test_the_estimated_time_is_the_median_as_among_the_coefficients(rng):
     posterior, step = fit.changepoint_posterior(), fit.coefficients().row(-1, named=True)
     likeliest = posterior["time"][posterior["probability"].arg_max()]
     assert fit.changepoint().row(0) == (step["estimate"], step["lower"], step["upper"], likeliest)
+
+
+def test_the_dates_are_of_the_type_of_the_time(rng):
+    months = pd.period_range("2020-01", periods=30, freq="M")
+    fit = po.fit(pd.Series(rng.normal(size=30) + 50 * (np.arange(30) >= 14), months), 'changepoint("level")')
+    assert fit.changepoint().iloc[0].tolist() == [pd.Period("2021-03")] * 4

@@ -69,3 +69,7 @@ def test_repeated_columns_share_an_effect_and_a_constant_one_is_left_out():
     np.testing.assert_allclose(fit.posterior.coef[1:], 2, atol=0.02)
     assert np.ptp(fit.posterior.linear([0, 1, 1]).interval()) < 0.1
     assert "Left out" in repr(fit)
+
+
+def test_many_columns_can_be_added_up_with_sum():
+    assert str(po.terms.ridge(sum(po.terms.column(name) for name in "abc"))) == "ridge(a + b + c)"

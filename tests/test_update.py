@@ -197,3 +197,20 @@ def test_a_pandas_series_and_categorical_keys(rng):
 def test_rows_that_do_not_match_are_refused(change, message):
     with pytest.raises(po.PosterityError, match=message):
         po.fit(DATA.filter(IS_OLD), "price", **ROLES).update(change(DATA.filter(~IS_OLD)))
+
+
+def test_years_and_labels_are_the_same_in_a_file_as_in_a_table(tmp_path, rng):
+    whole = pl.DataFrame({"shop": ["12"] * 9 + ["A1"] * 9 + ["12"], "year": [*range(2001, 2010)] * 2 + [2010]})
+    whole = whole.with_columns(sales=rng.normal(size=19))
+    old, new = whole[:-1], whole[-1:].cast({"shop": pl.Int64})
+    old.write_csv(tmp_path / "old.csv")
+    new.write_csv(tmp_path / "new.csv")
+    expected = po.fit(whole, "trend(1)", by="shop").forecast(2).interval()
+    for first, more in ((tmp_path / "old.csv", new), (old, tmp_path / "new.csv")):
+        np.testing.assert_allclose(po.fit(first, "trend(1)", by="shop").update(more).forecast(2).interval(), expected)
+
+
+def test_a_table_of_new_rows_has_the_order_of_day_and_month_that_was_settled():
+    old = pl.DataFrame({"day": [f"{day:02}/01/2020" for day in range(1, 32)], "sales": np.arange(31.0) % 4})
+    fit = po.fit(old, "1").update({"day": ["01/02/2020"], "sales": [1.0]})
+    assert fit.forecast(1).table()["day"].to_list() == [date(2020, 2, 2)]

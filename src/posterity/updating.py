@@ -1,6 +1,5 @@
 """Adding rows to a fit. The result is that of fitting all the rows; only the work differs."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -33,8 +32,7 @@ def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadO
         )
     covariates = run.model.covariates
     old = replace(source.reading, table=used_columns(source.reading, covariates))
-    if isinstance(rows, str | os.PathLike):
-        options = cast(ReadOptions, source.spelling | options)
+    options = cast(ReadOptions, source.spelling | options)
     if (new := _new_rows(rows, old, covariates, options)) is None:
         return run, source
     reading = replace(old, table=_merged(old, new))
@@ -72,12 +70,23 @@ def _like(column: pl.Series, model: pl.Series) -> pl.Series:
         return model.clear(len(column))
     if isinstance(dtype, pl.Datetime) and dtype.time_zone and getattr(column.dtype, "time_zone", None):
         return column.dt.convert_time_zone(dtype.time_zone).dt.cast_time_unit(dtype.time_unit)
+    if column.dtype.is_integer() and is_text(model) and model.unique().cast(pl.String).str.contains(r"^\d+$").any():
+        column = column.cast(pl.String)  # some labels are numbers, and in these rows all happen to be
+    # A file's years are read as dates, and a table's stay numbers.
+    elif column.dtype.is_integer() and _holds_years(model) and column.is_between(1, 9999).all():
+        return pl.select(pl.date(pl.lit(column), 1, 1).alias(model.name)).to_series()
+    elif dtype.is_integer() and _holds_years(column) and model.is_between(1000, 9999).all():
+        column = column.dt.year()
     if _sort_of(column) != _sort_of(model) and model.count():
         raise PosterityError(
             f"In the new rows {model.name!r} holds {column.dtype}, and in those fitted {dtype}; convert it to that."
         )
     cast = (column.cast(pl.String) if is_text(column) else column).cast(dtype, strict=False)
     return cast if cast.cast(column.dtype).equals(column) else column
+
+
+def _holds_years(column: pl.Series) -> bool:
+    return column.dtype == pl.Date and column.dt.ordinal_day().max() == 1
 
 
 def _sort_of(column: pl.Series) -> str:

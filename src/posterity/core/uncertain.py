@@ -51,7 +51,9 @@ class Uncertain(ABC):
         except ValueError as error:
             if "broadcast" not in str(error):
                 raise
-            raise PosterityError(f"Give one threshold, or one for each value: {error}") from None
+            raise PosterityError(
+                "The thresholds have the wrong shape. Give one number, or one for each value."
+            ) from None
 
 
 def tails(level: float) -> Floats:

@@ -1,7 +1,7 @@
 """Can I trust it? Forecasts from past cutoffs, set against what then happened."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Unpack, cast
 
 import numpy as np
@@ -64,9 +64,7 @@ class Backtest(Result):
 
     def table(self) -> Table:
         """model, keys, cutoff, time, actual, median and bounds. The cutoff is the last time that the model saw."""
-        kind = self._source.kind
-        dtypes = {**kind.dtypes, "cutoff": kind.dtypes.get(self._run.panel.time)}
-        return replace(kind, dtypes=dtypes).restore(self._table())
+        return self._out(self._table(), times=["cutoff"])
 
     def scores(self, by: Literal["step", "series"] | None = None) -> Table:
         """model, mase, quantile_loss, and the coverage of each level; overall, or `by` step or series.

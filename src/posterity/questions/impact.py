@@ -131,7 +131,7 @@ class Impact(Effect):
     def _passages(self) -> list[Passage]:
         summary, panel, level = self._summary(None), self._whole, f"{100 * self._level:g}%"
         table = self._rows(summary[:, 0])
-        if panel.keys.width:
+        if len(panel) > 1:
             above, below = int((summary[:, 0, 1] > 0).sum()), int((summary[:, 0, 2] < 0).sum())
             clear = (
                 f"clearly higher than expected in {above:,} of {len(panel):,} series, and clearly lower in {below:,}"

@@ -16,7 +16,7 @@ from posterity.report.signs import SET_ASIDE, WILD, Sign
 from posterity.results import fit_pictures, history
 from posterity.results.forecast import LEVELS, Forecast, Request, forecast_table
 from posterity.results.pictures import MULTIPLES
-from posterity.results.wording import model_text, range_text, rounded, steps_text
+from posterity.results.wording import model_text, pick_text, range_text, rounded, steps_text
 
 _SUMMED_UP = 2_000  # the most series whose coefficients are
 
@@ -76,8 +76,7 @@ def _close_up(
         chart = (whole if sign in (WILD, SET_ASIDE) else recent).charts[place]
         note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out."
         charts.append(replace(chart, title=panel.label(series), note=note))
-    example = ", ".join(map(repr, panel.key(shown[0])))
-    more = Aside(f"In Python, fit[{example}].report(path) writes the whole report of one series.")
+    more = Aside(f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series.")
     picture = replace(recent, title="", caption="Each is on its own scale.", charts=charts)
     return Section("The series that most need a look" if reasons else "The first series", [picture, *ends, more])
 

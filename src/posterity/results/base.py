@@ -1,7 +1,8 @@
 """What every result about a panel has in common."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,11 @@ class Result(Readable):
         """keys, message: the series that have no answer, and why."""
         return self._out(problems_table(self._run.panel, self._problems))
 
-    def _out(self, table: pl.DataFrame) -> Table:
-        """A table as the kind that went in."""
-        return self._source.kind.restore(table)
+    def _out(self, table: pl.DataFrame, times: Sequence[str] = ()) -> Table:
+        """A table as the kind that went in. The columns `times` get the type of its time column."""
+        kind = self._source.kind
+        dtypes = dict.fromkeys(times, kind.dtypes.get(self._run.panel.time))
+        return replace(kind, dtypes={**kind.dtypes, **dtypes}).restore(table)
 
     def _shaped(self, array: Floats) -> Floats:
         """An array (S, ...) with NaN for the series that failed, and without that axis if there are no keys."""

@@ -25,6 +25,7 @@ from posterity.results.base import Result
 from posterity.results.fit_pictures import Kind, fit_picture
 from posterity.results.forecast import Forecast, check_horizon, future_problems, usual_horizon
 from posterity.results.summary import summary
+from posterity.results.wording import pick_text
 from posterity.tables import Table
 from posterity.terms import Auto, Model
 from posterity.terms.arguments import as_moment
@@ -52,9 +53,8 @@ class Fit(Result):
     def posterior(self) -> Any:
         """The joint posterior of one series' coefficients: a `Posterior`, or a mixture of them."""
         if len(self._run.panel) > 1:
-            example = ", ".join(map(repr, self._run.panel.key(0)))
             raise PosterityError(
-                f"This fit has {len(self._run.panel):,} series; pick one, as fit[{example}].posterior."
+                f"This fit has {len(self._run.panel):,} series; pick one, as {pick_text(self._run.panel)}.posterior."
             )
         return self._run.kept[0][1].posterior(0)
 
@@ -100,7 +100,7 @@ class Fit(Result):
         """keys, estimate, lower, upper, most_probable: the time of the model's changepoint()."""
         from posterity.results import unknowns
 
-        return self._out(unknowns.changepoint(self._run, level))
+        return self._out(unknowns.changepoint(self._run, level), times=unknowns.DATES)
 
     def changepoint_posterior(self) -> Table:
         """keys, time, probability: of each time that the change may have come at."""

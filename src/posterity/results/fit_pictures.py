@@ -19,7 +19,7 @@ from posterity.plots.marks import thinned
 from posterity.plots.picture import Axis, Chart, Picture
 from posterity.results import history
 from posterity.results.pictures import each_series, observed, unkeyed
-from posterity.results.wording import model_text, steps_text, titled, units_text
+from posterity.results.wording import model_text, pick_text, steps_text, titled, units_text
 from posterity.terms import Ar, Changepoint, Cycle, Ridge
 
 Kind = Literal["curve", "components", "coefficients", "residuals"]
@@ -42,9 +42,8 @@ def fit_picture(run: Run, kind: Kind, horizon: int, level: float, draws: int, se
     if kind == "curve":
         return curve_picture(run, horizon, level, draws, seed)
     if len(run.panel) > 1:
-        example = ", ".join(map(repr, run.panel.key(0)))
         raise PosterityError(
-            f'This fit has {len(run.panel):,} series; pick one, as fit[{example}].plot(kind="{kind}").'
+            f'This fit has {len(run.panel):,} series; pick one, as {pick_text(run.panel)}.plot(kind="{kind}").'
         )
     if kind == "components":
         return components_picture(run, horizon, level)

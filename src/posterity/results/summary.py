@@ -6,7 +6,7 @@ from posterity.display import Passage, number_text, time_text, transformed_text
 from posterity.estimation.loop import Run
 from posterity.results import history
 from posterity.results.assembly import problems_table
-from posterity.results.wording import note_sentences
+from posterity.results.wording import note_sentences, pick_text
 
 _STATISTICS = {
     "sigma": "residual sigma {}",
@@ -68,8 +68,7 @@ def _overview(run: Run, level: float) -> list[Passage]:
     panel, problems = run.panel, run.problems
     coefficients = history.coefficients(_first_few(run), level)
     passages: list[Passage] = [coefficients] if len(coefficients) else []
-    example = ", ".join(map(repr, panel.key(0)))
-    passages.append(f"coefficients() and diagnostics() cover every series; fit[{example}] has the summary of one.")
+    passages.append(f"coefficients() and diagnostics() cover every series; {pick_text(panel)} has the summary of one.")
     if problems:
         passages += [f"{len(problems):,} series could not be fitted:", problems_table(panel, problems)]
     return passages

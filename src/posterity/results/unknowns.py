@@ -14,6 +14,8 @@ from posterity.estimation.mixed.unknowns import PERIOD, STEP, Unknown
 from posterity.results.assembly import Piece, long_table
 from posterity.terms import Changepoint, Cycle
 
+DATES = ["estimate", "lower", "upper", "most_probable"]
+
 _TERMS = {STEP: Changepoint, PERIOD: Cycle}
 
 
@@ -24,7 +26,7 @@ def changepoint(run: Run, level: float) -> pl.DataFrame:
     def columns(step: Unknown) -> list[Floats]:
         return list(np.append(step.quantile(fractions), step.mode)[:, None])
 
-    return _table(run, STEP, ["estimate", "lower", "upper", "most_probable"], columns, times=4)
+    return _table(run, STEP, DATES, columns, times=len(DATES))
 
 
 def changepoint_posterior(run: Run) -> pl.DataFrame:

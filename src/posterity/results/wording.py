@@ -34,6 +34,11 @@ def note_sentences(panel: Panel) -> list[str]:
     return [f"{note[0].upper()}{note[1:].rstrip('.')}." for note in panel.notes]
 
 
+def pick_text(panel: Panel, series: int = 0) -> str:
+    """How to pick one series of a fit, in Python."""
+    return f"fit[{', '.join(map(repr, panel.key(series)))}]"
+
+
 def steps_text(count: int, calendar: Calendar) -> str:
     """So many months, say, or steps where those have no name."""
     return count_text(count, _unit(calendar) or "step")

@@ -97,8 +97,8 @@ def changepoint(kind: str = "slope") -> Changepoint:
 
 def ridge(terms: Term | Model | str) -> Ridge:
     """These terms, shrunk together by an amount that is integrated out."""
-    shrunk = Model() + terms
-    if not shrunk.terms or not shrunk.intercept:
+    shrunk = Model((Model() + terms).terms)  # without the 0 that Python's sum() starts from
+    if not shrunk.terms:
         raise PosterityError("ridge() takes a sum of terms, like ridge(price + promo).")
     for term in shrunk.terms:
         if isinstance(term, Auto | Noise | Cycle | Changepoint | Ridge):
