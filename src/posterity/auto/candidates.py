@@ -10,9 +10,9 @@ from posterity.core.compiled import Floats
 from posterity.core.filter import System
 
 LEVEL, SLOPE, DRIFT, SWING, LAST_SWING, MEMORY = range(6)  # the states; the seasons' follow
-LONGEST_WINDOW = 45_000  # a month of minutes
+LONGEST_WINDOW = 32_000  # three weeks of minutes
 
-_FIXED_HARMONICS = {"day": 24, "week": 28, "year": 6}
+_FIXED_HARMONICS = {"day": 12, "week": 14, "year": 6}
 _FLEETING = 0.5  # a rate above which a component is as good as noise
 
 
@@ -108,7 +108,10 @@ class Candidates:
         return replace(self, family=replace(self.family, layers=layers))
 
     def _most(self, layer: Layer) -> int:
-        return layer.harmonics * (2 if layer.role == "day" and self.pace > 1 else 1)
+        """Finer steps show more of the day, and beyond quarters of an hour the week gives up some detail for speed."""
+        if layer.role == "day":
+            return layer.harmonics * (2 if self.pace > 1 else 1)
+        return layer.harmonics // (2 if self.pace > 4 else 1)
 
     def _harmonics(self, season: Season, most: int) -> Floats:
         return harmonics_of(season.period, most, self.shape.periods)

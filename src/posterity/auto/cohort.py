@@ -90,7 +90,7 @@ def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints,
     count = (~np.isnan(history.values)).sum(axis=1)
     optimism = np.sqrt(count / np.maximum(count - (groups == UNSHRUNK).sum(), count / 4))
     last_shock = np.where(wild | history.jumps, np.arange(wild.shape[1]), -1).max(axis=1)
-    reach = 0 if rows.columns.size or rows.places is not None else max(horizon, candidates.family.reach)
+    reach = 0 if rows.columns.size or rows.places is not None else max(horizon, int(candidates.family.reach * candidates.pace))
     order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
     for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
         rates = candidates.family.span_rates / candidates.pace

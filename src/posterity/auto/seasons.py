@@ -82,12 +82,14 @@ def found_shape(values: Floats, suggested: Shape | None) -> Shape:
     """The shape of `values` (T,), which begin and end with a value. The calendar's stands unless they defy it."""
     if suggested is None:
         return given_shape({f"{period:g}": period for period in detect_periods(values)}, None)
-    day = suggested.periods[0]  # as tides do, or the shifts of a machine
+    day = suggested.periods[0]
     periods = detect_periods(values[-int(60 * day) :])
-    ratios = np.array([[period / day, day / period] for period in periods]).reshape(-1, 2).max(axis=1)
-    if not periods or (abs(ratios - ratios.round()) < 0.015 * ratios).any() or periods[0] > 1.9 * day:
+    if periods and periods[0] < day / 24.5:  # too quick for the day's harmonics, like an hourly cycle in minutes
+        return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None).within(len(values))
+    turns = day / np.array(periods)
+    if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
         return suggested.within(len(values))
-    return given_shape({f"{periods[0]:g}": periods[0]}, None)
+    return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
 
 
 def _family_of(shortest: float, several: bool) -> str:
