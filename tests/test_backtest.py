@@ -86,3 +86,10 @@ def test_a_failure_that_is_not_one_of_length_is_named_as_it_is():
         po.backtest(np.abs(np.arange(30.0) - 20), 3, "trend(1)", transform="log")
     with pytest.raises(po.PosterityError, match="model"):
         po.backtest(np.arange(30.0), 3, None)
+
+
+def test_a_level_first_met_after_a_cutoff_does_not_reach_its_forecast(monthly):
+    data = monthly.assign(weather=["rain", "sun", "sun"] * 19 + ["sun", "sun", "fog"])
+    first = po.backtest(data, 2, "auto() + weather", value="sales", windows=3).table()[:2]
+    refit = po.forecast(data[:56], 2, "auto() + weather", value="sales", future=data[:58])
+    np.testing.assert_allclose(first[BOUNDS], refit[BOUNDS], rtol=1e-9)

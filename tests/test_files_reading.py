@@ -525,3 +525,9 @@ def test_suggested_keys_are_the_fewest_that_explain_repeats():
     assert suggest_keys(table, "day") == ("name", "item")
     assert suggest_keys(table.drop("name"), "day") == ("shop", "item")
     assert suggest_keys(table.drop("item"), "day") == ()
+
+
+@pytest.mark.parametrize("shops", [["A1", "12"], ["A1", "12", "13", "14", "15"], ["12", "A1", "13"]])
+def test_keys_may_be_text_in_some_rows_and_digits_in_others(read, shops):
+    rows = [f"{shop},{year},{year / 7:.2f}" for shop in shops for year in range(2001, 2010)]
+    assert read(lines("shop,year,sales", rows), by="shop").table["shop"].to_list() == [row[:2] for row in rows]

@@ -61,8 +61,9 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     for order, (upper, lower) in enumerate(pairwise(number for number in kinds if number <= data[:20][-1])):
         if names := _under_years(rows[upper], rows[lower]):
             return Header(names, lower + 1, order)
+    every = [kinds[number] for number in data]
     data = data[(len(data) + 1) // 3 :]  # titles may hold numbers too
-    columns = _data_columns([kinds[number] for number in data])
+    columns = _without_codes(_data_columns([kinds[number] for number in data]), every)
     filled = Counter(len(kinds[number]) for number in data).most_common(1)[0][0]
     width = max(len(rows[number]) for number in data if len(kinds[number]) == filled)
 
@@ -152,6 +153,13 @@ def _data_columns(kinds: list[str]) -> list[int]:
     counts = [Counter(kind[at : at + 1] for kind in kinds) for at in range(max(map(len, kinds)))]
     mostly = [at for at, count in enumerate(counts) if count["9"] > count["a"]]
     return mostly or [at for at, count in enumerate(counts) if count["9"]]
+
+
+def _without_codes(columns: list[int], kinds: list[str]) -> list[int]:
+    """Keys such as A1 and 12 are text in some rows that have numbers in all the other columns."""
+    held = Counter("".join(kind[at : at + 1] for at in columns) for kind in kinds)
+    width = len(columns)
+    return [at for i, at in enumerate(columns) if width < 3 or held["9" * i + "a" + "9" * (width - 1 - i)] < 2]
 
 
 def _is_comment(row: Row) -> bool:

@@ -102,6 +102,18 @@ class Panel:
         rows = np.minimum(self.rows.starts + lengths, self.rows.stops) - 1
         return replace(self, lengths=lengths, last=np.where(self.usable, self.rows.steps[rows], self.last))
 
+    def with_known_baselines(self) -> "Panel":
+        """The panel with the levels that its histories hold before the others, so that a baseline is one of them."""
+        levels, covariates = dict(self.levels), dict(self.rows.covariates)
+        for name, texts in self.levels.items():
+            known = np.zeros(len(texts), np.bool_)
+            for block in map(self.block, self.chunks()):
+                known[block.covariates[name][~np.isnan(block.values + block.covariates[name])].astype(int)] = True
+            order = np.argsort(~known, kind="stable")
+            levels[name] = tuple(texts[code] for code in order)
+            covariates[name] = np.append(order.argsort(), np.nan)[np.nan_to_num(covariates[name], nan=-1).astype(int)]
+        return replace(self, levels=levels, rows=replace(self.rows, covariates=covariates))
+
     def rows_before(self, step: float) -> Ints:
         """(S,): how many of each series' rows in a block come before this step."""
         if self.calendar.regular:

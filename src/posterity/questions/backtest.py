@@ -224,7 +224,8 @@ def backtest_panel(
 
     # Each cutoff is a series of its own, with no value past its end: the very work of a refit, done side by side.
     series, window = np.nonzero(used)
-    cut, actual = panel.take(series).cut(lengths[used]), facts.actual[used]
+    earliest = panel.cut(np.where(used, lengths, lengths[:, -1:]).min(axis=1)).with_known_baselines()
+    cut, actual = earliest.take(series).cut(lengths[used]), facts.actual[used]
     reasons: dict[int, str] = {}
 
     def forecast(part: Part) -> Floats:
