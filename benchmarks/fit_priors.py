@@ -42,13 +42,13 @@ class Plan(NamedTuple):
 
 
 PLANS = {
-    "plain": Plan(32, [], 1, 12, 3000, 300, 1200, 40, 0.001),
-    "yearly": Plan(32, [], 1, 6, 3000, 150, 800, 40, 0.003),
-    "quarterly": Plan(32, [("year", 10)], 1, 8, 3000, 160, 1000, 40, 0.003),
-    "monthly": Plan(32, [("year", 10)], 3, 18, 3000, 300, 1500, 40, 0.001),
-    "weekly": Plan(24, [("year", 26)], 20, 13, 1500, 420, 900, 24, 0.0003),
-    "daily": Plan(24, [("week", 6), ("week", 6), ("year", 20)], 200, 28, 2200, 900, 600, 16, 0.0001),
-    "hourly": Plan(24, [("day", 12), ("day", 8), ("week", 60)], 500, 48, 1344, 760, 1000, 16, 0.00003),
+    "plain": Plan(32, [], 1, 12, 3000, 300, 1200, 40, 0.0003),
+    "yearly": Plan(32, [], 1, 6, 3000, 150, 800, 40, 0.001),
+    "quarterly": Plan(32, [("year", 10)], 1, 8, 3000, 160, 1000, 40, 0.001),
+    "monthly": Plan(32, [("year", 10)], 3, 18, 3000, 300, 1800, 40, 0.0003),
+    "weekly": Plan(24, [("year", 26)], 20, 13, 1500, 420, 900, 24, 0.0001),
+    "daily": Plan(24, [("week", 6), ("week", 6), ("year", 20)], 200, 28, 2200, 900, 1100, 16, 0.0001),
+    "hourly": Plan(24, [("day", 12), ("day", 8), ("week", 60)], 500, 48, 1344, 760, 1300, 16, 0.00003),
 }
 FREE = {"falloff", "hurry", "log_prior", "leaning", "widening", "tails"}  # all else is fitted as its log
 SLOW = {"leaning": 3, "widening": 10, "tails": 3, "temper": 3, "saturation": 3, "decisiveness": 3, "disagreement": 3}
@@ -235,7 +235,7 @@ def fit(name: str, family: list[Source], validate: bool) -> dict:
             times = FAR if rng.random() < 0.15 else 1
             batch = batch_of(chosen, name, times * family[i].horizon, transforms=rng.random() > 0.08)
             batches.append((batch, before[i][:3] * times**0.5))
-        loss = plan.restraint * sum(((raw[key] - guess[key]) ** 2).mean() * SLOW.get(key, 1) ** 2 for key in raw)
+        loss = plan.restraint * sum(((raw[key] - guess[key]) ** 2).mean() for key in raw)
         for batch, norm in sorted(batches, key=lambda each: -each[0].changes.shape[2] - each[0].actual.shape[1]):
             losses = scorer(batch, torch.randperm(batch.actual.shape[1])[:12])[0][:, :3] / norm @ SCORES
             loss = loss + (12 * torch.log1p(losses / 12)).mean() / len(batches)  # lest one series steer a step

@@ -102,16 +102,17 @@ def sources(data: Path) -> dict[str, list[Source]]:
             simulated("weekly", 0.25, 26, 1, (70, 400)),
         ],
         "daily": [
-            public("NN5", 0.4, 56, 7),
+            public("NN5", 0.33, 56, 7),
             Source("load", 0.12, 56, 7, pieces(rng, means(load + weather, 24), (100, 1300), 300)),
-            Source("people", 0.15, 28, 7, pieces(rng, means(people, 24) + visits * 2, (50, 1200), 300)),
+            Source("people", 0.14, 28, 7, pieces(rng, means(people, 24) + visits * 2, (50, 1200), 300)),
             Source("prices", 0.08, 28, 7, pieces(rng, prices * 50 + train["M4-weekly"], (50, 1200), 300)),
-            simulated("daily", 0.25, 56, 7, (20, 1300), 800),
+            simulated("daily", 0.33, 21, 7, (20, 1300), 1500),
         ],
         "hourly": [
-            Source("M4-hourly", 0.55, 48, 24, daily_cycles),
-            Source("load", 0.12, 48, 24, pieces(rng, load + weather, (300, 1100), 400)),
-            Source("people", 0.15, 48, 24, pieces(rng, people, (200, 1100), 400)),
+            Source("M4-hourly", 0.52, 48, 24, daily_cycles),
+            Source("load", 0.11, 48, 24, pieces(rng, load + weather, (300, 1100), 400)),
+            Source("people", 0.14, 48, 24, pieces(rng, people, (200, 1100), 400)),
+            Source("prices", 0.05, 48, 24, pieces(rng, prices * 100 + train["M4-weekly"], (200, 1100), 300)),
             simulated("hourly", 0.18, 96, 24, (60, 1000), 600),
         ],
     }
@@ -153,6 +154,7 @@ def simulate(rng, length, periods):
         autoregression(0) * size(0.1, 1) + np.cumsum(autoregression(1 - size(0.005, 0.7))) * size(0.03, 0.5),
     ]
     y = noises[rng.choice(6, p=[0.27, 0.22, 0.08, 0.15, 0.18, 0.1])]
+    y = y / (size(1, 100) if rng.random() < 0.15 else 1)  # some series are nearly exact
     if rng.random() < 0.55:
         y = y + rng.choice([-1, 1], p=[0.3, 0.7]) * size(1, 200) * t / max(length, 30)
     for period in periods:

@@ -142,6 +142,17 @@ def test_counts_get_no_negative_forecast(rng, rate):
     assert_allclose(forecast.mean(), rate, atol=0.1 + rate / 3)
 
 
+@pytest.mark.parametrize("rate", [0.1, 0.4])
+def test_a_slow_item_has_a_median_of_zero_and_bounds_that_reach_a_sale(rng, rate):
+    y = rng.poisson(rate, (200, 112))
+    forecast = po.fit(table(y[:, :100], "1d"), by="id").forecast(12)
+    _, median, upper = np.moveaxis(forecast.quantile(BAND), -1, 0)
+    assert (y[:, 100:] <= upper).mean() > 0.94
+    assert np.median(median) == 0
+    assert forecast.mean().mean() == pytest.approx(rate, rel=0.2)
+    assert forecast.paths(200, seed=0).mean() == pytest.approx(rate, rel=0.2)
+
+
 def test_the_floor_can_be_lifted():
     assert band(np.arange(30.0, 0, -1), lower=None)[-1, 1] < -5
 
@@ -250,6 +261,14 @@ def test_terms_that_auto_has_itself_are_refused(sales, term):
 
 def test_a_transform_can_be_fixed(sales):
     assert po.fit(table(sales), transform="log").diagnostics()["weight_log"][0] == 1
+
+
+def test_the_posterior_is_a_mixture_even_with_no_coefficients(sales):
+    posterior = po.fit(table(sales)).posterior
+    assert posterior.weights.sum() == pytest.approx(1)
+    assert len(posterior.parts) == len(posterior.weights)
+    assert posterior.interval(0.9).shape == (0, 2)
+    assert posterior.sample(5, seed=0).coef.shape == (5, 0)
 
 
 def test_a_fit_pickles_and_the_priors_are_json(sales):

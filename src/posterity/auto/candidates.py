@@ -78,7 +78,7 @@ class Candidates:
         shocks[:, LEVEL], shocks[:, SLOPE] = family.level / pace, slope * (1 - damping**2)
         shocks[:, SWING] = family.swing * (1 - correlation**2) * (1 - second**2)
 
-        loadings = [np.tile(np.isin(range(MEMORY + 1), [LEVEL, SWING, MEMORY]), (rows, 1))]
+        loadings = [np.tile(np.isin(range(MEMORY + 1), [LEVEL, SWING, MEMORY]), (rows, 1)).astype(float)]
         variances, rates = [family.memory[:, None]], [family.memory_rate[:, None]]
         owners: list[Season | None] = [None] * (MEMORY + 1)
         for season, layer in ((each, layer) for each in self.moving for layer in family.layers):
@@ -92,7 +92,7 @@ class Candidates:
                 )
                 owners += [season] * len(which)
         decay = np.exp(-np.hstack(rates) / pace)
-        loading = np.hstack(loadings, dtype=float)
+        loading = np.hstack(loadings)
         return System(transition, shocks, start, decay, np.hstack(variances), family.noise, loading, flat=True), owners
 
     def calmed(self) -> "Candidates":

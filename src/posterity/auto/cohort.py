@@ -88,9 +88,15 @@ def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints,
 
     # Errors look smaller than they are where coefficients were chosen to make them so.
     count = (~np.isnan(history.values)).sum(axis=1)
-    optimism = np.sqrt(count / np.maximum(count - (groups == UNSHRUNK).sum(), count / 4))
+    low, high = range_of(np.where(np.isnan(history.values[:, None]), np.nan, history.columns[:, : len(groups)]))
+    free = ((high > low) & (groups == UNSHRUNK)).sum(axis=1)
+    optimism = np.sqrt(count / np.maximum(count - free, count / 4))
     last_shock = np.where(wild | history.jumps, np.arange(wild.shape[1]), -1).max(axis=1)
-    reach = 0 if rows.columns.size or rows.places is not None else max(horizon, int(candidates.family.reach * candidates.pace))
+    reach = (
+        0
+        if rows.columns.size or rows.places is not None
+        else max(horizon, int(candidates.family.reach * candidates.pace))
+    )
     order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
     for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
         rates = candidates.family.span_rates / candidates.pace
@@ -150,7 +156,7 @@ def _history(candidates: Candidates, rows: Rows, unit: Floats, allowed: Bools) -
 
 
 def _without(effects: Effects, history: History, added: int) -> Floats:
-    """(S, G): each series as it would be with its first `added` columns at their means, under its likeliest power."""
+    """(S, G): each series with its first `added` columns at their means, under its likeliest power."""
     columns = np.where(np.isnan(history.values[:, None]), np.nan, history.columns[:, :added])
     z = history.transformed() - effects.at(columns - mean_of(columns)[..., None])
     plain = np.empty_like(history.values)

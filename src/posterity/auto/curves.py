@@ -89,14 +89,13 @@ class Past:
         return self.in_units(_between(np.hstack(pieces), steps) + effects)
 
     def residuals(self) -> Floats:
-        """(T,): the likeliest candidate's errors one step ahead, standardised."""
+        """(T,): the likeliest candidate's standardised errors one step ahead; 0 where a value sets the level."""
         errors = []
         for read, kept in _segments(self.z):
             z = self.z[read]
             system = self.candidates.system(len(z))[0].take(self.likeliest[:1])
             means, variances = predict(system, z[None, None], np.array([len(z)]), restarts=self.jumps[read])
-            deviations = np.sqrt(np.where(variances[0, :, 0] < np.inf, variances[0, :, 0], np.nan))
-            errors.append(((z - means[0, 0, :, 0]) / deviations)[kept])
+            errors.append(((z - means[0, 0, :, 0]) / np.sqrt(variances[0, :, 0]))[kept])
         joined = np.concatenate(errors)
         return joined[self.steps] / max(float(np.sqrt(mean_of(joined**2))), 1e-13)
 

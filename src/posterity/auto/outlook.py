@@ -11,6 +11,7 @@ import numpy as np
 from posterity.auto.candidates import Candidates
 from posterity.auto.effects import Effects
 from posterity.auto.history import POWERS, History, from_z, tiles
+from posterity.auto.sparse import before_flooring
 from posterity.auto.weighing import Weights
 from posterity.core.compiled import Floats, Ints
 from posterity.core.filter import Predictions, System, predict, simulate
@@ -70,13 +71,10 @@ class Outlook:
         chances = (self.weights.powers[s, :, None] * self.weights.candidates[s]).ravel()
         parts = generator.choice(len(chances), count, p=chances / chances.sum())
         powers, candidates = np.divmod(parts, len(source.system))
-        shocks = generator.standard_normal((count, source.steps[s].max() + 1 - end))
-        draws = simulate(
-            source.system, source.history.values[s, :end], candidates, shocks, source.history.jumps[s, :end]
-        )
-        draws = (
-            draws[:, source.steps[s] - end] / np.sqrt(source.predictions.variances[s, source.steps[s]]).T[candidates]
-        )
+        steps, history = source.steps[s], source.history
+        shocks = generator.standard_normal((count, steps.max() + 1 - end))
+        unscaled = simulate(source.system, history.values[s, :end], candidates, shocks, history.jumps[s, :end])
+        draws: Floats = unscaled[:, steps - end] / np.sqrt(source.predictions.variances[s, steps]).T[candidates]
         stretch = draw_stretch(generator, self.weights.df[s], count)[:, None]
         for which, power in enumerate(POWERS):
             drawn = powers == which
@@ -103,4 +101,9 @@ def pool(source: Pass, weights: Weights, future: Floats) -> Outlook:
     # A coefficient's error matters as far as its column departs from what the filter expects of it.
     unexpected = future.swapaxes(1, 2)[:, None] - np.einsum("spk,sjhk->sphj", weights.candidates, means[:, 3:])
     location += source.effects.at(future)
-    return Outlook(source, weights, location, within * widening, between, unexpected @ source.effects.root)
+    outlook = Outlook(source, weights, location, within * widening, between, unexpected @ source.effects.root)
+    if (sparse := weights.sparse).any():
+        location[sparse], factor = before_flooring(*outlook.marginals[sparse].swapaxes(0, 1))
+        for root in (outlook.within[..., None], outlook.between, outlook.effects):
+            root[sparse] *= factor[..., None]
+    return outlook

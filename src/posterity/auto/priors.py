@@ -75,7 +75,7 @@ def family_of(priors: Mapping[str, Any] | None, name: str) -> Family:
     """One family of these priors, or of this release's."""
     record = (priors or current_priors())[name]
     layers = tuple(Layer(**_with_arrays(Layer, layer)) for layer in record["layers"])
-    return Family(**_with_arrays(Family, record) | {"layers": layers})
+    return Family(**_with_arrays(Family, {**record, "layers": layers}))
 
 
 def _with_arrays(kind: type, record: Mapping[str, Any]) -> dict[str, Any]:

@@ -116,7 +116,7 @@ def detect_periods(values: Floats) -> tuple[float, ...]:
         return first / 7, first
     cycles = np.arange(len(spectrum)) * first / size
     spectrum[abs(cycles - cycles.round()) < 3 * first / rows] = 1  # with the sidebands of a season that changes
-    multiples = first * np.arange(2, 13)
+    multiples = first * np.arange(2, 13, dtype=np.float64)
     evidence = _log_odds(spectrum, multiples) * (multiples <= min(60, longest))
     if evidence.max() > 1.5 * _EVIDENCE:  # the first was only a harmonic
         return (round(float(multiples[evidence.argmax()]), 3),)

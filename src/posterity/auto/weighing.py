@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 
 from posterity.auto.history import POWERS, History, deviation_of, mean_of
 from posterity.auto.priors import Family
+from posterity.auto.sparse import is_sparse
 from posterity.core.compiled import Bools, Floats, Ints, vector_kernel
 from posterity.core.filter import Predictions
 
@@ -21,7 +22,7 @@ class Errors(NamedTuple):
     absolute: Floats  # (S, 3 spans, 3 powers, K): of their size
     log_spread: Floats  # (S, 3 spans, K): of the log of the standard deviation that they were divided by
     log_size: Floats  # (S, 3 spans): of log y
-    count: Floats  # (S,)
+    counts: Floats  # (S,)
 
 
 class Weights(NamedTuple):
@@ -30,9 +31,10 @@ class Weights(NamedTuple):
     sigma: Floats  # (S, 3, K)
     widening: Floats  # (S, 2): the log of a factor on the scale at the first step, and its growth to far steps
     df: Floats  # (S,)
+    sparse: Bools  # (S,)
 
     def take(self, series: Ints) -> "Weights":
-        return Weights(*(each[series] for each in self))
+        return Weights._make(each[series] for each in self)
 
 
 def measure(history: History, z: Floats, ends: Ints, predictions: Predictions, rates: Floats) -> Errors:
@@ -59,10 +61,10 @@ def traits_of(history: History) -> Floats:
 
 def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> Weights:
     """The weights of series that have these errors. `shocked` (S,) marks those that had shocks or jumps."""
-    count, traits = errors.count[:, None], traits_of(history)
+    count, traits = errors.counts[:, None], traits_of(history)
     # A series that never moved says nothing of its scale, but that it is small and the smaller the longer it held.
     still = errors.square[:, 0].max(axis=1) < 1e-26
-    floor = np.where(still, 0.4 / (errors.count + 1), 1e-13)[:, None, None] / np.exp(errors.log_spread[:, :1])
+    floor = np.where(still, 0.4 / (errors.counts + 1), 1e-13)[:, None, None] / np.exp(errors.log_spread[:, :1])
     long = np.maximum(np.sqrt(errors.square), floor)
     scales = np.maximum(ABSOLUTE_TO_SIGMA * errors.absolute, floor[:, None])
     kurtosis = np.log(long / scales[:, 0])
@@ -74,20 +76,24 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     sharpness = family.temper * count / (1 + count / family.saturation)
     odds = family.log_prior + (traits[..., None] * family.leaning).sum(axis=1)[..., None]
     odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.wildness[:, None] * np.exp(2 * log_scales[:, 0])
-    powers = softmax(np.where(history.allowed, family.decisiveness * logsumexp(odds, axis=2), -np.inf), axis=1)
+    sparse = is_sparse(history)
+    allowed = history.allowed & ((POWERS == 1) | ~((sparse | still) & history.allowed[:, 0])[:, None])
+    powers = softmax(np.where(allowed, family.decisiveness * logsumexp(odds, axis=2), -np.inf), axis=1)
     candidates = softmax(odds, axis=2)
 
     both = powers[..., None] * candidates
     kurtosis, unrest = ((both * each).sum(axis=(1, 2)) for each in (kurtosis, np.log(scales[:, 1] / long)))
-    signs = [np.ones(len(count)), 3 / np.sqrt(errors.count), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
+    signs = [np.ones(len(count)), 3 / np.sqrt(errors.counts), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
     evidence = np.stack(signs, axis=1).clip(-2, 2)
     df = np.minimum(FEWEST_DF + np.exp((evidence * family.tails).sum(axis=1)), MOST_DF)
+    df[sparse] = MOST_DF  # their moments are matched to a normal's, and so are left as they were measured
     return Weights(
         np.where(powers < 1e-6, 0, powers),
         candidates,
-        (family.blend[:, None, None] * scales).sum(axis=1),
-        (evidence[:, None] * family.widening).sum(axis=2),
+        np.where(sparse[:, None, None], long, (family.blend[:, None, None] * scales).sum(axis=1)),
+        (evidence[:, None] * family.widening).sum(axis=2) * ~sparse[:, None],
         1 / (np.round(200 / df) / 200),  # quantiles take a table for each distinct df
+        sparse,
     )
 
 

@@ -38,7 +38,7 @@ def level_and_seasons(past: Past) -> Iterator[str]:
         else:
             yield f"No clear {name} was found, so it counts for little."
     if not past.candidates.shape.seasons:
-        yield "No season is used. To look for one, give its period, as in auto(period=12)."
+        yield "No season was found, or the history is too short for one. auto(period=12) would give it a period."
 
 
 def transforms(weights: Floats) -> str:

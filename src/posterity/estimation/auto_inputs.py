@@ -29,10 +29,6 @@ def floors_and_powers(block: Block, settings: Settings) -> tuple[Floats, Bools]:
     return lower, np.stack([np.ones_like(floored), floored & (least >= 0), floored & (least > 0)], axis=1)
 
 
-def horizon_of(block: Block) -> int:
-    return int(block.values.shape[1] - block.lengths.max())
-
-
 def added_columns(model: Model, block: Block) -> Columns:
     """The columns of the terms beside auto(), whose level stands in for the intercept."""
     for term in model.terms:

@@ -19,13 +19,11 @@ from posterity.core.compiled import Floats, Ints
 from posterity.core.mixed_posterior import MixedPosterior
 from posterity.core.mixture import Marginals
 from posterity.core.quantiles import LARGEST
-from posterity.core.uncertain import tails
-from posterity.errors import PosterityError
+from posterity.core.uncertain import median_and_tails
 from posterity.estimation.auto_inputs import (
     added_columns,
     by_shape,
     floors_and_powers,
-    horizon_of,
     rows_of,
     shrinking_groups,
 )
@@ -49,13 +47,13 @@ def estimate(model: Model, block: Block, settings: Settings) -> "Automatic":
         s: f"{need}, and the series has {counts[s]}; give it a longer history."
         for s in np.flatnonzero(counts < FEWEST_VALUES).tolist()
     }
-    problems |= transformed(block, 1.0 if settings.power is None else settings.power)[1]
+    problems |= transformed(block, settings.written_power)[1]
     lower, allowed = floors_and_powers(block, settings)
     cohorts, groups = [], shrinking_groups(model, columns)
     fitted = np.setdiff1d(np.arange(len(block)), list(problems))
     for shape, places in by_shape(model, block, rows.take(fitted)).items():
         series, candidates = fitted[places], Candidates(family_of(settings.priors, shape.family), shape)
-        cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups, horizon_of(block))))
+        cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups, block.horizon)))
     slopes = np.full((len(block), len(POWERS), len(groups)), np.nan)
     for series, cohort in cohorts if len(groups) else ():
         slopes[series] = slopes_of(cohort, rows.take(series))
@@ -84,8 +82,6 @@ class Automatic(Estimate):
 
     def posterior(self, series: int) -> MixedPosterior:
         """A mixture over the powers."""
-        if not self.names:
-            raise PosterityError("auto() alone has no coefficients; see components(), or add terms: auto() + price.")
         cohort, s = next((each, int(places.searchsorted(series))) for places, each in self.cohorts if series in places)
         weights, size = cohort.weights, len(self.names)
         used = weights.powers[s] > 0
@@ -184,10 +180,10 @@ class Automatic(Estimate):
     def _pasts(self, block: Block, only: int | None = None) -> Iterator[tuple[int, Past]]:
         for series, cohort, rows in self._with_rows(block):
             wanted = np.ones(len(series), np.bool_) if only is None else series == only
-            for place, past in pasts(cohort, rows, horizon_of(block), wanted):
+            for place, past in pasts(cohort, rows, block.horizon, wanted):
                 yield int(series[place]), past
 
 
 def _points(past: Past, level: float) -> Floats:
     """(3,): the median and the bounds of a standard t."""
-    return np.asarray(stdtrit(past.df, np.append(0.5, tails(level))))
+    return np.asarray(stdtrit(past.df, median_and_tails(level)))
