@@ -18,7 +18,7 @@ import posterity as po
 from posterity.cli import main as command
 
 WRITTEN = "trend(1) + season(7) + ar(2)"
-SIZES = {"1 series of 400": (1, 400), "1 of 50,000": (1, 50_000), "2,000 of 400": (2_000, 400)}
+SIZES = {"1 series of 400": (1, 400), "1 of 50,000": (1, 50_000), "500 of 400": (500, 400)}
 
 
 class Case:

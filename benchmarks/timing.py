@@ -11,7 +11,9 @@ def seconds(work, rounds=5):
     """The median time of a call, over some rounds that follow a warm-up."""
     timer = timeit.Timer(work)
     work()
-    calls = max(1, round(0.1 / timer.timeit(1)))
+    first = timer.timeit(1)
+    if (calls := round(0.1 / first)) <= 1:
+        return np.median([first, *timer.repeat(rounds - 1, 1)])
     return np.median(timer.repeat(rounds, calls)) / calls
 
 

@@ -11,8 +11,8 @@ from posterity.cli.arguments import PictureFlags, TableFlags
 from posterity.cli.output import say
 
 if TYPE_CHECKING:
-    from posterity.results.forecast import Forecast
     from posterity.results.base import Result
+    from posterity.results.forecast import Forecast
 
 Inputs = Sequence[str | None]
 
