@@ -145,7 +145,7 @@ def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Flo
     """Room for a kernel's covariance, loading, cross, gain, work and states."""
     lead, size = system.shocks.shape[1], system.loadings.shape[1]
     loading, cross, gain = aligned(3, size + 1, LANES)
-    matrix, work = aligned(size, size, LANES), aligned(2, lead, size, LANES)
+    matrix, work = aligned(size, size, LANES), aligned(3, lead, size, LANES)
     return matrix, loading, cross, gain, work, aligned(columns, size + 1, LANES)
 
 

@@ -16,7 +16,7 @@ from posterity.core.precise import inlined
 class Motion(NamedTuple):
     """How m states move from one row to the next: the first d by a sparse matrix, and each of the rest alone."""
 
-    rows: NDArray[np.uint64]  # (entries,) of the matrix; unsigned, so that no index is checked for a sign
+    rows: NDArray[np.uint64]  # (entries,), in order; unsigned, so that no index is checked for a sign
     columns: NDArray[np.uint64]
     entries: Floats  # (entries, 8)
     decay: Floats  # (m, 8), of which the first d are 1
@@ -88,7 +88,7 @@ def set_gain(cross: Floats, seen: bool, gain: Floats) -> None:
 
 @inlined
 def advance(covariance: Floats, gain: Floats, cross: Floats, motion: Motion, work: Floats) -> None:
-    """Take gain × cross from the covariance, and move it on a row. `work` is (2, d, m, 8)."""
+    """Take gain × cross from the covariance, and move it on a row. `work` is (3, d, m, 8)."""
     size, lead = len(covariance), work.shape[1]
     for i in range(lead, size):
         kept = load(motion.decay, (i, 0))
@@ -125,18 +125,35 @@ def follow(states: Floats, count: int, gain: Floats, motion: Motion, loadings: F
     A state's last entry is its surprise on the way in, and its prediction of the row on the way out.
     """
     size, lead = len(motion.decay), work.shape[1]
-    for c in range(count):
-        surprise = load(states, (c, size, 0))
-        total, other = spread(0.0), spread(0.0)
+    for a in range(0, count, 3):  # three at a time share their loads, and the cost of such short loops
+        b, c, n = min(a + 1, count - 1), min(a + 2, count - 1), 0
+        surprises = load(states, (a, size, 0)), load(states, (b, size, 0)), load(states, (c, size, 0))
         for i in range(lead):
-            store(work, (0, 0, i, 0), fused(load(gain, (i, 0)), surprise, load(states, (c, i, 0))))
-            store(states, (c, i, 0), 0.0)
-        for n in range(len(motion.rows)):
-            i, share = motion.rows[n], load(motion.entries, (n, 0)) * load(work, (0, 0, motion.columns[n], 0))
-            store(states, (c, i, 0), load(states, (c, i, 0)) + share)
-            total, other = other, fused(share, loadings[row, i], total)
-        for i in range(lead, size):
-            state = fused(load(gain, (i, 0)), surprise, load(states, (c, i, 0))) * load(motion.decay, (i, 0))
-            store(states, (c, i, 0), state)
-            total, other = other, fused(state, loadings[row, i], total)
-        store(states, (c, size, 0), total + other)
+            share = load(gain, (i, 0))
+            store(work, (0, 0, i, 0), fused(share, surprises[0], load(states, (a, i, 0))))
+            store(work, (1, 0, i, 0), fused(share, surprises[1], load(states, (b, i, 0))))
+            store(work, (2, 0, i, 0), fused(share, surprises[2], load(states, (c, i, 0))))
+        mean_a = mean_b = mean_c = spread(0.0)
+        for i in range(size):
+            if i < lead:
+                state_a = state_b = state_c = spread(0.0)
+                while n < len(motion.rows) and motion.rows[n] == i:
+                    entry, j = load(motion.entries, (n, 0)), motion.columns[n]
+                    state_a = fused(entry, load(work, (0, 0, j, 0)), state_a)
+                    state_b = fused(entry, load(work, (1, 0, j, 0)), state_b)
+                    state_c = fused(entry, load(work, (2, 0, j, 0)), state_c)
+                    n += 1
+            else:
+                share, kept = load(gain, (i, 0)), load(motion.decay, (i, 0))
+                state_a = fused(share, surprises[0], load(states, (a, i, 0))) * kept
+                state_b = fused(share, surprises[1], load(states, (b, i, 0))) * kept
+                state_c = fused(share, surprises[2], load(states, (c, i, 0))) * kept
+            store(states, (a, i, 0), state_a)
+            store(states, (b, i, 0), state_b)
+            store(states, (c, i, 0), state_c)
+            mean_a = fused(state_a, loadings[row, i], mean_a)
+            mean_b = fused(state_b, loadings[row, i], mean_b)
+            mean_c = fused(state_c, loadings[row, i], mean_c)
+        store(states, (a, size, 0), mean_a)
+        store(states, (b, size, 0), mean_b)
+        store(states, (c, size, 0), mean_c)
