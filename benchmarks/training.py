@@ -109,11 +109,11 @@ def sources(data: Path) -> dict[str, list[Source]]:
             simulated("daily", 0.33, 21, 7, (20, 1300), 1500),
         ],
         "hourly": [
-            Source("M4-hourly", 0.52, 48, 24, daily_cycles),
+            Source("M4-hourly", 0.57, 48, 24, daily_cycles),
             Source("load", 0.11, 48, 24, pieces(rng, load + weather, (300, 1100), 400)),
             Source("people", 0.14, 48, 24, pieces(rng, people, (200, 1100), 400)),
-            Source("prices", 0.05, 48, 24, pieces(rng, prices * 100 + train["M4-weekly"], (200, 1100), 300)),
-            simulated("hourly", 0.18, 96, 24, (60, 1000), 600),
+            Source("prices", 0.03, 48, 24, pieces(rng, prices * 100 + train["M4-weekly"], (200, 1100), 300)),
+            simulated("hourly", 0.15, 48, 24, (60, 1000), 600),
         ],
     }
 

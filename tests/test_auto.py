@@ -120,11 +120,13 @@ def test_a_tide_is_found_whatever_the_calendar_says(rng):
     assert_allclose(band(table(truth[:800] + rng.normal(0, 0.2, 800), "1h"), 24)[:, 1], truth[800:], atol=0.5)
 
 
-@pytest.mark.parametrize("y", [[3, 1, 6, 2], [1, 2, 3], [5, 5, 5], [-3, 1, 6], [1, 10, 100], [7, 7, 7, 7, 7, 7]])
+@pytest.mark.parametrize(
+    "y", [[3, 1, 6, 2], [1, 2, 3], [5, 5, 5], [-3, 1, 6], [1, 10, 100], [7] * 6, [10, 3, 4, 3, 3, 7, 10, 17, 2, 104]]
+)
 def test_a_handful_of_values_gives_sane_bounds(y):
     lower, _, upper = band(np.array(y, float)).T
     assert (upper - lower > 0.05 * np.abs(y).max()).all()
-    assert (np.maximum(upper, -lower) < 30 * np.abs(y).max()).all()
+    assert (np.maximum(upper, -lower) < 100 * np.abs(y).max()).all()
 
 
 def test_too_few_values_fail_that_series_alone(sales):

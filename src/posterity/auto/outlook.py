@@ -10,12 +10,14 @@ import numpy as np
 
 from posterity.auto.candidates import Candidates
 from posterity.auto.effects import Effects
-from posterity.auto.history import POWERS, History, from_z, tiles
+from posterity.auto.history import POWERS, History, deviation_of, from_z, tiles
 from posterity.auto.sparse import before_flooring
 from posterity.auto.weighing import Weights
 from posterity.core.compiled import Floats, Ints
 from posterity.core.filter import Predictions, System, predict, simulate
 from posterity.core.student import draw_stretch
+
+_WIDEST_LOG = 1.5  # a scale whose 95% bounds are about 30 times from the median; only a series as wild gets more
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,16 @@ def pool(source: Pass, weights: Weights, future: Floats) -> Outlook:
     unexpected = future.swapaxes(1, 2)[:, None] - np.einsum("spk,sjhk->sphj", weights.candidates, means[:, 3:])
     location += source.effects.at(future)
     outlook = Outlook(source, weights, location, within * widening, between, unexpected @ source.effects.root)
-    if (sparse := weights.sparse).any():
-        location[sparse], factor = before_flooring(*outlook.marginals[sparse].swapaxes(0, 1))
-        for root in (outlook.within[..., None], outlook.between, outlook.effects):
-            root[sparse] *= factor[..., None]
+    return _bounded(outlook)
+
+
+def _bounded(outlook: Outlook) -> Outlook:
+    """Keep a log's scale from exploding, unless the user chose the log, and allow for the floor of sparse series."""
+    history, sparse, marginals = outlook.source.history, outlook.weights.sparse, outlook.marginals
+    factor = np.ones_like(outlook.within)
+    widest = np.maximum(_WIDEST_LOG, 1.2 * deviation_of(outlook.source.columns[:, 2]))
+    factor[:, 2] = (1 + (history.allowed[:, :1] * marginals[:, 1, 2] / widest[:, None]) ** 4) ** -0.25
+    outlook.location[sparse], factor[sparse] = before_flooring(marginals[sparse, 0], marginals[sparse, 1])
+    for root in (outlook.within[..., None], outlook.between, outlook.effects):
+        root *= factor[..., None]
     return outlook
