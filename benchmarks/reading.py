@@ -5,12 +5,12 @@ python benchmarks/reading.py [--rows 10000000]
 
 import argparse
 import tempfile
-import timeit
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import seconds
 
 from posterity.files import read_file
 
@@ -18,12 +18,6 @@ PEERS = {
     "csv": {"`read_csv`, parsing dates": partial(pl.read_csv, try_parse_dates=True), "`read_csv`, not": pl.read_csv},
     "parquet": {"`read_parquet`": pl.read_parquet},
 }
-
-
-def seconds(work):
-    """The median time of a call, over five that follow a warm-up."""
-    work()
-    return np.median(timeit.repeat(work, repeat=5, number=1))
 
 
 def tables(rows):
@@ -53,9 +47,9 @@ def main():
             for suffix, peers in PEERS.items():
                 path = Path(folder, f"data.{suffix}")
                 assert read_file(path, by=key).table.equals(table)
-                ours = seconds(partial(read_file, path, by=key))
+                ours = seconds(partial(read_file, path, by=key), 3)
                 for peer, read in peers.items():
-                    theirs = seconds(partial(read, path))
+                    theirs = seconds(partial(read, path), 3)
                     print(f"| {name}, {suffix} | {ours:.3f} s | {peer} | {theirs:.3f} s | {ours / theirs:.2f} |")
 
 
