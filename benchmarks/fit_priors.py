@@ -48,7 +48,7 @@ PLANS = {
     "monthly": Plan(32, [("year", 10)], 3, 18, 3000, 300, 1800, 40, 0.0003),
     "weekly": Plan(24, [("year", 26)], 20, 13, 1500, 420, 900, 24, 0.0001),
     "daily": Plan(24, [("week", 6), ("week", 6), ("year", 20)], 200, 28, 2200, 900, 1100, 16, 0.0001),
-    "hourly": Plan(24, [("day", 12), ("day", 8), ("week", 60)], 500, 48, 1344, 760, 1300, 16, 0.00003),
+    "hourly": Plan(24, [("day", 12), ("day", 8), ("week", 60)], 500, 48, 1344, 760, 1400, 20, 0.00003),
 }
 FREE = {"falloff", "hurry", "log_prior", "leaning", "widening", "tails"}  # all else is fitted as its log
 SLOW = {"leaning": 3, "widening": 10, "tails": 3, "temper": 3, "saturation": 3, "decisiveness": 3, "disagreement": 3}
