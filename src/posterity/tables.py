@@ -147,11 +147,23 @@ def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
         return instants if array.tz is None else instants.dt.convert_time_zone(_zone_name(array.tz))
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(name, array.to_numpy())
-    cells = column.to_numpy(object, na_value=None).tolist()
+    return _from_objects(name, column.to_numpy(object, na_value=None) if dtype.kind != "O" else np.asarray(array))
+
+
+def _from_objects(name: str, objects: Any) -> pl.Series:
+    """Keys come in runs, and each Python object is slow to convert, so only the first of a run is."""
+    import pandas as pd
+
     try:
-        return pl.Series(name, cells)
+        starts = np.flatnonzero(np.append(len(objects) > 0, objects[1:] != objects[:-1]))
+    except (TypeError, ValueError):  # pandas' NA is neither equal nor unequal, and nor are arrays
+        starts = np.arange(len(objects))
+    cells = np.where(pd.isna(objects[starts]), np.array(None), objects[starts]).tolist()
+    try:
+        firsts = pl.Series(name, cells)
     except TypeError:  # cells of mixed types, which the reader sorts out as it does a file's
-        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+        firsts = pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+    return firsts[np.arange(len(starts), dtype=np.uint32).repeat(np.diff(starts, append=len(objects)))]
 
 
 def _zone_name(zone: Any) -> str:
@@ -188,6 +200,8 @@ def _to_pandas(column: pl.Series, dtype: Any) -> Any:
     text, dtype = column.cast(pl.String), pd.api.types.pandas_dtype("str" if dtype is None else dtype)
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
         return pd.array(text.to_arrow(), dtype=dtype)
+    if isinstance(dtype, np.dtype):
+        return pd.Series(text.to_numpy(), dtype=object, copy=False)
     # Keys and names repeat, so each distinct one is converted once.
     distinct = text.drop_nulls().unique()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
