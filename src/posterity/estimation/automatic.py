@@ -28,7 +28,7 @@ from posterity.estimation.auto_inputs import (
     shrinking_groups,
 )
 from posterity.estimation.base import Estimate, Settings
-from posterity.estimation.findings import _times as times_of
+from posterity.estimation.findings import times_of
 from posterity.estimation.written import transformed
 from posterity.terms import Model
 

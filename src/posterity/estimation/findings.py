@@ -25,7 +25,7 @@ def outside_transform(block: Block, series: int, outside: Bools, power: float) -
     need = "The log needs values above zero" if power == 0 else "The square root needs values that are not negative"
     root = 'Use transform="sqrt", which takes zeros, or drop' if np.nanmin(block.values[series]) == 0 else "Drop"
     return (
-        f"{need}, but the value at {_times(block, series, rows[:1])[0]} is {value:g}{others}. "
+        f"{need}, but the value at {times_of(block, series, rows[:1])[0]} is {value:g}{others}. "
         f"{root} the transform, or leave such times out with exclude=."
     )
 
@@ -93,12 +93,12 @@ def influential(block: Block, distance: Floats, marked: Bools) -> Iterator[str]:
     if len(rows := np.flatnonzero(marked)):
         named = rows[np.argsort(-distance[rows], kind="stable")[:_NAMED]]
         listed = ", ".join(
-            f"{time} ({distance[row]:.2g})" for time, row in zip(_times(block, 0, named), named, strict=True)
+            f"{time} ({distance[row]:.2g})" for time, row in zip(times_of(block, 0, named), named, strict=True)
         )
         more = f" and {len(rows) - _NAMED} more" if len(rows) > _NAMED else ""
         yield f"Influential points, with Cook's distance: {listed}{more}. Check them; exclude= leaves them out."
 
 
-def _times(block: Block, series: int, rows: Ints) -> list[str]:
+def times_of(block: Block, series: int, rows: Ints) -> list[str]:
     steps = block.take(np.array([series])).steps[0, rows]
     return [time_text(time) for time in block.calendar.times(steps)]

@@ -137,8 +137,8 @@ def _write_parquet(frames: Frames, draft: Path) -> None:
     for number, frame in enumerate(frames):
         parts.append(draft.with_name(f"{number}.part"))
         frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-    scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-    pl.concat(scans or [pl.LazyFrame()], how="vertical_relaxed", parallel=False).sink_parquet(draft)
+    # One scan of all the parts takes flat memory, as a scan of each does not.
+    (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(draft)
 
 
 TEXT_WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {
