@@ -68,7 +68,7 @@ class Source:
         return replace(self, reading=replace(reading, table=pl.DataFrame(columns)))
 
 
-def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: bool = True) -> Source:
+def load(data: Any, options: Options, named: Sequence[str] = ()) -> Source:
     """Find the series in a file, table or array. `named` are the model's covariates."""
     if unknown := options.keys() - Options.__annotations__:
         raise PosterityError(
@@ -80,7 +80,7 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
         name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
     }
     if isinstance(data, str | os.PathLike):
-        reading = _reported(read_file(data, named=named, need_value=need_value, **given), from_file=True)
+        reading = _reported(read_file(data, named=named, **given), from_file=True)
         return Source(reading, Kind(), os.fspath(data), options)
     if for_files := given.keys() & {"sheet", "encoding"}:
         raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
@@ -89,7 +89,7 @@ def load(data: Any, options: Options, named: Sequence[str] = (), *, need_value: 
     table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None, labels)
     if index is not None:
         given.setdefault("time", index)
-    reading = _reported(tidy(table, named=named, need_value=need_value, **given), from_file=False)
+    reading = _reported(tidy(table, named=named, **given), from_file=False)
     dtypes = {name: dtype for name, dtype in kind.dtypes.items() if name in (*reading.by, reading.time)}
     return Source(reading, replace(kind, dtypes=dtypes), None, options)
 
