@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import posterity as po
@@ -14,6 +15,14 @@ def monthly(rng):
     t, price = np.arange(60), rng.normal(size=60)
     sales = 50 + 0.3 * t + 5 * np.sin(t * np.pi / 6) - price + rng.normal(size=60)
     return pd.DataFrame({"date": pd.date_range("2019", periods=60, freq="MS"), "sales": sales, "price": price})
+
+
+def test_changing_the_data_afterwards_changes_no_picture(rng):
+    y = rng.normal(size=40)
+    tested = po.backtest(pl.DataFrame({"y": y}), 3, "trend(1)")
+    before = tested._repr_html_()
+    y[-5:] = 100
+    assert tested._repr_html_() == before
 
 
 @pytest.mark.parametrize("model", ["trend(1) + ar(2) + price", "auto() + price", "trend(1) + noise(ar=1) + price"])

@@ -89,6 +89,13 @@ def test_publishers_files(public_data):
 
 RECORDS = [{"date": str(month), "sales": value} for month, value in SERIES]
 SHEET = [["date", "sales"], *SERIES]
+OUTLINE = [
+    row
+    for m, v in SERIES
+    for row in [[str(m.year), 5]] * (m.month == 1)
+    + [[f"Qtr{m.month // 3 + 1}", 5]] * (m.month % 3 == 1)
+    + [[f"{m:%b}", v]]
+]
 SAME_SERIES = {
     "clean": CLEAN,
     "no header": BODY,
@@ -168,6 +175,9 @@ SAME_SERIES = {
     "release beside the parts": lines("as of,year,month,sales", [f"2024-05-01,{m:%Y,%m},{v}" for m, v in SERIES]),
     "details below the header": "date,sales\ndecimals,2\nunit,EUR\nupdated,2024-05-01\n" + BODY,
     "footer with a year": CLEAN + "Change on 2020,5%\n",
+    "footer with a date": CLEAN + "Stichtag 01.05.2024\n",
+    "excel pivot": workbook(Data=[["Row Labels", "Sum of sales"], *OUTLINE, ["Grand Total", 5]]),
+    "months under bare years": lines(",sales", [f"{a},{'' if a.isdigit() else b}" for a, b in OUTLINE if "Q" not in a]),
     "year and month unnamed": "".join(f"{m.year} {m.month:2} {v}\n" for m, v in SERIES),
 }
 
@@ -193,13 +203,17 @@ def test_standard_input(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Café £", "cp1252"), ("Größe °C", "cp1252"), ("Umsätze €", "utf-8"), ("東京の売上", "utf-16")],
+    [
+        *[(name, "cp1252") for name in ("Café £", "Größe °C", "PM10 µg/m³", "Mês", "España", "Omsætning")],
+        *[("Umsätze €", "utf-8"), ("東京の売上", "utf-16"), ("東京の売上", "cp932"), ("销售额", "gbk")],
+        *[("Продажи", "cp1251"), ("Sprzedaż", "cp1250"), ("Πωλήσεις", "cp1253"), ("판매량", "cp949")],
+    ],
 )
 def test_encodings(read, name, encoding):
     assert read(CLEAN.replace("sales", name).encode(encoding)).value == name
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "cp1251"), ("東京の売上", "cp932")])
+@pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "koi8-r"), ("Größe", "mac-roman")])
 def test_another_code_page_is_read_when_it_is_named(read, name, encoding):
     assert read(CLEAN.replace("sales", name).encode(encoding), encoding=encoding).value == name
 
@@ -216,6 +230,14 @@ SPELLED_TIMES = [
     *[(WEEKS, form) for form in ("%G-W%V", "%GW%V", "Week %V %G", "%G-%V", "%G%V", "%G-W%V-%u", "%d/%m/%Y")],
     *[(HOURS, form) for form in ("%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H", "%Y%m%dT%H%M%S", "%F %H")],
     *[(YEARS, form) for form in ("%Y", "%Y.5", "%Y.0", "FY%Y", "%Y*")],
+    *[(HOURS, form) for form in ("%d.%m.%Y %H.%M", "%a %b %d %H:%M:%S %Y", "%d%b%Y:%H:%M:%S", "%d/%m/%Y %Hh%M")],
+    (WEEKS, "w/c %d/%m/%Y"),
+    (
+        DAYS,
+        lambda day: f"{['Mo', 'Di', 'Mittwoch', 'jeudi', 'vie.', 'sábado', 'zondag'][day.weekday()]}, {day:%d.%m.%Y}",
+    ),
+    (MONTHS[:3], lambda day: f"{['Январь', 'февр.', 'Март'][day.month - 1]} {day.year}"),
+    (MONTHS[3:6], lambda day: f"{['kwi', 'maj', 'Haziran'][day.month - 4]}-{day:%y}"),
     (YEARS, lambda day: f"{day.year}/{(day.year + 1) % 100:02}"),
     (QUARTERS, lambda day: f"{day.year}Q{quarter(day)}"),
     (QUARTERS, lambda day: f"Q{quarter(day)} {day.year}"),
@@ -293,6 +315,28 @@ def test_a_pivot_table_names_each_series_once(read):
     assert nameless.table["shop"].to_list() == ["A", None, None]
 
 
+def test_a_code_of_the_users_own_replaces_the_usual_ones(read):
+    content = lines("date,n", [f"{day},{n}" for day, n in zip(DAYS, [3, -1, -999, "Trace"], strict=False)])
+    assert read(content, na="Trace").table["n"].to_list() == [3, -1, -999, None]
+    assert read(content.replace("Trace", "-1.0"), na="-1").table["n"].to_list() == [3, None, -999, None]
+
+
+def test_a_code_in_a_covariate_is_missing_too(read):
+    reading = read("date,n,heat\n2020-01,5,12.5\n2020-02,6,-999\n2020-03,7,14\n", named=["heat"])
+    assert reading.table["heat"].to_list() == [12.5, None, 14]
+
+
+def test_identifiers_are_not_values(read):
+    assert read("Order ID,storeId,date,paid\n17,3,2020-01,5\n11,4,2020-02,6\n").value == "paid"
+
+
+@pytest.mark.parametrize("header", [",London,,Paris,\ndate,a,b,a,b", "date,a,b,a,b\ncity,London,London,Paris,Paris"])
+def test_repeated_names_take_their_group(read, header):
+    reading = read(lines(header, [f"{row},1,2,3" for row in ROWS]), value="london a")
+    assert reading.table.columns == ["date", "London a", "London b", "Paris a", "Paris b"]
+    assert series(reading) == SERIES
+
+
 def test_durations_are_times():
     table = pl.DataFrame({"time": [dt.timedelta(minutes=n) for n in (0, 1, 3)], "n": [5, 6, 7]})
     assert series(tidy(table)) == [(0, 5), (60, 6), (180, 7)]
@@ -340,6 +384,10 @@ def test_periods_across_the_columns(read, header, rows, first, last):
         (["1.5 p", "2*", "<1"], [1.5, 2, 0.5]),
         (["1", "n/a", "#DIV/0!", "..", "NaN", "NULL", "—", ""], [1, *[None] * 7]),
         (["315.7", "-99.99", "316"], [315.7, None, 316]),
+        (["80.5 kg", "79kg", "0", "n/a"], [80.5, 79, 0, None]),
+        (["984", "1.1K", "$2.5M", "-"], [984, 1100, 2_500_000, None]),
+        (["5000", "-999", "800"], [5000, None, 800]),
+        (["-30", "-99", "-99", "12"], [-30, None, None, 12]),
         (["-999", "-1200", "5"], [-999, -1200, 5]),
     ],
 )
@@ -351,6 +399,8 @@ def test_spellings_of_numbers(read, cells, numbers):
 
 STACKED = lines("when,n", ["2019,1", "2020,2", "2019 Q1,3", "2019 Q2,4", "2019 JAN,5", "2019 FEB,6"])
 ONE_YEAR = lines("date,n", [f"{month:%m/%d/%Y},1" for month in MONTHS[:12]])
+LOSSES = lines("date,n", [f"{day},{n}" for day, n in zip(DAYS, [120, -35, 40, -99], strict=False)])
+TWO_LISTS = json.dumps({"sales": RECORDS, "costs": RECORDS[:20]})
 THOUSANDS = lines("date,n", [f'{day},"1,23{n}"' for n, day in enumerate(DAYS[:9])])
 
 
@@ -362,6 +412,9 @@ THOUSANDS = lines("date,n", [f'{day},"1,23{n}"' for n, day in enumerate(DAYS[:9]
         (THOUSANDS, "1230 or 1.230.*--decimal", {"decimal": "."}, (DAYS[8], 1238)),
         (THOUSANDS, "--decimal", {"decimal": ","}, (DAYS[8], 1.238)),
         ("d;n\n2024-01-01;1.234\n2024-01-02;2.345\n", "--decimal", {"decimal": ","}, (date(2024, 1, 2), 2345)),
+        (LOSSES, "-99 in row 5 could be a value.*--na none", {"na": "none"}, (DAYS[3], -99)),
+        (LOSSES, "--na=-99", {"na": -99}, (DAYS[3], None)),
+        (TWO_LISTS, "'sales', 'costs'.*--sheet", {"sheet": "costs"}, SERIES[19]),
         (STACKED, "--freq.*quarter", {"freq": "quarterly"}, (date(2019, 4, 1), 4)),
         ("Date,A,B\n2024-01-01,1,2\n", "'A', 'B'.*--value", {"value": "b"}, (date(2024, 1, 1), 2)),
         ("Date,A,B\n2024-01-01,1,2\n", "--value", {"value": 2}, (date(2024, 1, 1), 1)),
@@ -389,6 +442,7 @@ REFUSED = {
     "looks cut off.*'2021-06-0'": CLEAN[: CLEAN.rindex(",") - 1],
     "quote in row 32 is never closed": CLEAN + '2021-07-01,"12',
     "'about 5' in row 2": lines("date,sales", ["2018-12-01,about 5", *ROWS]),
+    "'5 kg' in row 2": "date,n\n2020-01,5 kg\n2020-02,11 lb\n",
     "'soon' in row 2": lines("date,sales", ["soon,5", *ROWS]),
     "'2019-02-30' in row 3": CLEAN.replace("2019-02-01", "2019-02-30"),
     "'2021-13-01' in row 32": CLEAN + "2021-13-01,5\n",
@@ -396,7 +450,9 @@ REFUSED = {
     "more cells than columns in 1 row, first row 5": CLEAN.replace("1766.25", "1,766.25"),
     "'1766,25' in row 5": CLEAN.replace("1766.25", '"1766,25"'),
     "no dates that can be read.*'day#1'": "date,n\nday#1,5\nday#2,6\n",
-    "no dates that can be read.*'sty 2019'": "Miesiąc,n\nsty 2019,5\nlut 2019,6\n",
+    "no dates that can be read.*'tammi 2019'": "Kuukausi,n\ntammi 2019,5\nhelmi 2019,6\n",
+    "Row 16 starts a second table.*'staff'": lines("date,sales", [*ROWS[:12], "", "People", "date,staff", *ROWS[12:]]),
+    "Row 3 starts a second table": "date,a,b\n2020-01,1,2\ndate,b,a\n2020-02,2,1\n",
     "no year": lines("date,n", [f"{day:%b %d},1" for day in DAYS[:12] + DAYS[22:]]),
     "without a column of years": "shop,Jan,Feb,Mar\nA,1,2,3\n",
     "spans two years": "year,Nov,Dec,Jan\n2020,1,2,3\n2021,1,2,3\n",

@@ -26,11 +26,12 @@ class ReadOptions(TypedDict, total=False):
     """Where the series are in a table, and how its text is to be read."""
 
     time: Name | None
-    value: Name | None
+    value: Name | Sequence[Name] | None
     by: Name | Sequence[Name] | None
     freq: str | None
     dates: str | None
     decimal: str | None
+    na: str | float | None
     sheet: Name | None
     encoding: str | None
 
@@ -58,10 +59,13 @@ class Source:
     def spelling(self) -> dict[str, Any]:
         """The options that say how dates and numbers are written, which hold for further files too."""
         found = {"dates": self.reading.order} if self.reading.order else {}
-        return found | {name: choice for name in ("dates", "decimal") if (choice := self.options.get(name))}
+        given = {name: self.options.get(name) for name in ("dates", "decimal", "na")}
+        return found | {name: choice for name, choice in given.items() if choice is not None}
 
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
+        if self.path is not None:
+            return self
         reading = self.reading
         used = {reading.time, reading.value, *reading.by, *covariates}
         columns = [copy_of(column) if column.name in used else column for column in reading.table]
@@ -107,7 +111,7 @@ def panel_of(source: Source, covariates: Sequence[str], shaping: Shaping, *, sor
     """The source's series on their calendar. Any time that had to be moved is logged."""
     panel = build_panel(source.reading, covariates, shaping, sort=sort)
     for note in panel.notes:
-        LOG.warning(note)
+        LOG.warning(f"{note[0].upper()}{note[1:].rstrip('.')}.")
     return panel
 
 

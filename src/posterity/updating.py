@@ -13,6 +13,7 @@ from posterity.errors import PosterityError
 from posterity.estimation.base import Estimate
 from posterity.estimation.loop import Run
 from posterity.files import Reading
+from posterity.files.wide import SERIES
 from posterity.options import Options, ReadOptions, Source, load
 from posterity.panel import Panel, Shaping, build_panel, used_columns
 from posterity.panel.covariates import as_numbers, is_text
@@ -49,17 +50,26 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
         return None
     # A lone column is the value whatever its name, and so is a file's if the first file had no header.
     value = None if len(shape) == 1 or (old.value == VALUE and not shape) else old.value
-    roles = cast(Options, {"value": value, "by": old.by, **options})
     try:
-        new = load(rows, Options(time=old.time) | roles, covariates).reading
+        new = _read(rows, old.time, {"value": value, "by": old.by, **options}, covariates)
     except PosterityError:
-        # The time may be an index, or be made of several columns, and then its name is not that of a column.
-        new = load(rows, roles, covariates).reading
+        if old.by[-1:] != (SERIES,) or old.value != VALUE:
+            raise
+        columns = old.table[SERIES].unique().cast(pl.String).sort().to_list()  # the series were a column each
+        new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)
     if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
         wanted = ", ".join(map(repr, old.table.columns))
         raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")
     names = dict(zip((*old.by, old.time, old.value), (*new.by, new.time, new.value), strict=True))
     return pl.DataFrame([copy_of(_like(new.table[names.get(each.name) or each.name], each)) for each in old.table])
+
+
+def _read(rows: Any, time: str | None, roles: Options, covariates: Sequence[str]) -> Reading:
+    try:
+        return load(rows, Options(time=time) | roles, covariates).reading
+    except PosterityError:
+        # The time may be an index, or be made of several columns, and then its name is not that of a column.
+        return load(rows, roles, covariates).reading
 
 
 def _like(column: pl.Series, model: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """Reading the file that the user has, and writing results safely."""
 
-from posterity.files.columns import suggest_keys
+from posterity.files.keys import suggest_keys
 from posterity.files.reading import Reading, read_file, tidy
 from posterity.files.writing import table_text, whole_file, write_table
 

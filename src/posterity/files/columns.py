@@ -1,20 +1,14 @@
-"""Columns by the names and positions that users give, and the ones that tell series apart."""
+"""Columns and sheets by the names and positions that users give."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import polars as pl
-
 from posterity.errors import PosterityError
 from posterity.files.draft import SURPLUS, listed, quoted
-from posterity.files.spellings import folded, meaning
+from posterity.files.spellings import folded
 
 Name: TypeAlias = str | int
 Names: TypeAlias = Name | Sequence[Name] | None
-
-MOST_KEYS = 4
-KEY_SEARCH_ROWS = 200_000
-KEY_SEARCH_COLUMNS = 30
 
 
 def match_name(columns: Sequence[str], name: str) -> str | None:
@@ -52,30 +46,9 @@ def find_columns(columns: Sequence[str], names: Names, option: str) -> tuple[str
     return tuple(dict.fromkeys(found))
 
 
-def suggest_keys(table: pl.DataFrame, time: str) -> tuple[str, ...]:
-    """The fewest columns that would explain repeated times, or none if no columns would."""
-    # All the rows of a few times show the repeats, however the table is sorted.
-    some = table[time].gather_every(table.height // 50 + 1)
-    rows = table if table.height <= KEY_SEARCH_ROWS else table.filter(table[time].is_in(some.implode()))
-
-    def could_be_key(column: pl.Series) -> bool:
-        labels = column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
-        if column.name == time or not (labels or (column.dtype.is_integer() and meaning(column.name) is None)):
-            return False
-        # A measurement also tells rows apart, but its values do not come back at time after time.
-        return 1 < column.n_unique() <= (rows.height / 2 if labels else 2 * most_at_once)
-
-    def repeats(keys: Sequence[str]) -> int:
-        return rows.height - rows.n_unique([time, *keys])
-
-    most_at_once = max(rows[time].unique_counts(), default=0)
-    columns = sorted(filter(could_be_key, rows[:, :KEY_SEARCH_COLUMNS]), key=lambda column: column.dtype.is_integer())
-    keys: list[str] = []
-    left = at_first = repeats(keys)
-    while left and columns and len(keys) < MOST_KEYS:
-        best = min(columns, key=lambda column: repeats([*keys, column.name])).name
-        if (fewer := repeats([*keys, best])) == left:
-            break
-        keys, left = [*keys, best], fewer
-        columns = [column for column in columns if column.name != best]
-    return tuple(name for name in table.columns if name in keys) if left <= at_first / 100 else ()
+def find_sheet(names: list[str], sheet: Name) -> str:
+    """The sheet with that name, or else at that position from 1."""
+    found = {str(position): name for position, name in enumerate(names, 1)} | {folded(name): name for name in names}
+    if folded(str(sheet)) not in found:
+        raise PosterityError(f"There is no sheet {sheet!r}. Give sheet= (--sheet) one of {listed(names)}.")
+    return found[folded(str(sheet))]

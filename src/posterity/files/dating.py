@@ -9,9 +9,10 @@ import polars as pl
 import polars.selectors as cs
 
 from posterity.errors import PosterityError
-from posterity.files.draft import Draft, counted, listed
+from posterity.files.draft import SURPLUS, Draft, counted, listed
+from posterity.files.header import HEAD_ROWS
 from posterity.files.numbers import NUMBER
-from posterity.files.spellings import is_time
+from posterity.files.spellings import folded, is_time, meaning
 from posterity.files.time_columns import MIDNIGHT
 from posterity.files.times import parse_times
 
@@ -44,7 +45,9 @@ def read_time(
         return column.name
     kept = times.is_not_null()
     if not kept.all():
-        _check_undated(draft, column, ~kept, {*keys, *parts.values()})
+        if not kept.any() or (~kept & ~draft.blank_rows()).any():
+            _refuse_second_table(draft, ~kept & kept.cum_max() & kept.cum_max(reverse=True), next(iter(parts.values())))
+            _check_undated(draft, column, ~kept, {*keys, *parts.values()})
         draft.skip(~kept)
     draft.put(times.filter(kept).alias(column.name))
     if units is not None:
@@ -78,6 +81,22 @@ def _joined(draft: Draft, parts: dict[str, str]) -> pl.Series:
         joined += ":00"
     draft.notes.append(f"time made of {listed(parts.values())}")
     return joined.alias(parts["date"] if coarse == "date" else draft.free_name("time"))
+
+
+def _refuse_second_table(draft: Draft, between: pl.Series, time: str) -> None:
+    """A header may come again `between` the dated rows. With other names, it heads other data."""
+    names = [name for name in draft.table.columns if name not in (*draft.unnamed, SURPLUS)]
+    if time not in names:
+        return
+    rows = draft.table.filter(between).select(names).cast(pl.String, strict=False).head(HEAD_ROWS)
+    for number, row in zip(draft.row_numbers().filter(between), rows.rows(named=True), strict=False):
+        cells = {name: " ".join(cell.split()) for name, cell in row.items() if cell}
+        is_header = len(cells) > 1 and (cells.get(time) == time or meaning(cells.get(time, "")))
+        if is_header and any(folded(cell) not in folded(name) for name, cell in cells.items() if name != time):
+            raise PosterityError(
+                f"Row {number} starts a second table, with the columns {listed(cells.values())}. "
+                "Save each table as a file of its own, or give both the same header."
+            )
 
 
 def _check_undated(draft: Draft, cells: pl.Series, undated: pl.Series, not_values: set[str]) -> None:

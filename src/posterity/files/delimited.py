@@ -12,20 +12,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import chardet
 import polars as pl
 
 from posterity.errors import PosterityError
+from posterity.files.decoding import decode, encoding_of
 from posterity.files.draft import SURPLUS, Draft, check_padding, check_width, counted, quoted
-from posterity.files.header import HEAD_ROWS, Header, Row, body_table, find_header, kinds_of, trimmed
+from posterity.files.header import HEAD_ROWS, ZEROED, Header, Row, body_table, find_header, kinds_of, trimmed
 from posterity.files.numbers import EITHER_WAY, is_number, may_be_thousands
 from posterity.files.spellings import meaning
 
 HEAD_BYTES = 1 << 20
 TAIL_BYTES = 1 << 16
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the likelier first
-# A few letters among digits are too little to tell one code page from another, so any other takes encoding=.
-ENCODINGS = ["ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+MARKS, DIGITS = frozenset(SEPARATORS) - {" "}, frozenset("0123456789")
 PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
     r"-?(?:0|[1-9][0-9]{0,17})": pl.Int64(),
     r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?": pl.Float64(),
@@ -54,7 +53,7 @@ def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -
     draft, found = None, "utf-8"
     start = start[: start.rfind(b"\n") + 1]
     # Only the two ends of a large file in UTF-8 pass through Python.
-    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and (encoding or _encoding_of(start)) == found:
+    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and (encoding or encoding_of(start)) == found:
         head = _read_head(decode(start, found)[0])
         draft = _read_large(path, size, head, kept_as_text)
     if draft is None:
@@ -72,25 +71,6 @@ def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -
     return draft
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text in `data`, and the name of its encoding."""
-    try:
-        encoding = encoding or _encoding_of(data)
-        text = data.decode(encoding).removeprefix("\ufeff").rstrip("\x1a")
-    except (UnicodeError, LookupError) as error:
-        raise PosterityError(
-            f"The file is binary, or not text in {encoding}: {error}. Save it as CSV, or give encoding= (--encoding)."
-        ) from error
-    if len(re.findall("[\0-\x08\x0e-\x1a]", text[:4096])) > max(4, len(text[:4096]) / 20):
-        raise PosterityError("The file is binary, and not Excel, Parquet or compressed text. Save the data as CSV.")
-    return text, encoding
-
-
-def _encoding_of(data: bytes) -> str:
-    name = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1, compat_names=False)["encoding"]
-    return "utf-8" if name in (None, "ascii") else str(name)
-
-
 def _read_head(text: str) -> _Head:
     separator = _sniff(text)
     rows = list(islice(_split(text, separator), HEAD_ROWS))
@@ -100,13 +80,11 @@ def _read_head(text: str) -> _Head:
 
 def _sniff(text: str) -> str:
     """The separator. Titles and footers would mislead the sniffer, so it sees a line of the commonest kind."""
-    lines = [
-        re.sub(" +", " ", re.sub('"[^"]*"', "0", line)[:500]).strip(" \n")
-        for line in islice(io.StringIO(text, newline=None), HEAD_ROWS)
-        if line.strip() and not line.startswith("#")
-    ]
-    marks = [frozenset(line).intersection(SEPARATORS) - {" "} for line in lines]
-    data = [at for at, line in enumerate(lines) if re.search("[0-9]", line)]
+    head = "".join(islice(io.StringIO(text, newline=None), HEAD_ROWS))
+    head = re.sub("  +", " ", re.sub('"[^"\n]*"', "0", head))
+    lines = [line[:500].strip(" ") for line in head.split("\n") if line.strip() and line[0] != "#"]
+    marks = [MARKS.intersection(line) for line in lines]
+    data = [at for at, line in enumerate(lines) if not DIGITS.isdisjoint(line)]
     if not data:
         return ","
     usual = Counter(marks[at] for at in reversed(data)).most_common(1)[0][0]
@@ -146,7 +124,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 
 
 def _read_any(text: str, head: _Head) -> Draft:
-    rows = islice(_split(f"{text}\n{_END}", head.separator), head.header.start, None)
+    rows = islice(_split(text.removesuffix("\n") + f"\n{_END}", head.separator), head.header.start, None)
     width, lengths, tables, last = len(head.header.names), list[int](), [], list[str]()
     while batch := list(islice(rows, BATCH_ROWS)):
         lengths += map(len, batch)
@@ -208,8 +186,8 @@ def _check_ending(draft: Draft, tail: str, separator: str) -> None:
         return
     *earlier, last = (next(_split(line, separator), []) or [""] for line in lines)
     earlier = [row for row in earlier if "9" in kinds_of(row)]
-    shape = re.sub("[0-9]", "0", last[0])
-    if not shape or not any(re.sub("[0-9]", "0", row[0]).startswith(shape) for row in earlier):
+    shape = last[0].translate(ZEROED)
+    if not shape or not any(row[0].translate(ZEROED).startswith(shape) for row in earlier):
         return  # a footer
     if len(last) < min(map(len, earlier)):
         raise PosterityError(

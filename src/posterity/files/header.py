@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import accumulate, pairwise, zip_longest
 from string import ascii_letters
 
 import polars as pl
@@ -18,6 +18,8 @@ HEAD_ROWS = 1000
 HEADER_ROWS = 3  # names may have a row of groups above them and rows of units below
 YEAR = re.compile(r"(?:1[6-9]|2[01])[0-9]{2}")
 COMPACT_DATE = re.compile(r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?")
+COMMENT = re.compile(r"\s*(?:#(?![0-9A-Z])|%|//)")
+ZEROED = str.maketrans("123456789", "0" * 9)
 Row = Sequence[str]
 
 
@@ -52,7 +54,10 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
 
     Where spaces separate the cells (`spaced`), any sentence looks like a header, so it must fit exactly.
     """
-    kinds = {number: kind for number, row in enumerate(rows[:HEAD_ROWS]) if (kind := kinds_of(row))}
+    # Rows that differ only in their digits are of one kind, so one of them is looked at.
+    shapes = ["\0".join(row).translate(ZEROED) for row in rows[:HEAD_ROWS]]
+    by_shape = {shape: kinds_of(row) for shape, row in dict(zip(shapes, rows, strict=False)).items()}
+    kinds = {number: kind for number, shape in enumerate(shapes) if (kind := by_shape[shape])}
     if not kinds:
         raise PosterityError("The file is empty: it has no rows.")
     data = [number for number, kind in kinds.items() if "9" in kind and not _is_comment(rows[number])]
@@ -61,9 +66,9 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     for order, (upper, lower) in enumerate(pairwise(number for number in kinds if number <= data[:20][-1])):
         if names := _under_years(rows[upper], rows[lower]):
             return Header(names, lower + 1, order)
-    every = [kinds[number] for number in data]
+    every = Counter(kinds[number] for number in data)
     data = data[(len(data) + 1) // 3 :]  # titles may hold numbers too
-    columns = _without_codes(_data_columns([kinds[number] for number in data]), every)
+    columns = _without_codes(_data_columns(Counter(kinds[number] for number in data)), every)
     filled = Counter(len(kinds[number]) for number in data).most_common(1)[0][0]
     width = max(len(rows[number]) for number in data if len(kinds[number]) == filled)
 
@@ -80,11 +85,28 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         return Header([""] * max(len(rows[number]) for number in data), start, len(above))
     best = max(candidates, key=lambda number: (*_merit(rows[number], kinds[number]), number))
     names = _names(rows[best], width)
+    if _repeats(names):
+        beside = (_under_groups(rows[number], names) for number in (best - 1, best + 1) if number in above)
+        names = next((longer for longer in beside if not _repeats(longer)), names)
     if spaced and len(names) == width - 1 and rows[start][0] == "1":
         names.insert(0, "")  # R writes no name over its row numbers
     # Units may follow the names. A row with a number that nothing closes off may be faulty data, so it stays.
     last = max(number for number in above if number == best or _is_detail(rows[number], kinds[number]))
     return Header(names, last + 1, above.index(last))
+
+
+def _repeats(names: list[str]) -> bool:
+    return len(set(filter(None, names))) < len(list(filter(None, names)))
+
+
+def _under_groups(groups: Row, names: list[str]) -> list[str]:
+    """Names that come several times, each after its group, which a sheet gives only over the first of its columns."""
+    filled = accumulate([*groups, *[""] * len(names)], lambda before, cell: cell.strip() or before)
+    counts = Counter(names)
+    return [
+        f"{group} {name}".strip() if name and counts[name] > 1 else name
+        for group, name in zip(filled, names, strict=False)
+    ]
 
 
 def _is_detail(row: Row, kinds: str) -> bool:
@@ -148,22 +170,29 @@ def _kind(cell: str) -> str:
     return "-" if is_missing(cell) and cell not in ascii_letters else "a"  # x is a name more often than a mark
 
 
-def _data_columns(kinds: list[str]) -> list[int]:
+def _data_columns(kinds: Counter[str]) -> list[int]:
     """The columns with more numbers and times than text, or failing that with any."""
-    counts = [Counter(kind[at : at + 1] for kind in kinds) for at in range(max(map(len, kinds)))]
+    counts = [_held_in([at], kinds) for at in range(max(map(len, kinds)))]
     mostly = [at for at, count in enumerate(counts) if count["9"] > count["a"]]
     return mostly or [at for at, count in enumerate(counts) if count["9"]]
 
 
-def _without_codes(columns: list[int], kinds: list[str]) -> list[int]:
+def _held_in(columns: list[int], kinds: Counter[str]) -> Counter[str]:
+    """How many rows have each run of kinds in these columns."""
+    held = Counter[str]()
+    for kind, count in kinds.items():
+        held["".join(kind[at : at + 1] for at in columns)] += count
+    return held
+
+
+def _without_codes(columns: list[int], kinds: Counter[str]) -> list[int]:
     """Keys such as A1 and 12 are text in some rows that have numbers in all the other columns."""
-    held = Counter("".join(kind[at : at + 1] for at in columns) for kind in kinds)
-    width = len(columns)
+    held, width = _held_in(columns, kinds), len(columns)
     return [at for i, at in enumerate(columns) if width < 3 or held["9" * i + "a" + "9" * (width - 1 - i)] < 2]
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(re.match(r"\s*(?:#(?![0-9A-Z])|%|//)", row[0]))
+    return bool(COMMENT.match(row[0]))
 
 
 def _uncommented(row: Row) -> Row:

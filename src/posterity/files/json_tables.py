@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 from posterity.errors import PosterityError
+from posterity.files.columns import find_sheet
 from posterity.files.draft import Draft, check_padding, listed, quoted
 from posterity.files.header import Header, find_header
 from posterity.files.spellings import is_time
@@ -16,8 +17,8 @@ class _Table(NamedTuple):
     rows: Sequence[Sequence[Any]]
 
 
-def read_json(text: str) -> Draft:
-    """The longest table in `text`, wherever it is nested."""
+def read_json(text: str, sheet: str | int | None) -> Draft:
+    """The longest table in `text`, wherever it is nested, or the one at the place that `sheet` names."""
     try:
         values = list(_values(text))
         tables = dict(_tables_within(values[0] if len(values) == 1 else values, ""))
@@ -27,9 +28,12 @@ def read_json(text: str) -> Draft:
         raise PosterityError("The JSON is nested too deeply to be a table. Give a list of objects.") from error
     longest = max((len(table.rows) for table in tables.values()), default=0)
     places = [place for place, table in tables.items() if len(table.rows) > longest / 2]
-    if len(places) != 1:
-        found = f"several tables, at {listed(places)}" if places else "no table, or an empty one"
-        raise PosterityError(f"The JSON holds {found}. Give one list of objects, one for each row.")
+    if not places:
+        raise PosterityError("The JSON holds no table, or an empty one. Give a list of objects, one for each row.")
+    if sheet is not None:
+        places = [find_sheet(list(tables), sheet)]
+    if len(places) > 1:
+        raise PosterityError(f"The JSON holds several tables, at {listed(places)}. Choose one with sheet= (--sheet).")
     names, cells = tables[places[0]]
     rows = [["" if cell is None else str(cell) for cell in row] for row in cells]
     try:
@@ -37,9 +41,8 @@ def read_json(text: str) -> Draft:
     except UnicodeError as error:
         raise PosterityError(f"The JSON has half a character: {error}. Mend it.") from error
     if places[0]:
-        draft.notes.insert(
-            0, f"the table at {quoted(places[0])}" + f", the longest of {len(tables)}" * (len(tables) > 1)
-        )
+        chosen = f", the longest of {len(tables)}" * (len(tables) > 1 and sheet is None)
+        draft.notes.insert(0, f"the table at {quoted(places[0])}{chosen}")
     return draft
 
 

@@ -12,7 +12,7 @@ MISSING = (
     r"(?i)^(?:[-–—−.…:*?_/x ]*|n\.?/?[acd]\.?|-?nan|<na>|nat|null|none|nil|missing|\\n|k\. ?a\.|s/d|[mcz]"
     r"|no ?data|not available|#[a-z/0]+[!?]?|#+|: [a-z]+|[(\[](?:[a-z]|na)[)\]])$"
 )
-CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|kr\.?|zł|Kč|Rs\.?)"
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|kr\.?|zł|Kč|Rs\.?|TL)"
 GROUPED = r"[0-9]{1,3}(?:[ '’.,][0-9]{3}|,[0-9]{2})*[ '’.,][0-9]{3}"
 DIGITS = rf"(?:(?:{GROUPED}|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER = (
@@ -26,7 +26,8 @@ WRITTEN_WITH = {
 }
 EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 ACCOUNTING_ZERO = rf"^(?:{CURRENCY} *-|- *{CURRENCY})$"  # as a spreadsheet's accounting format shows it
-SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
+WITH_UNIT = r"^(?P<number>.*[0-9])\s?(?P<unit>[\pL°][\pL°²³/.]{0,9})$"
+MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
 
 _NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
 
@@ -43,7 +44,10 @@ def holds_numbers(column: pl.Series) -> bool:
     """Whether `column` is numbers, apart from missing values and a minority of stray text."""
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
-    cells = [cell for cell in sample(column) if not is_missing(cell) and not re.match(ACCOUNTING_ZERO, cell)]
+    some = sample(column)
+    if 2 * some.cast(pl.Float64, strict=False).is_finite().sum() > len(some):
+        return True
+    cells = [cell for cell in some if not is_missing(cell) and not re.match(ACCOUNTING_ZERO, cell)]
     if not cells:  # the numbers may be few and far between
         cells = sample(column.filter(~column.str.contains(MISSING))).to_list()
     return 2 * sum(map(is_number, cells)) >= len(cells) > 0
@@ -59,13 +63,37 @@ def may_be_thousands(cells: pl.Series) -> bool:
 def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
     """The text column `name` as numbers. A cell that is neither a number nor a mark for a missing one is refused."""
     cells = draft.table[name]
+    said = len(draft.notes)
     numbers, stray = parse_numbers(draft, cells, decimal)
+    if stray.any():
+        del draft.notes[said:]
+        numbers, stray = _parse_with_units(draft, cells, decimal) or (numbers, stray)
     if stray.any():
         raise PosterityError(
             f"Column {name!r} should hold numbers, but has {counted(stray, 'cell')} of other text, first "
             f"{draft.first(stray, cells)}. Correct that, or leave the cell empty if its value is missing."
         )
     return numbers
+
+
+def split_unit(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Cells such as "80 kg" without their units, and those units."""
+    number, unit = cells.str.extract_groups(WITH_UNIT).struct.unnest()
+    return number.fill_null(cells).alias(cells.name), unit
+
+
+def _parse_with_units(draft: Draft, cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series] | None:
+    """As `parse_numbers`, if all the numbers have one unit, or some are shortened as 1.2K is."""
+    bare, units = split_unit(cells)
+    numbers, stray = parse_numbers(draft, bare, decimal)
+    found = units.filter(numbers != 0).unique(maintain_order=True)
+    if found.count() == len(found) == 1:
+        draft.notes.append(f"the unit {listed(found)} ignored in {cells.name!r}")
+        return numbers, stray
+    if set(found := found.drop_nulls()) <= set(MAGNITUDES):
+        draft.notes.append(f"{listed(found)} multiplied out in {cells.name!r}")
+        return (numbers * units.replace_strict(MAGNITUDES, default=1.0)).round_sig_figs(15), stray
+    return None
 
 
 def parse_numbers(draft: Draft, cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
@@ -145,27 +173,3 @@ def _vote(digits: pl.Series) -> str | None:
 def _whole_if_written_so(numbers: pl.Series, cells: pl.Series) -> pl.Series:
     whole = cells.cast(pl.Int64, strict=False)
     return whole if whole.count() == numbers.count() > 0 and (whole == numbers).all() else numbers
-
-
-def without_sentinel(draft: Draft, numbers: pl.Series) -> pl.Series:
-    """`numbers` with null for NaN, and for a code such as -999 that is far outside the range of the rest."""
-    if numbers.dtype.is_float() and numbers.is_nan().any():
-        numbers = numbers.fill_nan(None)
-    for extreme in (numbers.min(), numbers.max()):
-        if isinstance(extreme, int | float) and extreme in SENTINELS:
-            coded = numbers == extreme
-            if not coded.all() and (numbers.filter(~coded) / extreme < 0.5).all():
-                draft.notes.append(f"{extreme} in {numbers.name!r} taken as missing, first in {draft.first(coded)}")
-                numbers = numbers.set(coded.fill_null(False), None)
-    return numbers
-
-
-def whole_labels(cells: pl.Series) -> pl.Series:
-    """Labels as integers if that loses nothing, so that 2 sorts before 10 while 007 stays 007."""
-    if sample(cells).cast(pl.Int64, strict=False).has_nulls():
-        return cells
-    whole = cells.cast(pl.Int64, strict=False)
-    # Text that sorts before "1" starts with a sign or a zero.
-    suspects = cells.filter(cells < "1")
-    exact = whole.count() == cells.count() > 0 and (suspects.cast(pl.Int64).cast(pl.String) == suspects).all()
-    return whole if exact else cells

@@ -9,15 +9,16 @@ from typing import TypedDict, Unpack
 import polars as pl
 
 from posterity.errors import PosterityError
-from posterity.files.columns import Name, Names, find_column, find_columns, match_name
+from posterity.files.columns import Name, Names, find_columns, match_name
 from posterity.files.dating import TOTAL, read_time
-from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, quoted, sample
-from posterity.files.header import trimmed
-from posterity.files.numbers import NUMBER, holds_numbers, read_numbers, whole_labels, without_sentinel
+from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, quoted
+from posterity.files.keys import type_keys, whole_labels
+from posterity.files.numbers import NUMBER, holds_numbers
 from posterity.files.spellings import meaning
-from posterity.files.time_columns import counts_rows, find_time, part_held
+from posterity.files.time_columns import find_time
 from posterity.files.times import check_dates_option
-from posterity.files.wide import unpivot
+from posterity.files.values import ALL, find_values, type_numbers
+from posterity.files.wide import flatten_outline, stack_series, unpivot
 from posterity.files.writing import iso_times
 
 
@@ -51,13 +52,14 @@ class Choices(TypedDict, total=False):
     """What the caller knows about the table. Columns are given by name, in any case, or by position from 1."""
 
     time: Names  # several if it is split, like year and month
-    value: Name | None
+    value: Names  # several, or "all", if each is a series
     by: Names
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
     need_value: bool  # False for future covariates, of which any may be absent
     dates: str | None  # dmy, mdy, ymd, excel, unix, number or a strftime pattern
     decimal: str | None
+    na: str | float | None  # the code for a missing value, in place of the usual ones such as -999
 
 
 def read_file(
@@ -79,7 +81,7 @@ def read_file(
     try:
         return _find_series(load(source, sheet, encoding, kept_as_text), choices)
     except (PosterityError, OSError) as error:
-        raise PosterityError(f"Cannot read {shown}: {error}") from error
+        raise PosterityError(f"Cannot read {shown}: {error}") from error.__cause__
     except MemoryError as error:
         raise PosterityError(f"Cannot read {shown}: it does not fit in memory. Save it as Parquet.") from error
 
@@ -90,25 +92,30 @@ def tidy(table: pl.DataFrame, **choices: Unpack[Choices]) -> Reading:
 
 
 def _find_series(draft: Draft, choices: Choices) -> Reading:
-    dates, decimal, need_value = choices.get("dates"), choices.get("decimal"), choices.get("need_value", True)
+    decimal, na, need_value = choices.get("decimal"), choices.get("na"), choices.get("need_value", True)
     _check(draft, choices)
     named = _take_names(draft, choices.get("named", ()), required=need_value)
     columns = draft.table.columns
+    wants_all = choices.get("value") == ALL and match_name(columns, ALL) is None
     keys = find_columns(columns, choices.get("by"), "by")
     given = find_columns(columns, choices.get("time"), "time")
-    value = None if (wanted := choices.get("value")) is None else find_column(columns, wanted, "value")
-    roles = [name for name in (*keys, *given, value) if name is not None]
+    values = () if wants_all else find_columns(columns, choices.get("value"), "value")
+    roles = [*keys, *given, *values]
     if len(set(roles)) < len(roles):
         raise PosterityError(f"Column {max(roles, key=roles.count)!r} can be only one of time=, value= and by=.")
 
     period = None
-    if value is None and need_value and (turned := unpivot(draft, {*roles, *named})):
-        period, value = turned
+    if not values and need_value and (turned := unpivot(draft, {*roles, *named})):
+        period, values = turned[0], turned[1:]
         given = (period,) if meaning(period) in ("date", "year") else ()
-    free = [name for name in draft.table.columns if name not in (*keys, *given, *named, value, SURPLUS)]
-    parts = find_time(draft, given, free, keys, spare=value is not None or not need_value)
+    elif not draft.typed:
+        flatten_outline(draft, (given or columns)[0])
+    taken = {*keys, *given, *named, *values, SURPLUS}
+    free = [name for name in draft.table.columns if name not in taken]
+    parts = find_time(draft, given, free, keys, spare=bool(values) or not need_value)
     if period is not None and period not in parts.values():
         raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
+    dates = choices.get("dates")
     if dates is None and set(given) & set(named):  # decimal years that are a covariate too
         dates = "number" if holds_numbers(draft.table[given[0]]) else None
     time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else None
@@ -116,16 +123,23 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
         _trim_undated(draft)
     _refuse_surplus(draft)
 
-    if value is None and need_value:
-        value = _find_value(draft, [name for name in free if name not in parts.values()])
-    if value is not None:
-        _type_value(draft, value, decimal)
+    if not values and need_value:
+        values = find_values(draft, [name for name in free if name not in parts.values()], several=wants_all)
     for name in named:
-        if name not in (*keys, time) and draft.table[name].dtype == pl.String and holds_numbers(draft.table[name]):
-            draft.put(read_numbers(draft, name, decimal))
+        if name not in (*keys, time) and holds_numbers(draft.table[name]):
+            type_numbers(draft, name, decimal, na)
     if not draft.typed:
-        _fill_keys(draft, keys, time)
-        _type_the_rest(draft, keys, {time, value, *named})
+        type_keys(draft, keys, time)
+    value = values[0] if values else None
+    if len(values) > 1:
+        key, value = stack_series(draft, values, {*keys, time, *named})
+        keys = (*keys, key)
+    if value is not None:
+        type_numbers(draft, value, decimal, na)
+        if not draft.typed and not draft.table[value].count():
+            raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
+    if not draft.typed:
+        _type_the_rest(draft, {*keys, time, value, *named})
         time, value = _name_if_unnamed(draft, time, "time"), _name_if_unnamed(draft, value, "value")
     return Reading(draft.table, time, value, keys, tuple(draft.notes), draft.order)
 
@@ -186,85 +200,19 @@ def _refuse_surplus(draft: Draft) -> None:
     draft.table = draft.table.drop(SURPLUS)
 
 
-def _find_value(draft: Draft, free: Sequence[str]) -> str:
-    table = draft.table
-    found = [name for name in free if holds_numbers(table[name])]
-    if len(found) > 1:
-        found = [name for name in found if not _is_bookkeeping(draft, table[name])] or found
-    if len(found) > 1:
-        raise PosterityError(
-            f"Several columns could be the value: {listed(found, 30)}. Choose one with value= (--value), by name or "
-            "position; by= (--by) names those that tell series apart."
-        )
-    if not found:
-        held = [f"{name!r} ({listed(sample(table[name]).head(2)) or 'empty'})" for name in free[:6]]
-        raise PosterityError(
-            f"No column of numbers is left for the value{': there is only ' * bool(held)}{', '.join(held)}. "
-            "Add one, or choose it with value= (--value)."
-        )
-    return found[0]
-
-
-def _is_bookkeeping(draft: Draft, column: pl.Series) -> bool:
-    """Whether the column only numbers the rows, repeats a part of the time, or is empty.
-
-    In a file, so is a code that never changes, or a few figures jotted beside the table.
-    """
-    unnamed = column.name in draft.unnamed
-    if counts_rows(column, unnamed) or (unnamed and column.count() < len(column) / 4):
-        return True
-    if not draft.typed and len(column) > 2 and column.min() == column.max():
-        return True
-    # A name of two letters is too little to go on: mm may be rain, and hr a heart rate.
-    return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
-
-
-def _type_value(draft: Draft, name: str, decimal: str | None) -> None:
-    dtype = draft.table[name].dtype
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        draft.put(draft.table[name].cast(pl.String))
-        draft.put(read_numbers(draft, name, decimal))
-    elif dtype in (pl.Boolean, pl.Null):
-        draft.put(draft.table[name].cast(pl.Float64))
-    elif not dtype.is_numeric():
-        raise PosterityError(f"Column {name!r} holds {dtype}, not numbers. Choose another with value= (--value).")
-    if not draft.typed:
-        if not draft.table[name].count():
-            raise PosterityError(f"Column {name!r} has no values. Choose another with value= (--value).")
-        draft.put(without_sentinel(draft, draft.table[name]))
-
-
-def _fill_keys(draft: Draft, keys: Sequence[str], time: str | None) -> None:
-    """A pivot table names a series once, beside its first row. Then the rows with no name repeat their times."""
-    if time is None or not (blank := [key for key in keys if draft.table[key].has_nulls()]):
-        return
-    filled = draft.table.with_columns(draft.table[key].forward_fill() for key in blank)
-    if draft.table.n_unique([*keys, time]) < filled.n_unique([*keys, time]) == filled.height:
-        draft.notes.append(f"blanks in {listed(blank)} filled from above")
-        draft.table = filled
-
-
-def _type_the_rest(draft: Draft, keys: Sequence[str], done: set[str | None]) -> None:
+def _type_the_rest(draft: Draft, done: set[str | None]) -> None:
     """Other columns become numbers only where they are plain numbers throughout."""
-    typed = []
-    for column in draft.table:
-        if column.dtype == pl.String and (column.name in keys or column.name not in done):
-            column = whole_labels(column)
-            if column.dtype == pl.String and column.name in keys and _is_padded(column):
-                column = whole_labels(trimmed(column.to_frame()).to_series())
-            if column.dtype == pl.String and column.name not in keys and not draft.semicolons and holds_numbers(column):
-                numbers = column.cast(pl.Float64, strict=False)
-                if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any():
-                    column = numbers
-        if column.name in keys and column.has_nulls():
-            draft.notes.append(f"{column.name!r} is blank in {counted(column.null_count(), 'row')}")
-        typed.append(column)
-    draft.table = pl.DataFrame(typed)
 
+    def typed(column: pl.Series) -> pl.Series:
+        if column.name in done or column.dtype != pl.String:
+            return column
+        column = whole_labels(column)
+        if column.dtype != pl.String or draft.semicolons or not holds_numbers(column):
+            return column
+        numbers = column.cast(pl.Float64, strict=False)
+        return numbers if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any() else column
 
-def _is_padded(text: pl.Series) -> bool:
-    """A large file is trimmed only if its first rows need it, and a key with a stray space would be a new series."""
-    return text.str.starts_with(" ").any() or text.str.ends_with(" ").any()
+    draft.table = pl.DataFrame([typed(column) for column in draft.table])
 
 
 def _name_if_unnamed(draft: Draft, name: str | None, role: str) -> str | None:

@@ -18,7 +18,8 @@ import polars as pl
 
 from posterity import limits
 from posterity.errors import PosterityError
-from posterity.files.delimited import KeptAsText, decode, read_delimited
+from posterity.files.decoding import decode
+from posterity.files.delimited import KeptAsText, read_delimited
 from posterity.files.draft import Draft, check_width, listed, quoted
 from posterity.files.json_tables import read_json
 
@@ -46,12 +47,12 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
             from posterity.files.workbooks import read_workbook
 
             return read_workbook(path, sheet)
+        if re.match(JSON_START, start):
+            return read_json(decode(path.read_bytes(), encoding)[0], sheet)
         if sheet is not None:
-            raise PosterityError("sheet= (--sheet) is for workbooks, and this file is not one. Leave it out.")
+            raise PosterityError("sheet= (--sheet) is for workbooks and JSON, and this file is neither. Leave it out.")
         if start.startswith(b"PAR1"):
             return _read_parquet(path)
-        if re.match(JSON_START, start):
-            return read_json(decode(path.read_bytes(), encoding)[0])
         for pattern, kind in FOREIGN.items():
             if re.match(pattern, start):
                 raise PosterityError(f"The file is {kind}, not a table. Give CSV, Excel, Parquet or JSON.")

@@ -57,8 +57,8 @@ def from_text(draft: Draft, column: pl.Series, order: str | None) -> tuple[pl.Se
     # A panel repeats its times, a day its date and every day the clock, so each is parsed once.
     spelled = column.unique(maintain_order=True).drop_nulls()
     text = spelled.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    for pattern, new in NOISE:
-        if text.str.contains(pattern).any():
+    if text.str.contains("|".join(pattern for pattern, _ in NOISE)).any():
+        for pattern, new in NOISE:
             text = text.str.replace_all(pattern, new)
     date = text.str.replace(CLOCK_AT_END, "")
     clock = text.str.strip_prefix(date)

@@ -1,5 +1,7 @@
 """The ways in which times are spelled, as patterns that both Python and polars understand. Text is in lower case."""
 
+# ruff: noqa: RUF001
+
 import re
 import unicodedata
 from functools import lru_cache
@@ -19,7 +21,27 @@ _MONTHS = (
     "november nov novembre noviembre novembro",
     "december dec dezember dez décembre déc diciembre dic dezembro dicembre",
 )
-MONTH_NUMBERS = {word: number for number, words in enumerate(_MONTHS, 1) for word in words.split()}
+# And what the Scandinavian languages, Polish, Turkish and Russian add.
+_MORE_MONTHS = (
+    "styczeń stycznia sty ocak oca январь января янв",
+    "luty lutego lut şubat şub февраль февраля фев февр",
+    "marts marzec marca mart март марта мар",
+    "kwiecień kwietnia kwi nisan nis апрель апреля апр",
+    "maj maja mayıs май мая",
+    "czerwiec czerwca cze haziran haz июнь июня июн",
+    "lipiec lipca lip temmuz tem июль июля июл",
+    "augusti sierpień sierpnia sie ağustos ağu август августа авг",
+    "wrzesień września wrz eylül eyl сентябрь сентября сен сент",
+    "październik października paź ekim eki октябрь октября окт",
+    "listopad listopada lis kasım kas ноябрь ноября ноя нояб",
+    "desember des grudzień grudnia gru aralık ara декабрь декабря дек",
+)
+MONTH_NUMBERS = {
+    word: number
+    for months in (_MONTHS, _MORE_MONTHS)
+    for number, words in enumerate(months, 1)
+    for word in words.split()
+}
 ROMAN_NUMBERS = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
 
 _PIECES = {
@@ -67,6 +89,11 @@ SPELLINGS = tuple(
     (unit, "^" + re.sub("|".join(_PIECES), lambda piece: _PIECES[piece[0]], form) + "$") for unit, form in _SPELLINGS
 )
 
+_WEEKDAY = (  # in the other languages, where "mar" may be Tuesday as well as March
+    "mo|di|mi|do|fr|sa|so|ma|wo|vr|za|zo|[a-z]{3,6}dag|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|dimanche|dim"
+    "|(?:lun|mar|mer|mié|jeu|jue|gio|ven|vie|sam|s[aá]b|dom)(?:[a-z]{0,5}(?:d[iì]|es)|ado|ato|ingo|enica)?"
+)
+_WHOLE_DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2}|[0-9]{1,2}\.? (?:de )?[^0-9 ]{3,12} (?:de )?[0-9]{4}"
 # Rewritings that leave only a date and a clock, in order.
 NOISE = (
     (r"\s*[_年月日년월일\t\n][\s_]*|\s\s+", " "),
@@ -74,6 +101,11 @@ NOISE = (
     (r"^([0-9-]{10})/[0-9-]{10}$", "${1}"),
     (r"(?: ?\*+| ?\[[^\[]*\]| ?\([^(]*\)| [pre])$", ""),  # a footnote
     (r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?[., ]+", ""),
+    (rf"^(?:{_WEEKDAY}|w/[ce]|week (?:of|ending))[.,]* ({_WHOLE_DATE})", "${1}"),
+    (r"^([a-z]{3} [0-9]{1,2}) ([0-9:]{8}(?: [-+0-9a-z]{3,5})?) ([0-9]{4})$", "${1} ${3} ${2}"),  # as `date` prints it
+    (r"^([0-9]{2}/?[a-z]{3}/?(?:[0-9]{2}){1,2}):", "${1} "),  # SAS, and the logs of web servers
+    (r"^([-0-9./]{8,10}) (?:kl[o.]? )?([0-9]{1,2})[.h]([0-9]{2})$", "${1} ${2}:${3}"),
+    (r"([0-9]) ?[гr]\.$", "${1}"),  # "year", in Russian and Polish
     (r"([0-9])(?:st|nd|rd|th|er)\b", "${1}"),
     (r" (?:of|de|at) ", " "),
     (r"^([0-9]{8})t?([0-9]{2})([0-9]{2})([0-9]{2})(z?)$", "${1} ${2}:${3}:${4}${5}"),

@@ -98,6 +98,7 @@ def _texts(column: pl.Series) -> list[str]:
 
 def _spells_times(column: pl.Series) -> bool:
     cells = [cell for cell in _texts(column) if re.search(r"\d", cell)]
+    cells = cells[:: len(cells) // TELLING_CELLS + 1]
     times = [cell for cell in cells if is_time(cell)]
     # 1999 and 10.2020 may be mere numbers, but no number is written 01.2020.
     return 2 * len(times) >= len(cells) and any(not is_number(cell) or re.match(r"0[1-9]\.", cell) for cell in times)

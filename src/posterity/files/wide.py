@@ -1,7 +1,7 @@
-"""Tables with periods across the columns, turned into one row for each period."""
+"""Tables laid out for the eye, turned into one row for each series and period."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -9,11 +9,12 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.files.dating import TOTAL
-from posterity.files.draft import SURPLUS, Draft, listed
+from posterity.files.draft import SURPLUS, Draft, distinct_names, listed
 from posterity.files.header import COMPACT_DATE, YEAR
 from posterity.files.numbers import is_number
 from posterity.files.spellings import folded, is_clock, is_time, meaning, month_number
 
+SERIES = "series"  # the key of series that were a column each
 # What the names may be, and how many it takes to believe that they are.
 FEWEST = {"time": 2, "year": 2, "month": 3, "quarter": 4, "clock": 3, "hour": 23}
 # Columns that are only numbered from 1 are periods if they are this many, and follow the part that holds them.
@@ -75,16 +76,58 @@ def unpivot(draft: Draft, wanted: Collection[str]) -> tuple[str, str] | None:
     period, value = draft.free_name(kind), draft.free_name("value")
     prefix = "^[a-zA-Z]+[ _]?" if kind == "hour" else "^[xX]"
     spelled = pl.Series(period, periods).str.replace(prefix, "")
-    cells = draft.table[periods]
+    cell = pl.int_range(draft.table.height * len(periods), eager=True)
+    _lengthen(draft, labels, periods, spelled, value, cell // len(periods), cell % len(periods))
+    return period, value
+
+
+def stack_series(draft: Draft, series: Sequence[str], wanted: Collection[str | None]) -> tuple[str, str]:
+    """Put columns that are a series each below one another. The names of the new columns of keys and values."""
+    labels = [name for name in draft.table.columns if name in wanted]
+    key, value = distinct_names([*labels, SERIES, "value"])[-2:]
+    draft.notes.append(f"a series from each of {listed(series, 6)}")
+    cell = pl.int_range((height := draft.table.height) * len(series), eager=True)
+    _lengthen(draft, labels, series, pl.Series(key, series), value, cell % height, cell // height)
+    return key, value
+
+
+def _lengthen(
+    draft: Draft,
+    labels: list[str],
+    across: Sequence[str],
+    heads: pl.Series,
+    value: str,
+    row: pl.Series,
+    column: pl.Series,
+) -> None:
+    """A row for each cell at `row` and `column` of those `across`: its labels, its column's head, and its value."""
+    cells = draft.table[list(across)]
     if not all(dtype.is_numeric() for dtype in cells.dtypes):
         cells = cells.cast(pl.String)
-    # Row by row, so that each series stays together.
-    cell = pl.int_range(cells.height * len(periods), eager=True)
-    row, column = cell // len(periods), cell % len(periods)
-    values = cells.unpivot(value_name=value)[value].gather(column * cells.height + row)
+    stacked = pl.concat([each.to_frame(value) for each in cells], how="vertical_relaxed").to_series()
+    values = stacked.gather(column * cells.height + row)
     draft.rows = draft.row_numbers().gather(row)
-    draft.table = pl.DataFrame([*(draft.table[name].gather(row) for name in labels), spelled.gather(column), values])
-    return period, value
+    draft.table = pl.DataFrame(
+        [
+            *(draft.table[name].gather(row) for name in labels),
+            heads.gather(column),
+            values,
+        ]
+    )
+
+
+def flatten_outline(draft: Draft, name: str) -> None:
+    """A pivot table lists each year above its quarters or months, in one column. Give those rows their year."""
+    cells = draft.table[name]
+    top = [_period_kind(cell) for cell in cells.head(8).drop_nulls()] if cells.dtype == pl.String else []
+    part = next((part for part in ("month", "quarter") if top.count(part) > 1), None)
+    if part is None or top[0] != "year":
+        return
+    kinds = cells.replace_strict({cell: _period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
+    years = cells.str.extract(f"({YEAR.pattern})").set(kinds != "year", None).forward_fill()
+    draft.put((years + " " + cells).zip_with(kinds == part, cells))
+    draft.notes.append(f"{part}s dated by the year above them")
+    draft.skip(kinds.is_in(["year", "quarter"]) & (kinds != part))
 
 
 def _drop_captions(draft: Draft, periods: list[str]) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook
 
 from posterity.errors import PosterityError
+from posterity.files.columns import find_sheet
 from posterity.files.draft import Draft, check_padding, listed
 from posterity.files.header import HEAD_ROWS, Row, find_header, kinds_of
-from posterity.files.spellings import folded
 
 
 def read_workbook(path: Path, sheet: str | int | None) -> Draft:
@@ -21,7 +21,7 @@ def read_workbook(path: Path, sheet: str | int | None) -> Draft:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             names = workbook.sheet_names
-            name = _fullest_sheet(names, rows_of) if sheet is None else _named_sheet(names, sheet)
+            name = _fullest_sheet(names, rows_of) if sheet is None else find_sheet(names, sheet)
             rows = rows_of(name)
     except CalamineError as error:
         raise PosterityError(
@@ -32,13 +32,6 @@ def read_workbook(path: Path, sheet: str | int | None) -> Draft:
     draft = find_header(rows).read(rows)
     draft.notes[:0] = [f"sheet {name!r} of {len(names)}"] * (len(names) > 1)
     return draft
-
-
-def _named_sheet(names: list[str], sheet: str | int) -> str:
-    found = {str(position): name for position, name in enumerate(names, 1)} | {folded(name): name for name in names}
-    if folded(str(sheet)) not in found:
-        raise PosterityError(f"There is no sheet {sheet!r}. Give sheet= (--sheet) one of {listed(names)}.")
-    return found[folded(str(sheet))]
 
 
 def _fullest_sheet(names: list[str], rows_of: Callable[[str, int], list[Row]]) -> str:

@@ -189,7 +189,7 @@ def backtest(
     check_horizon(horizon)
     shaping, settings = shaping_of(options), settings_of(options)
     covariates = list(dict.fromkeys(name for each in models.values() for name in each.covariates))
-    source = load(data, options, covariates)
+    source = load(data, options, covariates).own(covariates)
     panel = panel_of(source, covariates, shaping)
     return backtest_panel(panel, source, models, settings, horizon, windows=windows, step=step, levels=levels)
 
