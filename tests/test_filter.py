@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag, solve_triangular
 
-from posterity.core.filter import System, predict, sharing_order, simulate, whiten
+from posterity.core.filter import NEVER, SEEN, System, kinds_of, predict, sharing_order, simulate, whiten
 from posterity.core.smoother import smooth
 
 ROWS = 30
@@ -84,24 +84,38 @@ def test_forecasts_are_the_conditional_normal(rng, flat):
     system, ends = random_system(rng, flat=flat), np.array([20, 12, 12, 22, 20])
     values = np.concatenate([gappy(rng, 4, 1), gappy(rng, 1, 1)])
     values[4, 0, :2] = np.nan
-    means, variances = predict(system, values, ends, 8)
+    means, variances, *_ = predict(system, values, ends, 8)
     for series, end in enumerate(ends):
         for k in (0, 9):
             mean, matrix = conditional(system, k, values[series, 0], end)
-            assert_allclose(means[series, 0, end : end + 8, k], mean[:8], atol=1e-9)
-            assert_allclose(variances[series, end : end + 8, k], np.diag(matrix)[:8], rtol=1e-9)
+            assert_allclose(means[series, 0, :, k], mean[:8], atol=1e-9)
+            assert_allclose(variances[series, :, k], np.diag(matrix)[:8], rtol=1e-9)
 
 
 def test_a_series_gets_the_same_bits_beside_any_others(rng):
     system = random_system(rng, flat=True)
     values = np.concatenate([gappy(rng, 60, 2), gappy(rng, 60, 2)])[rng.permutation(120)]
     ends = rng.integers(5, 25, 120)
-    order = sharing_order(values[:, 0], ends)
-    together = predict(system, values[order], ends[order], 5)
+    order = sharing_order(kinds_of(values[:, 0], NEVER, flat=True), ends)
+    together = predict(system, values[order], ends[order], 5, rates=0.1, keep_errors=True)
     for place, series in enumerate(order):
-        alone, rows = predict(system, values[[series]], ends[[series]], 5), ends[series] + 5
-        assert_array_equal(alone.means[0, :, :rows], together.means[place, :, :rows])
-        assert_array_equal(alone.variances[0, :rows], together.variances[place, :rows])
+        alone = predict(system, values[[series]], ends[[series]], 5, rates=0.1, keep_errors=True)
+        for own, shared in zip(alone, together, strict=True):
+            assert_array_equal(own[0], shared[place])
+
+
+def test_the_errors_sums_fade_with_age(rng):
+    system, values, rates = random_system(rng, flat=True), gappy(rng, 1, 2), np.array([0.01, 0.1, 1])
+    found = predict(system, values, np.array([25]), rates=rates, keep_errors=True)
+    (rows,) = np.nonzero(kinds_of(values[0, 0, :25], NEVER, flat=True) == SEEN)
+    moments = [conditional(system, 9, values[0, 1], row) for row in rows]
+    variances = np.array([matrix[0, 0] for _, matrix in moments])
+    errors = (values[0, 1, rows] - [mean[0] for mean, _ in moments]) / np.sqrt(variances)
+    weights = np.exp(-np.outer(rates, 24 - rows))
+    assert_allclose(found.errors[0, 1, rows, 9], errors, atol=1e-9)
+    assert_allclose(found.squares[0, 1, 9], weights[0] @ errors**2)
+    assert_allclose(found.sizes[0, 1, :, 9], weights @ abs(errors))
+    assert_allclose(found.log_variances[0, :, 9], weights @ np.log(variances))
 
 
 def test_a_restart_is_a_step_of_unknown_size(rng):
@@ -111,15 +125,13 @@ def test_a_restart_is_a_step_of_unknown_size(rng):
     (past,) = np.nonzero(np.isfinite(values[0, 0, :24]))
     weights = np.linalg.solve(matrix[np.ix_(past, past)], matrix[past, 24:]).T
     errors = matrix[24:, 24:] - weights @ matrix[past, 24:]
-    means, variances = predict(system, values, np.array([24]), 6, restarts)
-    assert_allclose(means[0, 0, 24:, 0], weights @ values[0, 0, past], atol=1e-4)
-    assert_allclose(variances[0, 24:, 0], np.diag(errors), rtol=1e-4)
+    means, variances, *_ = predict(system, values, np.array([24]), 6, restarts)
+    assert_allclose(means[0, 0, :, 0], weights @ values[0, 0, past], atol=1e-4)
+    assert_allclose(variances[0, :, 0], np.diag(errors), rtol=1e-4)
     factor = simulate(system, values[0, 0, :24], np.zeros(6, int), np.eye(6), restarts[:24])
     assert_allclose(factor.T @ factor, errors, atol=1e-4)
     values[..., 24:] = np.nan
-    assert_allclose(
-        smooth(system, values[0], np.ones((1, 7)), restarts)[0][0, 0, 24:, 0], means[0, 0, 24:, 0], atol=1e-2
-    )
+    assert_allclose(smooth(system, values[0], np.ones((1, 7)), restarts)[0][0, 0, 24:, 0], means[0, 0, :, 0], atol=1e-2)
 
 
 @pytest.mark.parametrize("flat", [False, True])

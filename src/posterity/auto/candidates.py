@@ -30,6 +30,11 @@ class Candidates:
         return float(np.clip(days, 1, 60)[0]) if days else 1.0
 
     @property
+    def span_rates(self) -> Floats:
+        """(3,): how fast an error's weight fades in the long, the middling and the short span, by the step."""
+        return self.family.span_rates / self.pace
+
+    @property
     def moving(self) -> tuple[Season, ...]:
         """The seasons that are states, and may change."""
         roles = {layer.role for layer in self.family.layers}

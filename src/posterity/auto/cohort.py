@@ -99,8 +99,7 @@ def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints,
     )
     order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
     for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
-        rates = candidates.family.span_rates / candidates.pace
-        errors = measure(each.history, each.columns, each.ends, each.predictions, rates)
+        errors = measure(each.history, each.ends, each.predictions, candidates.span_rates)
         weights = weigh(candidates.family, errors, each.history, last_shock[each.series] >= each.starts)
         weighed.append(weights._replace(sigma=weights.sigma * optimism[each.series, None, None]))
         order.append(each.series)

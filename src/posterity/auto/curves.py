@@ -94,9 +94,9 @@ class Past:
         for read, kept in _segments(self.z):
             z = self.z[read]
             system = self.candidates.system(len(z))[0].take(self.likeliest[:1])
-            means, variances = predict(system, z[None, None], np.array([len(z)]), restarts=self.jumps[read])
-            errors.append(((z - means[0, 0, :, 0]) / np.sqrt(variances[0, :, 0]))[kept])
-        joined = np.concatenate(errors)
+            found = predict(system, z[None, None], np.array([len(z)]), restarts=self.jumps[read], keep_errors=True)
+            errors.append(np.where(np.isnan(z), np.nan, found.errors[0, 0, :, 0])[kept])
+        joined: Floats = np.concatenate(errors)
         return joined[self.steps] / max(float(np.sqrt(mean_of(joined**2))), 1e-13)
 
     def fixed_season(self, season: Season) -> Normal:

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from posterity.auto.candidates import Candidates
-from posterity.auto.history import POWERS, History, deviation_of, ends_of, mean_of, range_of, tiles
+from posterity.auto.history import POWERS, History, deviation_of, ends_of, mean_of, normalised, range_of
 from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
-from posterity.core.filter import System, predict
-from posterity.core.lanes import LANES, fused, load, store
+from posterity.core.filter import SEEN, System, kinds_of, predict
+from posterity.core.lanes import LANES, fused, load, spread, store
 
 UNSHRUNK = -1  # the group of a column whose prior is wide, and is not learned
 
 _SEGMENT = 8192  # steps whitened at a time; each segment starts afresh, which loses little and bounds the memory
 _KEPT = 6  # candidates that the coefficients are averaged over
 _ROUNDS = 6
+_ROWS_IN_CACHE = 16
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def fit_effects(candidates: Candidates, history: History, groups: Ints) -> Effec
         pilots = system.take(np.arange(LANES)) if long else system  # a long history takes only the likeliest
         (series,) = np.nonzero((ends > candidates.window) == long)
         numbers = (size + 3) * (len(system.loadings) + 3 * size) * len(pilots)
-        for tile in tiles(history.values[series], ends[series], numbers):
+        for tile in history.take(series).tiles(ends[series], numbers):
             chosen = series[tile]
             found = _regress(pilots, history.take(chosen), ends[chosen], groups)
             effects.mean[chosen], effects.root[chosen], effects.evidence[chosen] = found
@@ -82,7 +82,7 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
         sigma2 = np.maximum(squares - (mean * cross).sum(axis=-1), 1e-14 * squares) / count + 1e-24
         occam = np.linalg.slogdet(precision)[1] - np.log(penalty).sum(axis=-1)
         evidence = -(log_det + occam + count * np.log(sigma2)) / 2
-        weights = softmax(evidence, axis=2)[..., None]
+        weights = normalised(evidence)[0][..., None]
         if round_ == 0:
             best = np.argsort(-evidence, axis=2, kind="stable")[..., :_KEPT]
             kept = (np.arange(len(z))[:, None, None], powers[:, None], best)
@@ -103,17 +103,17 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
     return centre / width, root / width[..., None], np.where(history.allowed, evidence.max(axis=2) + jacobian, -np.inf)
 
 
-def _products(system: System, values: Floats, ends: Ints, jumps: Bools) -> tuple[Floats, Floats, Floats]:
+def _products(system: System, values: Floats, ends: Ints, jumps: Bools) -> tuple[Floats, Floats, Ints]:
     """The inner products (S, K, C, C) of the whitened columns of `values` (S, C, G), log|K| (S, K) and their rows."""
     count, size, _ = values.shape
     values = values[..., : ends.max()]
 
-    def segment(start: int) -> tuple[Floats, Floats, Floats]:
+    def segment(start: int) -> tuple[Floats, Floats, Ints]:
         part, stops = np.ascontiguousarray(values[..., start : start + _SEGMENT]), np.clip(ends - start, 0, _SEGMENT)
-        sums = np.zeros((count, size, size, len(system))), np.zeros((count, len(system))), np.zeros(count)
-        predictions = predict(system, part, stops, restarts=jumps[:, start : start + part.shape[2]])
-        _add_products(part, stops, *predictions, np.empty((size + 1, LANES)), *sums)
-        return sums
+        restarts, products = jumps[:, start : start + part.shape[2]], np.zeros((count, size, size, len(system)))
+        found = predict(system, part, stops, restarts=restarts, keep_errors=True)
+        _add_products(found.errors, stops, products)
+        return products, found.log_variances[:, 0], (kinds_of(part[:, 0], restarts, flat=True) == SEEN).sum(axis=1)
 
     segments = in_parallel(segment, range(0, ends.max(), _SEGMENT))
     lower, log_det, rows = next(segments)
@@ -124,23 +124,13 @@ def _products(system: System, values: Floats, ends: Ints, jumps: Bools) -> tuple
 
 
 @kernel
-def _add_products(
-    values: Floats, ends: Ints, means: Floats, variances: Floats, white: Floats,
-    products: Floats, log_det: Floats, counts: Floats,
-) -> None:  # fmt: skip
-    size = values.shape[1]
-    for s in range(len(values)):
-        for row in range(ends[s]):
-            if np.isnan(values[s, 0, row]) or variances[s, row, 0] == np.inf:
-                continue
-            counts[s] += 1
-            for first in range(0, log_det.shape[1], LANES):
-                for lane in range(LANES):
-                    log_det[s, first + lane] += np.log(variances[s, row, first + lane])
-                    white[size, lane] = 1 / np.sqrt(variances[s, row, first + lane])
-                for i in range(size):
-                    error = (values[s, i, row] - load(means, (s, i, row, first))) * load(white, (size, 0))
-                    store(white, (i, 0), error)
+def _add_products(errors: Floats, ends: Ints, products: Floats) -> None:
+    for s in range(len(errors)):
+        for top in range(0, ends[s], _ROWS_IN_CACHE):
+            for first in range(0, errors.shape[3], LANES):
+                for i in range(errors.shape[1]):
                     for j in range(i + 1):
-                        total = fused(error, load(white, (j, 0)), load(products, (s, i, j, first)))
-                        store(products, (s, i, j, first), total)
+                        total = spread(0.0)
+                        for row in range(top, min(top + _ROWS_IN_CACHE, ends[s])):
+                            total = fused(load(errors, (s, i, row, first)), load(errors, (s, j, row, first)), total)
+                        store(products, (s, i, j, first), load(products, (s, i, j, first)) + total)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints
-from posterity.core.filter import sharing_order
+from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.filter import SEEN, kinds_of, sharing_order
 
 Array = TypeVar("Array", Floats, Bools)
 
@@ -30,10 +30,6 @@ class History:
     def take(self, series: Ints) -> "History":
         return History(self.values[series], self.columns[series], self.allowed[series], self.jumps[series])
 
-    def over(self, steps: int) -> "History":
-        """Cut, or lengthened by a gap, to this many steps."""
-        return History(padded(self.values, steps), padded(self.columns, steps), self.allowed, padded(self.jumps, steps))
-
     def transformed(self) -> Floats:
         """(S, 3, G): y, 2√y and log y, whose slopes are 1, 1/√y and 1/y. A power not allowed holds y."""
         y = self.values
@@ -47,6 +43,17 @@ class History:
         least = np.min(self.values, axis=1, where=self.values > 0, initial=1, keepdims=True)
         logs: Floats = np.log(np.maximum(self.values, least / 8))
         return logs
+
+    def counted(self) -> Bools:
+        """(S, G): the values that have an error, which are all but those that set the level."""
+        counted: Bools = kinds_of(self.values, self.jumps, flat=True) == SEEN
+        return counted
+
+    def tiles(self, ends: Ints, numbers: int) -> Iterator[Ints]:
+        """The series a few at a time, so that they share gains. Each takes this many `numbers`."""
+        order = sharing_order(kinds_of(self.values, self.jumps, flat=True), ends)
+        size = max(NUMBERS_AT_ONCE // numbers, 1)
+        return (order[start : start + size] for start in range(0, len(order), size))
 
     def latest(self, count: int) -> tuple["History", Ints, Ints]:
         """The last `count` values of each series, moved to start at step 0. Also where they began, and now end."""
@@ -86,15 +93,43 @@ def ends_of(values: Floats) -> Ints:
 
 
 def mean_of(values: Floats) -> Floats:
-    """The mean along the last axis, without NaNs; 0 of none. It is summed in order, so padding changes no digit."""
-    known = ~np.isnan(values)
-    mean: Floats = np.where(known, values, 0).cumsum(axis=-1)[..., -1] / np.maximum(known.sum(axis=-1), 1)
-    return mean
+    """The mean along the last axis, without NaNs; 0 of none."""
+    return _moments_of(values)[0]
 
 
 def deviation_of(values: Floats) -> Floats:
     """The standard deviation along the last axis, as `mean_of`."""
-    return np.sqrt(mean_of((values - mean_of(values)[..., None]) ** 2))
+    return _moments_of(values)[1]
+
+
+def _moments_of(values: Floats) -> tuple[Floats, Floats]:
+    means, deviations = np.empty(values.shape[:-1]), np.empty(values.shape[:-1])
+    rows = np.require(values, float, ["C", "W"]).reshape(means.size, values.shape[-1])
+    _set_moments(rows, means.reshape(-1), deviations.reshape(-1))
+    return means, deviations
+
+
+@kernel
+def _set_moments(rows: Floats, means: Floats, deviations: Floats) -> None:
+    """Sums go in order, unlike numpy's, so that padding changes no digit."""
+    for s in range(len(rows)):
+        count, total, squares = 0, 0.0, 0.0
+        for value in rows[s]:
+            if not np.isnan(value):
+                count, total = count + 1, total + value
+        means[s] = total / max(count, 1)
+        for value in rows[s]:
+            if not np.isnan(value):
+                squares += (value - means[s]) ** 2
+        deviations[s] = np.sqrt(squares / max(count, 1))
+
+
+def normalised(logs: Floats) -> tuple[Floats, Floats]:
+    """Weights that add up to 1 along the last axis, from their `logs`; and the log of what they added up to."""
+    highest = logs.max(axis=-1, keepdims=True)
+    weights = np.exp(logs - highest)
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / total, (highest + np.log(total))[..., 0]
 
 
 def range_of(values: Floats) -> tuple[Floats, Floats]:
@@ -107,9 +142,3 @@ def padded(values: Array, size: int) -> Array:
     result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")
     result[..., : values.shape[-1]] = values[..., :size]
     return result
-
-
-def tiles(values: Floats, ends: Ints, numbers: int) -> Iterator[Ints]:
-    """The series of `values` (S, G) a few at a time, so that they share gains. Each takes this many `numbers`."""
-    order, size = sharing_order(values, ends), max(NUMBERS_AT_ONCE // numbers, 1)
-    return (order[start : start + size] for start in range(0, len(order), size))

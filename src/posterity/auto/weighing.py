@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
-from posterity.auto.history import POWERS, History, deviation_of, mean_of
+from posterity.auto.history import POWERS, History, deviation_of, mean_of, normalised
 from posterity.auto.priors import Family
 from posterity.auto.sparse import is_sparse
-from posterity.core.compiled import Bools, Floats, Ints, vector_kernel
-from posterity.core.filter import Predictions
+from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.filter import SPANS, Predictions
 
 FEWEST_DF, MOST_DF = 2.5, 62.5
 ABSOLUTE_TO_SIGMA = np.sqrt(np.pi / 2)
@@ -37,14 +36,20 @@ class Weights(NamedTuple):
         return Weights._make(each[series] for each in self)
 
 
-def measure(history: History, z: Floats, ends: Ints, predictions: Predictions, rates: Floats) -> Errors:
-    """The errors of the `predictions` of `z` (S, 3, G), which is `history` transformed, less any effects."""
-    (count, powers, rows, size), spans = predictions.means.shape, len(rates)
-    shapes = [(powers, size), (spans, powers, size), (spans, size), (spans,), ()]
-    errors = Errors(*(np.zeros((count, *shape)) for shape in shapes))
-    fading = np.exp(-np.arange(rows)[:, None] * rates)
-    _add_up(z, history.log_sizes(), ends, *predictions, fading, np.full((rows, 3, size), np.nan), errors)
-    return errors
+def measure(history: History, ends: Ints, found: Predictions, rates: Floats) -> Errors:
+    """The errors in what the filter `found` of `history`, whose spans forget at these `rates`."""
+    counted = history.counted()
+    totals, log_size = np.zeros((2, len(history), SPANS))
+    _add_up(history.log_sizes(), counted, ends, np.exp(-rates), totals, log_size)
+    totals += 1e-300
+    shares, powers = 1 / totals[..., None], slice(len(POWERS))
+    return Errors(
+        found.squares[:, powers] * shares[:, :1],
+        found.sizes[:, powers].swapaxes(1, 2) * shares[..., None],
+        found.log_variances * (shares / 2),
+        log_size / totals,
+        counted.sum(axis=1, dtype=float),
+    )
 
 
 def traits_of(history: History) -> Floats:
@@ -78,60 +83,30 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.wildness[:, None] * np.exp(2 * log_scales[:, 0])
     sparse = is_sparse(history)
     allowed = history.allowed & ((POWERS == 1) | ~((sparse | still) & history.allowed[:, 0])[:, None])
-    powers = softmax(np.where(allowed, family.decisiveness * logsumexp(odds, axis=2), -np.inf), axis=1)
-    candidates = softmax(odds, axis=2)
+    candidates, evidence = normalised(odds)
+    powers, _ = normalised(np.where(allowed, family.decisiveness * evidence, -np.inf))
 
     both = powers[..., None] * candidates
     kurtosis, unrest = ((both * each).sum(axis=(1, 2)) for each in (kurtosis, np.log(scales[:, 1] / long)))
-    signs = [np.ones(len(count)), 3 / np.sqrt(errors.counts), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
-    evidence = np.stack(signs, axis=1).clip(-2, 2)
-    df = np.minimum(FEWEST_DF + np.exp((evidence * family.tails).sum(axis=1)), MOST_DF)
+    each_sign = [np.ones(len(count)), 3 / np.sqrt(errors.counts), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
+    signs = np.stack(each_sign, axis=1).clip(-2, 2)
+    df = np.minimum(FEWEST_DF + np.exp((signs * family.tails).sum(axis=1)), MOST_DF)
     df[sparse] = MOST_DF  # their moments are matched to a normal's, and so are left as they were measured
     return Weights(
         np.where(powers < 1e-6, 0, powers),
         candidates,
         np.where(sparse[:, None, None], long, (family.blend[:, None, None] * scales).sum(axis=1)),
-        (evidence[:, None] * family.widening).sum(axis=2) * ~sparse[:, None],
+        (signs[:, None] * family.widening).sum(axis=2) * ~sparse[:, None],
         1 / (np.round(200 / df) / 200),  # quantiles take a table for each distinct df
         sparse,
     )
 
 
-@vector_kernel
-def _add_up(
-    z: Floats, logs: Floats, ends: Ints, means: Floats, variances: Floats, fading: Floats, known: Floats, errors: Errors
-) -> None:
-    """Fill in the errors. `known` (G, 3, K) keeps the roots and logs of the variances, which series share."""
-    square, absolute, log_spread, log_size, counts = errors
-    size = square.shape[2]
-    for s in range(len(z)):
-        long_total = middle_total = short_total = 1e-300
+@kernel
+def _add_up(logs: Floats, counted: Bools, ends: Ints, fading: Floats, totals: Floats, sums: Floats) -> None:
+    """Add up the weights of the `counted` rows in each span, and their `logs` by those weights."""
+    for s in range(len(logs)):
         for row in range(ends[s]):
-            if not np.isnan(z[s, 0, row]) and variances[s, row, 0] < np.inf:
-                age = ends[s] - 1 - row
-                long_total, middle_total = long_total + fading[age, 0], middle_total + fading[age, 1]
-                short_total += fading[age, 2]
-                counts[s] += 1
-        for row in range(ends[s]):
-            if np.isnan(z[s, 0, row]) or variances[s, row, 0] == np.inf:
-                continue
-            differ = 0
-            for k in range(size):
-                differ += variances[s, row, k] != known[row, 0, k]
-            for k in range(size if differ else 0):
-                known[row, 0, k], known[row, 1, k] = variances[s, row, k], 1 / np.sqrt(variances[s, row, k])
-                known[row, 2, k] = np.log(variances[s, row, k]) / 2
-            age = ends[s] - 1 - row
-            shares = fading[age, 0] / long_total, fading[age, 1] / middle_total, fading[age, 2] / short_total
-            for span in range(3):
-                log_size[s, span] += shares[span] * logs[s, row]
-                for k in range(size):
-                    log_spread[s, span, k] += shares[span] * known[row, 2, k]
-            for power in range(3):
-                value = z[s, power, row]
-                for k in range(size):
-                    error = abs(value - means[s, power, row, k]) * known[row, 1, k]
-                    square[s, power, k] += shares[0] * error * error
-                    absolute[s, 0, power, k] += shares[0] * error
-                    absolute[s, 1, power, k] += shares[1] * error
-                    absolute[s, 2, power, k] += shares[2] * error
+            for span in range(SPANS):
+                totals[s, span] = totals[s, span] * fading[span] + counted[s, row]
+                sums[s, span] = sums[s, span] * fading[span] + (logs[s, row] if counted[s, row] else 0.0)

@@ -6,18 +6,22 @@ values, so series with the same gaps share them, and covariates go through the f
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posterity.core.compiled import Bools, Floats, Ints, kernel
-from posterity.core.lanes import LANES, load, store
+from posterity.core.lanes import LANES, fused, load, magnitude, root, store
 from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, assign, follow, in_lanes, observe, set_gain
 
 GAP, SEEN, RESTART = 0, 1, 2  # what a row is
-SHARING = 96  # columns that share a pass: enough to hide the cost of the gains, few enough to stay in cache
+SPANS = 3  # of the errors' sums, each of which forgets at its own rate
 NEVER: Bools = np.zeros((), np.bool_)
+
+# The filter works out the gains of a stride of rows, and takes a bunch of columns at a time through them.
+_STRIDE, _BUNCH = 16, 6  # few enough to stay in the fastest cache
+_SHARING = 600  # the most columns that share those gains
 
 
 @dataclass(frozen=True)
@@ -60,46 +64,73 @@ class System:
 
 
 class Predictions(NamedTuple):
-    """Each row given those before it. The last axis is padded to a multiple of eight with the last candidate."""
+    """What the filter says of C columns of S series. K is padded to a multiple of eight with the last candidate.
 
-    means: Floats  # (S, C, T, K)
-    variances: Floats  # (S, T, K): infinite until a flat level has been set
+    An error is a value less its prediction from the rows before, over that prediction's standard deviation.
+    There is none in a gap or where a value sets a flat level. In each span's sums, older rows count for less.
+    """
+
+    means: Floats  # (S, C, H, K) of the forecast
+    variances: Floats  # (S, H, K)
+    squares: Floats  # (S, C, K): the sum of the squared errors, over the first span
+    sizes: Floats  # (S, C, SPANS, K): of their absolute values
+    log_variances: Floats  # (S, SPANS, K): of the logs of the predictions' variances
+    errors: Floats  # (S, C, T, K), if they were kept: 0 where there is none
 
 
-def predict(system: System, values: Floats, ends: Ints, horizon: int = 0, restarts: Bools = NEVER) -> Predictions:
-    """Filter the C columns of each series of `values` (S, C, T), up to its row in `ends` (S,).
+class _Stride(NamedTuple):
+    """What series with the same gaps share, and room to work in."""
 
-    A row is a gap where column 0 is NaN; elsewhere all columns must be known. The `horizon` rows from a series' end on
-    are its forecast, and those after them are left undefined. Neighbours with the same gaps share their gains, so
-    put series in `sharing_order` first. At the values that `restarts` (S, T) marks, a flat level is set afresh.
+    kinds: Ints  # (T,)
+    gains: Floats  # (stride, m + 1, 8)
+    sharpness: Floats  # (stride, 8): what turns a surprise into an error
+    log_variances: Floats  # (SPANS, 8), so far
+    predicted: Floats  # (bunch, stride, 8)
+    spare: Floats  # (m, m, 8)
+
+
+def predict(
+    system: System,
+    values: Floats,
+    ends: Ints,
+    horizon: int = 0,
+    restarts: Bools = NEVER,
+    rates: Floats | float = 0.0,
+    keep_errors: bool = False,
+) -> Predictions:
+    """Filter the C columns of each series of `values` (S, C, T) up to its row in `ends` (S,), and forecast from there.
+
+    A row is a gap where column 0 is NaN; elsewhere all columns must be known. Neighbours with the same gaps share their
+    gains, so put series in `sharing_order` first. At the values that `restarts` (S, T) marks, a flat level is set
+    afresh. A row's weight in each span falls by its `rates` (SPANS,) with each later row.
     """
     count, columns, rows = values.shape
-    if len(system.loadings) < rows:
-        raise IndexError(f"{len(system.loadings)} rows of loadings for {rows} rows of values")
-    width, size = len(system.groups) * LANES, system.loadings.shape[1]
-    means, variances = aligned(count, columns, rows, width), aligned(count, rows, width)
-    values, loadings = (np.require(array, float, ["C", "W"]) for array in (values, system.loadings))
     ends = np.minimum(ends, rows).astype(np.int64)
-    space = workspace(system, max(SHARING, columns))
-    kinds, seen, spare = kinds_of(values[:, 0], restarts), np.empty(rows, np.int64), aligned(size, size, LANES)
-    for group, (motion, start, noise) in enumerate(system.groups):
-        model = (motion, start, noise, loadings, system.flat)
-        _filter(*model, values, kinds, ends, horizon, group * LANES, means, variances, seen, spare, *space)
-    return Predictions(means, variances)
+    loadings, kinds = _loadings(system, ends.max() + horizon), kinds_of(values[:, 0], restarts, system.flat)
+    shapes = [(columns, horizon), (horizon,), (columns,), (columns, SPANS), (SPANS,), (columns, rows * keep_errors)]
+    found = Predictions(*(aligned(count, *shape, len(system.groups) * LANES) for shape in shapes))
+    size = loadings.shape[1]
+    shapes = [(_STRIDE, size + 1), (_STRIDE,), (SPANS,), (_BUNCH, _STRIDE), (size, size)]
+    stride = _Stride(np.empty(rows, np.int64), *(aligned(*shape, LANES) for shape in shapes))
+    space = workspace(system, columns * min(count, max(_SHARING // columns, 1)))
+    values, fading = np.require(values, float, ["C", "W"]), np.exp(-np.full(SPANS, rates))
+    for group, model in enumerate(system.groups):
+        _filter(*model, loadings, values, kinds, ends, fading, group * LANES, found, stride, *space)
+    return found
 
 
-def kinds_of(values: Floats, restarts: Bools) -> Ints:
-    """GAP, SEEN or RESTART for each value."""
-    return np.ascontiguousarray(~np.isnan(values) * (SEEN + restarts), np.int64)
+def kinds_of(values: Floats, restarts: Bools, flat: bool) -> Ints:
+    """GAP, SEEN or RESTART for each of `values` (..., T). A `flat` level starts at the first."""
+    known = ~np.isnan(values)
+    first = flat & (np.arange(values.shape[-1]) == known.argmax(axis=-1, keepdims=True))
+    kinds: Ints = np.add(known, known & (restarts | first), dtype=np.int64, order="C")
+    return kinds
 
 
-def sharing_order(values: Floats, ends: Ints) -> Ints:
-    """An order of the series of `values` (S, T) that puts those with the same gaps together, shortest first."""
-    gaps = np.isnan(values) & (np.arange(values.shape[1]) < ends[:, None])
-    if not gaps.any():
-        return np.argsort(ends, kind="stable")
-    patterns = np.packbits(gaps, axis=1)
-    return np.lexsort((ends, np.ascontiguousarray(patterns).view(f"S{patterns.shape[1]}")[:, 0]))
+def sharing_order(kinds: Ints, ends: Ints) -> Ints:
+    """An order of series that puts those with the same `kinds` (S, T) of row together, shortest first."""
+    patterns = np.where(np.arange(kinds.shape[1]) < ends[:, None], kinds ^ SEEN, 0).astype(np.uint8)
+    return np.lexsort((ends, patterns.view(f"S{patterns.shape[1]}")[:, 0]))
 
 
 def whiten(system: System, values: Floats) -> tuple[Floats, Floats]:
@@ -108,13 +139,8 @@ def whiten(system: System, values: Floats) -> tuple[Floats, Floats]:
     A row with a NaN in any column is a gap. It comes back as zeros, as does the row that sets a flat level.
     """
     values = np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, values)
-    means, variances = predict(system, values, np.full(len(values), values.shape[2]))
-    variances = variances[..., : len(system)]
-    counted = ~np.isnan(values[:, 0, :, None]) & (variances < np.inf)
-    variances = np.where(counted, variances, 1)
-    white = np.subtract(np.nan_to_num(values)[..., None], means, out=means)[..., : len(system)]
-    white *= (counted / np.sqrt(variances))[:, None]
-    return np.moveaxis(white, 3, 1), np.log(variances).cumsum(axis=1)[:, -1]
+    found = predict(system, values, np.full(len(values), values.shape[2]), keep_errors=True)
+    return np.moveaxis(found.errors[..., : len(system)], 3, 1), found.log_variances[:, 0, : len(system)]
 
 
 def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, restarts: Bools = NEVER) -> Floats:
@@ -123,11 +149,9 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, 
     Draw i is of candidate `candidates[i]`, and is made from the standard normals `shocks[i]`.
     A flat level needs a value in the history.
     """
-    rows, horizon = len(history), shocks.shape[1]
-    if len(system.loadings) < rows + horizon:
-        raise IndexError(f"{len(system.loadings)} rows of loadings for {rows + horizon} rows of values")
-    seen = np.append(kinds_of(history, restarts), np.full(horizon, SEEN))
-    loadings, draws = np.require(system.loadings, float, ["C", "W"]), np.empty(shocks.shape)
+    horizon = shocks.shape[1]
+    kinds = np.append(kinds_of(history, restarts, system.flat), np.full(horizon, SEEN))
+    loadings, draws = _loadings(system, len(kinds)), np.empty(shocks.shape)
     for group, (motion, start, noise) in enumerate(system.groups):
         # Each lane takes its own candidate's draws, so the columns are as many as the likeliest one has.
         (chosen,) = np.nonzero(candidates // LANES == group)
@@ -136,7 +160,7 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, 
             column = (lane[:, None] == np.arange(LANES)).cumsum(axis=0)[np.arange(len(lane)), lane] - 1
             paths = np.zeros((horizon, column.max() + 1, LANES))
             paths[:, column, lane] = shocks[chosen].T
-            _simulate(motion, start, noise, loadings, system.flat, seen, paths, *workspace(system, paths.shape[1]))
+            _simulate(motion, start, noise, loadings, kinds, paths, *workspace(system, paths.shape[1]))
             draws[chosen] = paths[:, column, lane].T
     return draws
 
@@ -149,108 +173,154 @@ def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Flo
     return matrix, loading, cross, gain, work, aligned(columns, size + 1, LANES)
 
 
+def _loadings(system: System, rows: int) -> Floats:
+    """The loadings as kernels take them. Those check no index."""
+    if len(system.loadings) < rows:
+        raise IndexError(f"{len(system.loadings)} rows of loadings for {rows} rows of values")
+    return np.require(system.loadings, float, ["C", "W"])
+
+
 @inlined
-def _learn(
-    covariance: Floats, cross: Floats, seen: bool, unset: bool, motion: Motion, gain: Floats, work: Floats
-) -> None:
+def _learn(covariance: Floats, cross: Floats, kind: int, motion: Motion, gain: Floats, work: Floats) -> None:
     """Set the gain of a row, and move the covariance on to the next."""
-    set_gain(cross, seen and not unset, gain)
-    if seen and unset:  # the level becomes this value less everything else in it
+    set_gain(cross, kind == SEEN, gain)
+    if kind == RESTART:  # the level becomes this value less everything else in it
         for i in range(len(covariance)):
             store(covariance, (i, 0, 0), load(covariance, (i, 0, 0)) - load(cross, (i, 0)))
         rest = load(cross, (len(covariance), 0)) - load(cross, (0, 0))
         store(covariance, (0, 0, 0), load(covariance, (0, 0, 0)) + rest)
     advance(covariance, gain, cross, motion, work)
-    if seen and unset:
+    if kind == RESTART:
         store(gain, (0, 0), 1.0)
 
 
 @inlined
-def _gather(kinds: Ints, ends: Ints, first: int, most: int, seen: Ints) -> tuple[int, int]:
+def _gather(kinds: Ints, ends: Ints, first: int, most: int, shared: Ints) -> tuple[int, int]:
     """Take up to `most` series from `first` on, while their gaps agree. Gives the next series, and the latest end."""
     last = 0
     for series in range(first, min(first + most, len(kinds))):
         for row in range(min(last, ends[series])):
-            if seen[row] != kinds[series, row]:
+            if shared[row] != kinds[series, row]:
                 return series, last
         for row in range(last, ends[series]):
-            seen[row] = kinds[series, row]
+            shared[row] = kinds[series, row]
         last = max(last, ends[series])
     return min(first + most, len(kinds)), last
 
 
 @kernel
 def _filter(
-    motion: Motion, start: Floats, noise: Floats, loadings: Floats, flat: bool,
-    values: Floats, kinds: Ints, ends: Ints, horizon: int, lane: int, means: Floats, variances: Floats,
-    seen: Ints, spare: Floats,
+    motion: Motion, start: Floats, noise: Floats, loadings: Floats,
+    values: Floats, kinds: Ints, ends: Ints, fading: Floats, lane: int, found: Predictions, stride: _Stride,
     covariance: Floats, loading: Floats, cross: Floats, gain: Floats, work: Floats, states: Floats,
 ) -> None:  # fmt: skip
-    count, columns, rows = values.shape
-    size, first = len(start), 0
-    while first < count:
-        after, last = _gather(kinds, ends, first, len(states) // columns, seen)
+    columns, horizon, size, first = values.shape[1], found.means.shape[2], len(start), 0
+    gap: Any = np.int64(GAP)  # a constant would compile `_learn` a second time
+    while first < len(values):
+        after, last = _gather(kinds, ends, first, len(states) // columns, stride.kinds)
+        count = (after - first) * columns
         assign(covariance, start)
-        for c in range((after - first) * columns):
-            for i in range(size + 1):
-                store(states, (c, i, 0), 0.0)
-        unset = flat
-        for row in range(min(last + horizon, rows)):
-            forecast = -1  # the series that already has the variances of a forecast from this row
-            for series in range(first, after):
-                if ends[series] == row:
-                    if forecast < 0 < horizon:
-                        assign(spare, covariance)
-                    for later in range(row, min(row + horizon, rows)):
-                        if forecast < 0:
-                            observe(spare, loadings, later, noise, loading, cross)
-                            _learn(spare, cross, later < row, unset, motion, gain, work)
-                            store(variances, (series, later, lane), load(cross, (size, 0)) + (np.inf if unset else 0.0))
-                        else:
-                            store(variances, (series, later, lane), load(variances, (forecast, later, lane)))
-                    forecast = series
-            known = row < last and seen[row] != GAP
-            unset = unset or (known and seen[row] == RESTART)
-            if row < last:
-                observe(covariance, loadings, row, noise, loading, cross)
-                _learn(covariance, cross, known, unset, motion, gain, work)
-            for series in range(first, after):
-                if row < ends[series]:
-                    store(variances, (series, row, lane), load(cross, (size, 0)) + (np.inf if unset else 0.0))
-                for column in range(columns):
-                    c = (series - first) * columns + column
-                    mean = load(states, (c, size, 0))
-                    store(means, (series, column, row, lane), mean)
-                    if known and row < ends[series]:
-                        store(states, (c, size, 0), values[series, column, row] - mean)
-                    else:
-                        store(states, (c, size, 0), 0.0)
-            if last > 0:
-                follow(states, (after - first) * columns, gain, motion, loadings, min(row + 1, rows - 1), work)
-            unset = unset and not known
+        states[:count].fill(0.0)
+        stride.log_variances.fill(0.0)
+        for top in range(0, last + horizon + 1, _STRIDE):
+            for row in range(top, min(top + _STRIDE, last + 1)):
+                twin = -1  # a series that ends here too, and already has its variances
+                for series in range(first, after):
+                    if ends[series] == row:
+                        for span in range(SPANS):
+                            store(found.log_variances, (series, span, lane), load(stride.log_variances, (span, 0)))
+                        if twin < 0 < horizon:
+                            assign(stride.spare, covariance)
+                        for h in range(horizon):
+                            if twin < 0:
+                                observe(stride.spare, loadings, row + h, noise, loading, cross)
+                                _learn(stride.spare, cross, gap, motion, gain, work)
+                            variance = load(cross, (size, 0)) if twin < 0 else load(found.variances, (twin, h, lane))
+                            store(found.variances, (series, h, lane), variance)
+                        twin = series
+                if row < last:
+                    observe(covariance, loadings, row, noise, loading, cross)
+                    _learn(covariance, cross, stride.kinds[row], motion, stride.gains[row - top], work)
+                    _note(cross[size], stride.kinds[row] == SEEN, fading, row - top, stride)
+            for c in range(0, count, _BUNCH):
+                bunch = states[c : min(c + _BUNCH, count)]
+                _run(bunch, first * columns + c, top, values, ends, horizon, stride, motion, loadings, work)
+                for b in range(len(bunch)):
+                    series, column = divmod(first * columns + c + b, columns)
+                    _record(series, column, top, ends[series], values, stride, b, fading, lane, found)
         first = after
+
+
+@inlined
+def _note(variance: Floats, counted: bool, fading: Floats, place: int, stride: _Stride) -> None:
+    """Keep what the errors of a row share, given the `variance` (8,) of its prediction."""
+    store(stride.sharpness, (place, 0), root(load(stride.gains, (place, stride.gains.shape[1] - 1, 0))))
+    for lane in range(LANES):
+        log = np.log(variance[lane]) if counted else 0.0
+        for span in range(SPANS):
+            stride.log_variances[span, lane] = stride.log_variances[span, lane] * fading[span] + log
+
+
+@inlined
+def _run(
+    bunch: Floats, number: int, top: int, values: Floats, ends: Ints, horizon: int, stride: _Stride,
+    motion: Motion, loadings: Floats, work: Floats,
+) -> None:  # fmt: skip
+    """Predict a stride of rows from `top` on. `bunch` has the states of some columns, from this `number` on."""
+    size, columns, stop = len(motion.decay), values.shape[1], 0
+    for series in range(number // columns, (number + len(bunch) - 1) // columns + 1):
+        stop = max(stop, ends[series] + horizon)
+    for row in range(top, min(top + _STRIDE, stop)):
+        series, column = number // columns, number % columns
+        for b in range(len(bunch)):
+            mean = load(bunch, (b, size, 0))
+            store(stride.predicted, (b, row - top, 0), mean)
+            if row < ends[series] and stride.kinds[row] != GAP:
+                store(bunch, (b, size, 0), values[series, column, row] - mean)
+            else:
+                store(bunch, (b, size, 0), 0.0)
+            series, column = (series, column + 1) if column + 1 < columns else (series + 1, 0)
+        follow(bunch, stride.gains[row - top], motion, loadings, min(row + 1, len(loadings) - 1), work)
+
+
+@inlined
+def _record(
+    series: int, column: int, top: int, end: int, values: Floats, stride: _Stride, b: int, fading: Floats,
+    lane: int, found: Predictions,
+) -> None:  # fmt: skip
+    """Add the errors of a stride to a column's sums, and keep its forecasts. Its predictions are the bunch's `b`-th."""
+    squares, long = load(found.squares, (series, column, lane)), load(found.sizes, (series, column, 0, lane))
+    middling, short = load(found.sizes, (series, column, 1, lane)), load(found.sizes, (series, column, 2, lane))
+    for row in range(top, min(top + _STRIDE, end)):
+        value = values[series, column, row] if stride.kinds[row] == SEEN else 0.0
+        error = (value - load(stride.predicted, (b, row - top, 0))) * load(stride.sharpness, (row - top, 0))
+        if found.errors.shape[2]:
+            store(found.errors, (series, column, row, lane), error)
+        squares, long = fused(squares, fading[0], error * error), fused(long, fading[0], magnitude(error))
+        middling, short = fused(middling, fading[1], magnitude(error)), fused(short, fading[2], magnitude(error))
+    store(found.squares, (series, column, lane), squares)
+    store(found.sizes, (series, column, 0, lane), long)
+    store(found.sizes, (series, column, 1, lane), middling)
+    store(found.sizes, (series, column, 2, lane), short)
+    for row in range(max(top, end), min(top + _STRIDE, end + found.means.shape[2])):
+        store(found.means, (series, column, row - end, lane), load(stride.predicted, (b, row - top, 0)))
 
 
 @kernel
 def _simulate(
-    motion: Motion, start: Floats, noise: Floats, loadings: Floats, flat: bool, seen: Ints, paths: Floats,
+    motion: Motion, start: Floats, noise: Floats, loadings: Floats, kinds: Ints, paths: Floats,
     covariance: Floats, loading: Floats, cross: Floats, gain: Floats, work: Floats, states: Floats,
 ) -> None:  # fmt: skip
     """Turn the shocks in `paths` (H, columns, 8) into values, each a prediction from those before plus a surprise."""
-    size, origin, unset = len(start), len(seen) - len(paths), flat
+    size, origin = len(start), len(kinds) - len(paths)
     assign(covariance, start)
-    for c in range(len(states)):
-        for i in range(size + 1):
-            store(states, (c, i, 0), 0.0)
-    for row in range(len(seen)):
+    for row in range(len(kinds)):
         observe(covariance, loadings, row, noise, loading, cross)
-        _learn(covariance, cross, seen[row] != GAP, unset or seen[row] == RESTART, motion, gain, work)
-        unset = unset and seen[row] == GAP
+        _learn(covariance, cross, kinds[row], motion, gain, work)
         if row >= origin:
-            for lane in range(LANES):
-                cross[size, lane] = np.sqrt(cross[size, lane])
+            deviation = root(load(cross, (size, 0)))
             for c in range(len(states)):
-                surprise = load(paths, (row - origin, c, 0)) * load(cross, (size, 0))
+                surprise = load(paths, (row - origin, c, 0)) * deviation
                 store(paths, (row - origin, c, 0), load(states, (c, size, 0)) + surprise)
                 store(states, (c, size, 0), surprise)
-            follow(states, len(states), gain, motion, loadings, min(row + 1, len(seen) - 1), work)
+            follow(states, gain, motion, loadings, min(row + 1, len(kinds) - 1), work)

@@ -88,6 +88,12 @@ def root(typing: Any, value: Any) -> Any:
 
 
 @_define
+def magnitude(typing: Any, value: Any) -> Any:
+    """The absolute value of each lane."""
+    return _lanes(_lanes), lambda context, builder, signature, arguments: _call(builder, "fabs", arguments)
+
+
+@_define
 def has_nan(typing: Any, value: Any) -> Any:
     """Whether any lane is NaN."""
 

@@ -3,6 +3,7 @@
 Every array ends in an axis of eight lanes, one a candidate. Of a symmetric matrix only the lower triangle is kept.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,9 @@ class Motion(NamedTuple):
 
 
 def aligned(*shape: int) -> Floats:
-    """An empty array that starts on a cache line, so that no eight lanes straddle two."""
-    size = int(np.prod(shape))
-    spare = np.empty(size + LANES)
+    """An array of zeros that starts on a cache line, so that no eight lanes straddle two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + LANES)
     skip = -spare.ctypes.data % 64 // 8
     return spare[skip : skip + size].reshape(shape)
 
@@ -119,12 +120,12 @@ def advance(covariance: Floats, gain: Floats, cross: Floats, motion: Motion, wor
 
 
 @inlined
-def follow(states: Floats, count: int, gain: Floats, motion: Motion, loadings: Floats, row: int, work: Floats) -> None:
-    """Let the first `count` of `states` (any, m + 1, 8) follow their surprises, and move them on to `row`.
+def follow(states: Floats, gain: Floats, motion: Motion, loadings: Floats, row: int, work: Floats) -> None:
+    """Let each of `states` (any, m + 1, 8) follow its surprise, and move them on to `row`.
 
     A state's last entry is its surprise on the way in, and its prediction of the row on the way out.
     """
-    size, lead = len(motion.decay), work.shape[1]
+    count, size, lead = len(states), len(motion.decay), work.shape[1]
     for a in range(0, count, 3):  # three at a time share their loads, and the cost of such short loops
         b, c, n = min(a + 1, count - 1), min(a + 2, count - 1), 0
         surprises = load(states, (a, size, 0)), load(states, (b, size, 0)), load(states, (c, size, 0))

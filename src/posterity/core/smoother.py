@@ -21,7 +21,7 @@ def smooth(
     Gaps and `restarts` (T,) are as in `predict`. Without `spreads` the variances are left at 0, for half the time.
     """
     columns, rows = values.shape
-    kinds = kinds_of(values[0], restarts)
+    kinds = kinds_of(values[0], restarts, flat=False)
     centre = values[:, (kinds != GAP).argmax(), None] * system.flat
     (vague,) = in_lanes(VAGUE * system.flat * (system.shocks.sum(1) + system.variance.sum(1) + system.noise))
     ((forward, start, noise),) = system.groups
@@ -65,7 +65,7 @@ def _forward(
             surprise = values[c, row] - load(states, (c, size, 0))
             store(surprises, (c, row, 0), surprise)
             store(states, (c, size, 0), surprise)
-        follow(states, len(states), gains[row], motion, loadings, min(row + 1, len(kinds) - 1), work)
+        follow(states, gains[row], motion, loadings, min(row + 1, len(kinds) - 1), work)
 
 
 @kernel
@@ -92,7 +92,7 @@ def _backward(
                 for i in range(size):
                     total = fused(load(crosses, (row, part, i, 0)), load(scores, (c, i, 0)), total)
                 store(means, (c, part, row, 0), total)
-        follow(scores, len(scores), nothing, motion, loadings, row, work)
+        follow(scores, nothing, motion, loadings, row, work)
         if not len(variances):
             continue
         multiply(information, gains[row], product)

@@ -139,8 +139,7 @@ class Series:
             some = np.arange(first, min(first + LANES, groups))
             own = np.flatnonzero(parts.group // LANES == first // LANES)
             columns = np.vstack([history, self.fixed[past].T, earlier[own].reshape(-1, len(history))])
-            values = np.pad(columns, ((0, 0), (0, horizon)))[None]
-            means, variances = predict(system.take(some), values, np.array([len(history)]), horizon)
+            means, variances, *_ = predict(system.take(some), columns[None], np.array([len(history)]), horizon)
             means = means[0, :, -horizon:, : len(some)].T
             carried[some], noise[some] = means[..., 0], variances[0, -horizon:, : len(some)].T
             fixed[some] -= means[..., 1 : 1 + p]
