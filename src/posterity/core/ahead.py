@@ -1,14 +1,17 @@
 """From a batch of fitted regressions to what they say of the rows ahead."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from posterity.core.batch import Posteriors
-from posterity.core.compiled import Floats, Ints
+from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
 from posterity.core.design import LAG, Design
-from posterity.core.imputation import first_relevant_row, impute
+from posterity.core.imputation import first_relevant_rows, impute
+from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.mixture import Distributions, Marginals
+from posterity.core.precise import whole_lanes
 from posterity.core.recursion import Recursion, RecursiveForecast
 
 
@@ -68,11 +71,9 @@ class Fitted:
         root, m = posteriors.root, len(self.lags)
         if m:
             # Their sum goes first: it decides how near a unit root the series is, and that decides far forecasts.
-            leading = np.nan_to_num(root[:, is_lag])
+            leading = np.nan_to_num(root.compress(is_lag, axis=1), copy=False)
             leading[:, 0] = leading.sum(axis=1)
-            rotation, triangle = np.linalg.qr(leading.transpose(0, 2, 1), mode="complete")
-            rotation[:, :, :m] *= np.copysign(1, triangle.diagonal(axis1=1, axis2=2))[:, None]
-            root = root @ rotation
+            _turn_axes(leading, root := root.copy())
         loadings = posteriors.sigma[:, None, None] * root[:, is_lag, :m]
         return np.ascontiguousarray(np.dstack([posteriors.basis_coef[:, is_lag], loadings])), root
 
@@ -92,9 +93,12 @@ class Fitted:
         forms[:, :reach, 0] = past - centre[:, None]
         forms[:, reach:, : inputs.shape[2]] = inputs
         if len(gappy := np.flatnonzero(gaps.any(axis=1))):
-            imputed = self.take(gappy)._impute(coefficients[gappy], root[gappy], centre[gappy], start[gappy])
-            for series, values in zip(gappy, imputed, strict=True):
-                forms[series, np.flatnonzero(gaps[series]), : values.shape[1]] = values
+            some, pasts = self.take(gappy), forms[gappy, :reach]
+            first = first_relevant_rows(some.y, start[gappy], reach)
+            inputs = some._inputs(root[gappy], centre[gappy], first, int((start[gappy] - first).max()))
+            d = some.y - centre[gappy, None]
+            impute(d, first, start[gappy], inputs, lags, coefficients[gappy], some.posteriors.sigma, pasts)
+            forms[gappy, :reach] = pasts
         return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df, noise)
 
     def _start(self) -> tuple[Ints, Floats]:
@@ -120,26 +124,72 @@ class Fitted:
         forms[:, :, 0] -= centre[:, None]
         return forms
 
-    def _impute(self, coefficients: Floats, root: Floats, centre: Floats, start: Ints) -> list[Floats]:
-        """For each series, the forms of the values missing among the lags of row `start`."""
-        lags, sigma = self.lags, self.posteriors.sigma
-        first = np.array([first_relevant_row(y[:end], int(lags.max())) for y, end in zip(self.y, start, strict=True)])
-        inputs = self._inputs(root, centre, first, int((start - first).max()))
-        imputed = []
-        for s, d in enumerate(self.y - centre[:, None]):
-            window, variation = d[first[s] : start[s]], d[np.isfinite(d)].std()
-            imputed.append(impute(window, inputs[s, : len(window)], lags, coefficients[s], sigma[s], variation))
-        return imputed
-
 
 def _forms(rows: Floats, posteriors: Posteriors, root: Floats) -> Floats:
     """(S, N, 1 + p): `rows` (S, N, p) times the coefficients, as a mean and loadings on the axes of `root`."""
-    coefficients = np.dstack([posteriors.basis_coef, posteriors.sigma[:, None, None] * root])
-    # Unlike BLAS, einsum adds in one order however many rows there are, so that padding changes no digit.
-    forms: Floats = np.einsum("snp,spq->snq", rows, coefficients)
+    forms = np.empty((*rows.shape[:2], 1 + root.shape[2]))
+    rows, coef, sigma, root = map(np.ascontiguousarray, (rows, posteriors.basis_coef, posteriors.sigma, root))
+    _multiply(rows, coef, sigma, root, forms)
     return forms
 
 
 def _student(forms: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """(S, N) each: the location and scale of `forms`, with independent `noise` added."""
     return forms[:, :, 0], np.sqrt(np.vecdot(forms[:, :, 1:], forms[:, :, 1:]) + noise**2)
+
+
+@kernel
+def _multiply(rows: Floats, coef: Floats, sigma: Floats, root: Floats, forms: Floats) -> None:
+    """Unlike BLAS, this adds in one order however many rows there are, so that padding changes no digit."""
+    p, width = rows.shape[2], forms.shape[2]
+    matrix = np.zeros((p + 1, whole_lanes(width)))  # the last row is for the product
+    for s in range(len(rows)):
+        for i in range(p):
+            matrix[i, 0] = coef[s, i]
+            for j in range(width - 1):
+                matrix[i, j + 1] = sigma[s] * root[s, i, j]
+        for r in range(rows.shape[1]):
+            for j in range(0, width, LANES):
+                total = spread(0.0)
+                for i in range(p):
+                    total = fused(rows[s, r, i], load(matrix, (i, j)), total)
+                store(matrix, (p, j), total)
+            for j in range(width):
+                forms[s, r, j] = matrix[p, j]
+
+
+@vector_kernel
+def _turn_axes(leading: Floats, root: Floats) -> None:
+    """Turn the axes of both, in place, until `leading` (S, m, p) is lower triangular with a positive diagonal.
+
+    Each step is a Householder reflection, as in a QR factorisation.
+    """
+    m, p = leading.shape[1:]
+    normal = np.empty(p)
+    for s in range(len(root)):
+        for j in range(m):
+            largest = squares = 0.0
+            for k in range(j, p):
+                largest = max(largest, abs(leading[s, j, k]))
+            if largest == 0:
+                continue
+            for k in range(p):
+                normal[k] = leading[s, j, k] / largest if k >= j else 0.0
+                squares += normal[k] * normal[k]
+            length = math.copysign(math.sqrt(squares), normal[j])
+            normal[j] += length
+            _reflect(leading[s], normal, j, length)
+            _reflect(root[s], normal, j, length)
+
+
+@vector_kernel
+def _reflect(rows: Floats, normal: Floats, axis: int, length: float) -> None:
+    """Reflect each row so that the vector `normal`, less `length` on this axis, comes to point along the axis."""
+    factor, sign = 1 / (length * normal[axis]), -math.copysign(1.0, length)
+    for i in range(len(rows)):
+        along = 0.0
+        for k in range(len(normal)):
+            along += rows[i, k] * normal[k]
+        for k in range(len(normal)):
+            rows[i, k] -= along * factor * normal[k]
+        rows[i, axis] *= sign
