@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from datetime import date
 
@@ -13,7 +14,7 @@ import pytest
 from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
 
 import posterity as po
-from posterity import pieces, progress, streaming
+from posterity import parquet, pieces, progress, streaming
 from posterity.cli import main
 from posterity.panel import sampling
 
@@ -186,11 +187,11 @@ def test_ctrl_c_leaves_the_old_output_and_nothing_else(tmp_path):
     assert set(tmp_path.iterdir()) == {source, output}
 
 
-def test_no_more_than_a_piece_is_read_at_once_or_ahead_of_the_writer(tmp_path, monkeypatch):
-    read, ahead, original = [], [], streaming._Parquet._read
+def test_only_a_few_pieces_are_read_ahead_of_the_writer(tmp_path, monkeypatch):
+    read, ahead, original = [], [], parquet.Parquet.read
 
-    def counted(file, scan):
-        table = original(file, scan)
+    def counted(*arguments):
+        table = original(*arguments)
         read.append((table.width, len(table)))
         return table
 
@@ -198,10 +199,39 @@ def test_no_more_than_a_piece_is_read_at_once_or_ahead_of_the_writer(tmp_path, m
         for count, _ in enumerate(tables):
             ahead.append(sum(width == 3 for width, _ in read) - count)
 
-    monkeypatch.setattr(streaming._Parquet, "_read", counted)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    monkeypatch.setattr(parquet.Parquet, "read", counted)
     monkeypatch.setattr(streaming, "write_table", write)
-    DATA.write_parquet(source := tmp_path / "in.parquet")
+    shops(80).write_parquet(source := tmp_path / "in.parquet")
     po.forecast(source, 1, "trend(1)", output="unused.csv", **ROLES)
-    assert max(rows for _, rows in read) == pieces.PIECE_ROWS
-    assert len(ahead) > 5
-    assert max(ahead) == 1
+    assert max(rows for _, rows in read) <= pieces.PIECE_ROWS + shops(80)["shop"].unique_counts().max()
+    assert len(ahead) > 10
+    assert max(ahead) <= 3
+
+
+def test_one_set_of_threads_serves_all_pieces(check, monkeypatch):
+    threads, original = set(), streaming.forecast_rows
+
+    def noted(*arguments):
+        threads.add(threading.current_thread())
+        return original(*arguments)
+
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    monkeypatch.setattr(streaming, "forecast_rows", noted)
+    check(DATA)
+    assert 1 <= len(threads) <= 2
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_the_command_writes_the_coefficients_of_a_sorted_file_as_it_reads(tmp_path, capsys, is_sorted):
+    data = spoiled(DATA, "shop 003", "shop 011").sort("shop", maintain_order=True)
+    (data if is_sorted else data.reverse()).write_parquet(source := tmp_path / "in.parquet")
+    output = tmp_path / "out.parquet"
+    assert main(["fit", str(source), *FLAGS[:-2], "--level", "0.5", "--output", str(output)]) == 0
+    with pytest.warns(po.PosterityWarning):
+        expected = po.fit(data, WRITTEN, **ROLES).coefficients(0.5)
+    assert_same(pl.read_parquet(output), expected)
+    printed = capsys.readouterr().err
+    assert ("in pieces" in printed) == is_sorted
+    assert printed.count("2 of 24 series failed") == 1
+    assert f"Wrote {len(expected):,} rows" in printed

@@ -1,7 +1,5 @@
 """`python -m posterity` is the command."""
 
-import sys
+from posterity.cli import run
 
-from posterity.cli import main
-
-sys.exit(main())
+run()

@@ -8,7 +8,7 @@ import polars as pl
 
 from posterity import store
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Run, report_problems
+from posterity.estimation.loop import IN_THE_COLUMN, Run, report_problems
 from posterity.files.writing import PathLike
 from posterity.forking import fork_safe
 from posterity.options import Options, ReadOptions, Source, load_future, panel_of, settings_of, shaping_of
@@ -16,7 +16,7 @@ from posterity.options import load as load_source
 from posterity.panel.checks import refuse_mixed_series
 from posterity.results.fit import Fit
 from posterity.results.forecast import LEVELS, Request, check_horizon, forecast_table, with_problems
-from posterity.streaming import IN_THE_COLUMN, Task, open_stream, write_forecasts
+from posterity.streaming import Task, open_stream, write_forecasts
 from posterity.tables import Table, engine_of
 from posterity.terms import Model, Term, as_model
 
@@ -78,7 +78,8 @@ def forecast(
             raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
         return clusters.forecast(data, task, future, options)
     if output is not None:
-        return write_forecasts(open_stream(data, options, task.model.covariates), task, future, output)
+        write_forecasts(open_stream(data, options, task.model.covariates), task, future, output)
+        return None
     run, source = prepare(data, model, options, keep=False)
     horizon = check_horizon(horizon, len(run.panel))
     if future is not None:

@@ -42,11 +42,10 @@ class Block:
     @property
     def clock(self) -> Floats:
         """(1 or S, T): t as the local clock counts it, which seasons follow across a clock change."""
-        steps = self.steps
-        if (shift := self.calendar.clock_shift(steps)) is None:
+        if (at_first := self.calendar.clock_shift(self.first[:, None])) is None:
             return self.t
-        at_first: Floats = np.asarray(self.calendar.clock_shift(self.first[: len(steps), None]))
-        return self.t + (shift - at_first)
+        shift: Floats = np.asarray(self.calendar.clock_shift(self.steps))
+        return self.t + (shift - at_first[: len(shift)])
 
     def take(self, series: Ints) -> "Block":
         """The block of some of these series. One may be taken more than once."""

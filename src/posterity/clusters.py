@@ -32,7 +32,7 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
     job = _Job(task, pieces.make_plan(frame, layout, options))
     # One row shows the types of the result, and brings out a faulty model here rather than on a worker.
     example = job.plan.panel(layout.roles, sort=True)
-    columns = next(task.tables(example, Failures())).clear()
+    columns = next(task.tables([example], 1, Failures())).clear()
     frame = frame.select({name: name for name in layout.stored})
     if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), job.plan.layout)):
         frame = frame.with_future(_frame(future).select(names))
@@ -68,13 +68,13 @@ class _Job:
                 panel = with_future(panel, self.future)
             elif future is not None and len(future):
                 panel = with_future(panel, layout.reading(future))
-            tables = list(self.task.tables(panel, failures))
+            tables = list(self.task.tables([panel], len(panel), failures))
         if not self.by:  # there is no column to put the reason in
             failures.check()
         return tables
 
 
-class _Dask:
+class _Dask(pieces.Large):
     engine = "Dask"
 
     def __init__(self, frame: Any) -> None:
@@ -136,7 +136,7 @@ def _forecast_partition(partition: Any, job: _Job, columns: pl.DataFrame) -> Any
     return result.astype({key: partition[key].dtype for key in job.by})
 
 
-class _Spark:
+class _Spark(pieces.Large):
     engine = "Spark"
 
     def __init__(self, frame: Any) -> None:

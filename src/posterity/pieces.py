@@ -4,10 +4,10 @@ What series share, their calendar and the levels of text covariates, is settled 
 results that its series would have in the whole table.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -23,20 +23,26 @@ from posterity.panel.sampling import thinned
 from posterity.tables import stack
 
 HEAD_ROWS = 10_000  # from which the roles of the columns are found
-PIECE_ROWS = 1 << 18  # larger pieces are hardly faster, and the allocator holds on to several
+PIECE_ROWS = 1 << 19  # enough for several full blocks; larger pieces are hardly faster
 
 # Keeps some rows of a table, and the same ones if it has first been applied to pieces of the table.
 Sieve = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-class Large(Protocol):
+class Large(ABC):
     """A table that is read a piece at a time."""
 
+    @abstractmethod
     def head(self) -> pl.DataFrame:
         """About HEAD_ROWS rows."""
 
+    @abstractmethod
     def sift(self, columns: Sequence[str], sieve: Sieve) -> pl.DataFrame:
         """`sieve` of these columns, in one pass over the pieces."""
+
+    def calendar_rows(self, by: Sequence[str], time: str) -> pl.DataFrame:
+        """The keys and times of the series from which the calendar is found."""
+        return self.sift([*by, time], partial(_calendar_rows, by=by, time=time))
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
     shaping, time, by = shaping_of(options), layout.roles.time, layout.roles.by
     sample = layout.roles
     if time is not None:
-        times = table.sift([*by, time], partial(_calendar_rows, by=by, time=time))[:, [*by, time]]
+        times = table.calendar_rows(by, time)[:, [*by, time]]
         if times[time].dtype != layout.roles.table[time].dtype:
             layout = replace(layout, spellings=_spellings(table.sift([time], pl.DataFrame.unique), options))
         # The calendar goes by the times alone, so any value will do.

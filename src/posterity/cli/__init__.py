@@ -1,5 +1,6 @@
 """The `posterity` command. Arguments in, public calls out; nothing numerical is imported until a command runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -34,6 +35,14 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
+
+
+def run() -> None:
+    """The program. Collecting garbage among the libraries' objects would take a third of a short command's time."""
+    gc.disable()  # until `start_work` has imported them
+    status = main()
+    gc.freeze()  # or they would be collected at exit
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -88,6 +88,11 @@ class TableFlags:
     output: str | None = None
     "Write the table to this .csv, .json or .parquet file instead."
 
+    @property
+    def for_program(self) -> str | None:
+        """The format, unless it is the table for people."""
+        return None if self.format == "table" else self.format
+
 
 @Parameter(name="*", group=Group("Pictures", sort_key=4))
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from posterity.cli.arguments import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
-from posterity.cli.output import announce_compiling, open_source, say, show
+from posterity.cli.output import open_source, say, say_written, show, start_work
 from posterity.cli.pictures import check_pictures, show_chart, write_pictures
 from posterity.errors import PosterityError, PosterityWarning
 
@@ -61,7 +61,7 @@ def forecast(
     check_pictures(pictures, [file, future])
     options, request = reading.options() | fitting.options(), Request(levels_of(level), mean, above, below)
     if table.output is not None and total is None and pictures == PictureFlags() and not is_saved_fit(file):
-        _stream(file, model, options, horizon, request, future, table)
+        _stream_forecasts(file, model, options, horizon, request, future, table)
         return
     with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # failures are counted once, below
         fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
@@ -92,7 +92,11 @@ def fit(
     from posterity.results.summary import panel_lead, summary
 
     check_pictures(pictures, [file])
-    fitted = _fitted(file, model, reading.options() | fitting.options())
+    options = reading.options() | fitting.options()
+    only_table = table.output is not None and save is None and pictures == PictureFlags()
+    if only_table and _stream_coefficients(file, model, options, level, table):
+        return
+    fitted = _fitted(file, model, options)
     if save is not None:
         fitted.save(save)
         say(f"Saved the fit to {save}")
@@ -126,7 +130,7 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
         raise PosterityError(
             f"{file} is a saved fit, which has its own --{flags[0]}; leave that out, or give the data."
         )
-    announce_compiling()
+    start_work()
     fitted = api.load(file)
     say(f"Loaded a fit of {fitted.model}. {fitted._source.reading.describe()}")
     return replace(fitted, _source=replace(fitted._source, kind=Kind()))
@@ -134,10 +138,9 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
 
 def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.DataFrame":
     """The table of steps or of totals, which with keys has the column `problem`."""
-    from posterity.estimation.loop import report_problems
+    from posterity.estimation.loop import IN_THE_COLUMN, report_problems
     from posterity.results.assembly import problems_table
     from posterity.results.forecast import forecast_table, with_problems
-    from posterity.streaming import IN_THE_COLUMN
 
     panel, problems, keys = steps._run.panel, steps._problems, steps._run.panel.keys.columns
     if total is None:
@@ -151,7 +154,7 @@ def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.
     return table.join(reasons, keys, "left", nulls_equal=True, maintain_order="left")
 
 
-def _stream(
+def _stream_forecasts(
     file: str,
     model: str,
     options: "Options",
@@ -166,8 +169,20 @@ def _stream(
     from posterity.terms import as_model
 
     terms, settings = as_model(model), settings_of(options)
-    announce_compiling()
+    start_work()
     stream = open_stream(file, options, terms.covariates)
     task = Task(terms, settings, check_horizon(usual_horizon(stream.calendar) if horizon is None else horizon), request)
-    write_forecasts(stream, task, future, str(to.output), None if to.format == "table" else to.format)
-    say(f"Wrote {stream.series * task.horizon:,} rows to {to.output}")
+    say_written(write_forecasts(stream, task, future, str(to.output), to.for_program), to)
+
+
+def _stream_coefficients(file: str, model: str, options: "Options", level: float, to: TableFlags) -> bool:
+    """Write them as the file is read, and say whether that could be done: they come sorted by key, so it must be."""
+    from posterity.options import settings_of
+    from posterity.streaming import in_pieces, write_coefficients
+    from posterity.terms import as_model
+
+    terms, settings = as_model(model), settings_of(options)
+    start_work()
+    if stream := in_pieces(file, options, terms.covariates, if_sorted=True):
+        say_written(write_coefficients(stream, terms, settings, level, str(to.output), to.for_program), to)
+    return stream is not None

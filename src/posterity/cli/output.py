@@ -1,11 +1,13 @@
 """Results go to standard output or to files, and everything else to standard error."""
 
+import gc
 import logging
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from posterity.cli.arguments import TableFlags
@@ -49,7 +51,7 @@ def open_source(file: str, options: "Options", named: Sequence[str] = ()) -> "So
     """Read the file, which is the first of a command's work."""
     from posterity.options import load
 
-    announce_compiling()
+    start_work()
     return load(file, options, named)
 
 
@@ -60,23 +62,30 @@ def show(
     from posterity.display import as_text
     from posterity.files import table_text, write_table
 
-    for_program = flags.format if flags.format in ("csv", "json") else None
-    if flags.output is None and for_program is None:
+    if flags.output is None and flags.for_program is None:
         print(as_text(passages or [table]))
         return
     for passage in passages or ():
         if isinstance(passage, str):
             say(passage)
     if flags.output is None:
-        print(table_text(table, str(for_program)).rstrip("\n"))
+        print(table_text(table, str(flags.for_program)).rstrip("\n"))
     else:
-        write_table([table], flags.output, format=for_program, source=list(inputs))
-        say(f"Wrote {len(table):,} rows to {flags.output}")
+        say_written(write_table([table], flags.output, format=flags.for_program, source=list(inputs)), flags)
+
+
+def say_written(rows: int, flags: TableFlags) -> None:
+    say(f"Wrote {rows:,} rows to {flags.output}")
 
 
 @cache
-def announce_compiling() -> None:
-    """Say so, once, if this run has to compile."""
+def start_work() -> None:
+    """Load the library, and see to it that a run which has to compile says so, once."""
+    import_module("posterity.api")
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+
     from numba.core import event
 
     class Listener(event.Listener):  # type: ignore[misc]

@@ -47,7 +47,7 @@ def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Result", *level
 
 def show_chart(forecast: "Forecast", levels: Sequence[float], flags: TableFlags) -> None:
     """Print a small fan chart, of a panel's first series, if a person at a terminal is about to get the table."""
-    if not sys.stdout.isatty() or flags.output is not None or flags.format in ("csv", "json"):
+    if not sys.stdout.isatty() or flags.output is not None or flags.for_program:
         return
     from rich.console import Console
 

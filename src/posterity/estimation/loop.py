@@ -4,7 +4,7 @@ import sys
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -23,27 +23,34 @@ Result = TypeVar("Result")
 
 _NUMBERS_AT_ONCE = 4_000_000  # in the answer for one block
 _MESSAGES_COUNTED = 1000
+_IN_PROBLEMS = "`problems` lists them"
+IN_THE_COLUMN = "the column `problem` says why"
+
+# Until glibc has seen a large array freed, it hands each block's arrays back to the system and faults them in again,
+# which takes a tenth of a run. See M_MMAP_THRESHOLD in mallopt(3). No page of this one is touched.
+np.empty(16 << 20, np.uint8)
 
 
 class Part:
     """One block of a run. Its data and its posteriors are each made only if they are asked for."""
 
     def __init__(self, run: "Run", series: Ints, horizon: int, kept: Estimate | None) -> None:
+        self.run = run
         self.series = series  # their places in the panel
-        self._run, self._horizon, self._estimate = run, horizon, kept
+        self._horizon, self._estimate = horizon, kept
         self._block: Block | None = None
 
     # Not cached_property: on Python 3.11 that takes one lock for all instances.
     @property
     def block(self) -> Block:
         if self._block is None:
-            self._block = self._run.panel.block(self.series, self._horizon)
+            self._block = self.run.panel.block(self.series, self._horizon)
         return self._block
 
     @property
     def estimate(self) -> Estimate:
         if self._estimate is None:
-            self._estimate = estimate(self._run.model, self.block, self._run.settings)
+            self._estimate = estimate(self.run.model, self.block, self.run.settings)
         return self._estimate
 
     def placed(self, problems: Mapping[int, str]) -> dict[int, str]:
@@ -51,7 +58,7 @@ class Part:
         return {int(self.series[place]): message for place, message in problems.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """A model applied to a panel. Unless its estimates are kept, each is made when needed and then let go."""
 
@@ -91,19 +98,17 @@ class Run:
                 return np.asarray(first * 100_000 + last)
         return np.zeros(len(panel), np.int64)
 
-    def each(self, work: Callable[[Part], Result], horizon: int = 0, numbers: int = 0) -> Iterator[Result]:
-        """`work` on each block, on all cores. A block is cut smaller if `numbers` for each series would be too many."""
+    def parts(self, horizon: int = 0, numbers: int = 0) -> Iterator[Part]:
+        """The blocks. One is cut smaller if `numbers` for each series would be too many."""
         most = max(1, _NUMBERS_AT_ONCE // max(numbers, 50 * horizon, 1))
         chunks = self.kept or ((series, None) for series in self.panel.chunks(horizon, self.column_sets()))
-        parts = (
-            Part(self, series[start : start + most], horizon, kept if len(series) <= most else None)
-            for series, kept in chunks
-            for start in range(0, len(series), most)
-        )
-        with progress(len(self.panel)) as advance:
-            for count, result in in_parallel(lambda part: (len(part.series), work(part)), parts):
-                advance(count)
-                yield result
+        for series, kept in chunks:
+            for start in range(0, len(series), most):
+                yield Part(self, series[start : start + most], horizon, kept if len(series) <= most else None)
+
+    def each(self, work: Callable[[Part], Result], horizon: int = 0, numbers: int = 0) -> Iterator[Result]:
+        """`work` on each block, on all cores."""
+        return work_through(self.parts(horizon, numbers), work, len(self.panel))
 
     def gather(self, work: Callable[[Part], Floats], horizon: int = 0, numbers: int = 0) -> Floats:
         """`work`'s arrays, whose first axis is the block's series, as one array over the panel's."""
@@ -113,6 +118,14 @@ class Run:
                 whole = np.empty((len(self.panel), *piece.shape[1:]))
             whole[series] = piece
         return whole
+
+
+def work_through(parts: Iterable[Part], work: Callable[[Part], Result], series: int) -> Iterator[Result]:
+    """`work` on each part, on all cores and in order, under a bar that counts up to this many series."""
+    with progress(series) as advance:
+        for count, result in in_parallel(lambda part: (len(part.series), work(part)), parts):
+            advance(count)
+            yield result
 
 
 def estimate(model: Model, block: Block, settings: Settings) -> Estimate:
@@ -154,7 +167,7 @@ class Failures:
                 f"None of the {self.series:,} series can be used. For {label}: {why}" if label else why
             )
 
-    def warn(self, where: str) -> None:
+    def warn(self, where: str = _IN_PROBLEMS) -> None:
         """Warn once, if any failed. `where` says where the reasons are."""
         for why, count in self._counts.most_common(1):
             others = f" and {count - 1:,} more" if count > 1 else ""
@@ -166,7 +179,7 @@ class Failures:
             )
 
 
-def report_problems(panel: Panel, problems: Mapping[int, str], where: str = "`problems` lists them") -> None:
+def report_problems(panel: Panel, problems: Mapping[int, str], where: str = _IN_PROBLEMS) -> None:
     """Refuse if no series is left; otherwise warn once of those that failed."""
     failures = Failures()
     failures.add(panel, problems)

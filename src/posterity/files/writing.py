@@ -23,8 +23,15 @@ FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"  # starts like a formula, but a spreadsheet has nothing to run
 
 
-def write_table(frames: Frames, path: PathLike, *, format: str | None = None, source: Sources = None) -> None:
-    """Write `frames`, one below the other, holding one in memory at a time. The suffix gives the default format."""
+def write_table(frames: Frames, path: PathLike, *, format: str | None = None, source: Sources = None) -> int:
+    """Write `frames`, one below the other and one at a time, and count the rows. The suffix is the default format."""
+    heights = []
+
+    def counted() -> Frames:
+        for frame in frames:
+            heights.append(frame.height)
+            yield frame
+
     kind = (format or Path(path).suffix.removeprefix(".")).lower()
     if kind != "parquet" and kind not in TEXT_WRITERS:
         raise PosterityError(
@@ -32,10 +39,11 @@ def write_table(frames: Frames, path: PathLike, *, format: str | None = None, so
         )
     with whole_file(path, source) as draft:
         if kind == "parquet":
-            _write_parquet(frames, draft)
+            _write_parquet(counted(), draft)
         else:
             with draft.open("wb") as file:
-                TEXT_WRITERS[kind](frames, file)
+                TEXT_WRITERS[kind](counted(), file)
+    return sum(heights)
 
 
 def table_text(table: pl.DataFrame, format: str) -> str:
@@ -138,7 +146,8 @@ def _write_parquet(frames: Frames, draft: Path) -> None:
         parts.append(draft.with_name(f"{number}.part"))
         frame.write_parquet(parts[-1], compression="lz4", statistics=False)
     # One scan of all the parts takes flat memory, as a scan of each does not.
-    (pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()).sink_parquet(draft)
+    whole = pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()
+    whole.sink_parquet(draft, compression="snappy")  # forecasts hardly compress, and zstd takes twice as long
 
 
 TEXT_WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {

@@ -21,7 +21,7 @@ def sampled_times(grouped: Grouped, time: str) -> tuple[pl.Series, Ints]:
     """The times and offsets of enough whole series to show the calendar."""
     if len(grouped.keys) < 2:
         return grouped.table[time], grouped.offsets
-    rows, offsets = _sampled_rows(grouped.keys, grouped.offsets)
+    rows, offsets = sampled_rows(key_hashes(grouped.keys), grouped.offsets)
     return grouped.table[time].gather(rows), offsets
 
 
@@ -30,12 +30,13 @@ def thinned(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     keys, offsets, order = series_rows(table, by)
     if len(keys) < 2:
         return table
-    rows, _ = _sampled_rows(keys, offsets)
+    rows, _ = sampled_rows(key_hashes(keys), offsets)
     return table[rows if order is None else order[rows]]
 
 
-def _sampled_rows(keys: pl.DataFrame, offsets: Ints) -> tuple[Ints, Ints]:
-    series = np.argsort(key_hashes(keys))[:_MOST_SERIES]
+def sampled_rows(hashes: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    """The rows of those series and their offsets, from every series' hash and offset."""
+    series = np.argsort(hashes)[:_MOST_SERIES]
     lengths = offsets[series + 1] - offsets[series]
     count = max(_LEAST_SERIES, 1 + int(np.searchsorted(lengths.cumsum(), _MOST_ROWS)))
     return ranges(offsets[series[:count]], lengths[:count]), np.r_[0, lengths[:count].cumsum()]

@@ -1,6 +1,7 @@
 """From each block's arrays to one long table over the panel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -8,11 +9,12 @@ import polars as pl
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.uncertain import tails
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Part
+from posterity.estimation.loop import Part, Run, work_through
 from posterity.panel import Panel
 from posterity.panel.grouping import ranges
 
 Piece = tuple[Ints, list[pl.Series]]  # the series of each row, and the rows' columns
+Answer = tuple[Piece, Mapping[int, str]]  # with why each failed series failed, by its place in the panel
 
 
 def piece(series: Ints, columns: Mapping[str, Floats | pl.Series], mask: Bools) -> Piece:
@@ -65,6 +67,22 @@ def long_table(panel: Panel, pieces: Iterable[Piece]) -> pl.DataFrame:
         order = ranges(runs[ranked], np.diff(runs)[ranked])
         series, table = series[order], table.rechunk()[order]  # gathering from many chunks is slower than this
     return panel.keys[series].hstack(table)
+
+
+def long_tables(
+    runs: Iterable[Run], answer: Callable[[Part], Answer], horizon: int, series: int
+) -> Iterator[tuple[Panel, pl.DataFrame, dict[int, str]]]:
+    """Each run's panel, table and problems. The runs hold this many series in all.
+
+    Their blocks go through one loop, so the cores stay busy while the caller reads the next run or writes the last.
+    One set of threads also keeps memory flat: glibc gives new threads new heaps, and each holds on to what it frees.
+    """
+    parts = (part for run in runs for part in run.parts(horizon))
+    answers = work_through(parts, lambda part: (part.run, *answer(part)), series)
+    for run, group in groupby(answers, lambda each: each[0]):
+        _, pieces, failures = zip(*group, strict=True)
+        problems = {place: why for failed in (*failures, run.panel.problems) for place, why in failed.items()}
+        yield run.panel, long_table(run.panel, pieces), problems
 
 
 def problems_table(panel: Panel, problems: Mapping[int, str]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from posterity.plots.page import Page
 from posterity.plots.picture import Picture
 from posterity.plots.saving import plot
 from posterity.results import pictures
-from posterity.results.assembly import Piece, level_fractions, long_table, timed_piece
+from posterity.results.assembly import Answer, level_fractions, long_tables, timed_piece
 from posterity.results.base import Result
 from posterity.tables import Table
 
@@ -171,22 +172,20 @@ class _Questions(Uncertain):
 
 def forecast_table(run: Run, horizon: int, request: Request) -> tuple[pl.DataFrame, dict[int, str]]:
     """keys, time and the requested columns; and why each series that has no forecast has none."""
-    problems: dict[int, str] = {}
+    ((_, table, problems),) = long_tables([run], partial(forecast_rows, horizon, request), horizon, len(run.panel))
+    return table, problems
 
-    def rows(part: Part) -> Piece:
-        block, estimate = part.block, part.estimate
-        columns = request.columns(estimate.forecast(block, horizon))
-        unknown = dict.fromkeys(np.flatnonzero(np.isnan(columns["median"]).any(axis=1)).tolist(), _UNKNOWN)
-        failed = unknown | check_future(block, horizon, run.model.inputs) | dict(estimate.problems)
-        for column in columns.values():
-            column[list(failed)] = np.nan
-        problems.update(part.placed(failed))
-        return timed_piece(
-            run.panel, part, block.steps_at(block.ahead(horizon)), columns, np.ones((len(block), horizon), bool)
-        )
 
-    table = long_table(run.panel, run.each(rows, horizon))
-    return table, problems | dict(run.panel.problems)
+def forecast_rows(horizon: int, request: Request, part: Part) -> Answer:
+    """One block's share of that."""
+    block, estimate = part.block, part.estimate
+    columns = request.columns(estimate.forecast(block, horizon))
+    unknown = dict.fromkeys(np.flatnonzero(np.isnan(columns["median"]).any(axis=1)).tolist(), _UNKNOWN)
+    failed = unknown | check_future(block, horizon, part.run.model.inputs) | dict(estimate.problems)
+    for column in columns.values():
+        column[list(failed)] = np.nan
+    steps = block.steps_at(block.ahead(horizon))
+    return timed_piece(part.run.panel, part, steps, columns, np.ones(steps.shape, bool)), part.placed(failed)
 
 
 def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -> pl.DataFrame:

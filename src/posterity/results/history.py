@@ -1,9 +1,11 @@
 """The tables that describe a fit: its coefficients, its curve and its checks."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
-from posterity.core.compiled import Bools
+from posterity.core.compiled import Bools, Floats
 from posterity.core.mixture import transform
 from posterity.core.uncertain import median_and_tails
 from posterity.estimation.checks import autocorrelation, ljung_box
@@ -13,24 +15,24 @@ from posterity.results.assembly import Piece, band, long_table, piece, row_each,
 
 def coefficients(run: Run, level: float) -> pl.DataFrame:
     """keys, term, estimate, stderr, lower, upper, p_positive."""
-    fractions = median_and_tails(level)
+    return long_table(run.panel, run.each(partial(coefficient_rows, median_and_tails(level))))
 
-    def rows(part: Part) -> Piece:
-        posterior = part.estimate.coefficients()
-        estimate, lower, upper = np.moveaxis(posterior.quantile(fractions), -1, 0)
-        shown = ~np.isnan(estimate)
-        shown[list(part.estimate.problems)] = True
-        columns = {
-            "term": pl.Series(part.estimate.names, dtype=pl.String)[np.nonzero(shown)[1]],
-            "estimate": estimate,
-            "stderr": posterior.spread(),
-            "lower": lower,
-            "upper": upper,
-            "p_positive": 1 - posterior.cdf(0.0),
-        }
-        return piece(part.series, columns, shown)
 
-    return long_table(run.panel, run.each(rows))
+def coefficient_rows(fractions: Floats, part: Part) -> Piece:
+    """One block's share of that, with the estimate and the bounds at these three fractions."""
+    posterior = part.estimate.coefficients()
+    estimate, lower, upper = np.moveaxis(posterior.quantile(fractions), -1, 0)
+    shown = ~np.isnan(estimate)
+    shown[list(part.estimate.problems)] = True
+    columns = {
+        "term": pl.Series(part.estimate.names, dtype=pl.String).gather(np.nonzero(shown)[1]),
+        "estimate": estimate,
+        "stderr": posterior.spread(),
+        "lower": lower,
+        "upper": upper,
+        "p_positive": 1 - posterior.cdf(0.0),
+    }
+    return piece(part.series, columns, shown)
 
 
 def fitted(run: Run, horizon: int, level: float) -> pl.DataFrame:
