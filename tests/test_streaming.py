@@ -82,6 +82,20 @@ def test_times_as_text_as_numbers_or_absent(check):
     check(split, time=None, in_pieces=False)
 
 
+def test_a_code_for_missing_values_holds_in_every_piece(check):
+    coded = DATA.with_columns(sales=pl.when(pl.int_range(pl.len()) % 17 > 0).then("sales").otherwise(-1))
+    blank = coded.with_columns(pl.col("sales").replace(-1, None))
+    assert_same(check(coded, na=-1), check(blank))
+
+
+def test_several_value_columns_are_held_whole(tmp_path):
+    DATA.write_parquet(source := tmp_path / "in.parquet")
+    options = ROLES | {"value": ["sales", "price"]}
+    po.forecast(source, 4, "trend(1)", output=tmp_path / "out.parquet", **options)
+    expected = po.forecast(DATA, 4, "trend(1)", **options)
+    assert_same(pl.read_parquet(tmp_path / "out.parquet"), expected, check_row_order=False)
+
+
 def test_the_calendar_is_that_of_the_whole_table(check, monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_SERIES", 12)
     is_early = pl.col("shop").rle_id() < 6  # so that the first pieces, by themselves, are quarterly

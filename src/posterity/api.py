@@ -33,6 +33,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
         data: One series, or many in a long table.
         model: A sum of terms, like "trend(1) + season(12) + price".
         time, value: The columns, by name or by position from 1. They are found when that is unambiguous.
+            Several values, as a list or "all", are a series each.
         by: The column or columns that tell the series apart.
         freq: The calendar, like "monthly" or "15min", where the times alone do not settle it.
         transform: "log" or "sqrt", to fit on that scale. Forecasts come back in the units of the data.
@@ -40,7 +41,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
         missing: "zero" if a step with no row had the value 0; "gap" if it is unknown.
         lower: A floor for forecasts, or None for none. auto() floors a series that is never negative at 0.
         origin: The last time to use; forecasts start after it.
-        dates, decimal, sheet, encoding: How to read a file that is ambiguous; see `read`.
+        dates, decimal, na, sheet, encoding: How to read a file that is ambiguous; see `read`.
     """
     run, source = prepare(data, model, options)
     run = run.keep()
@@ -103,6 +104,7 @@ def read(path: Any, **options: Unpack[ReadOptions]) -> Table:
     Args:
         dates: "dmy", "mdy", "ymd", "excel", "unix" or a strftime pattern, where the times read in two ways.
         decimal: "." or ",", where numbers like 1,234 do.
+        na: The code for a missing value, such as -1; "none" if a -999 is a real value.
         sheet: The sheet of a workbook, by name or by position from 1.
         encoding: The text's encoding, if it is guessed wrongly.
     """

@@ -15,6 +15,8 @@ import polars as pl
 from posterity.calendars import Calendar
 from posterity.files import Reading, tidy
 from posterity.files.columns import match_name
+from posterity.files.draft import Draft
+from posterity.files.values import type_numbers
 from posterity.options import Options, load, shaping_of
 from posterity.panel import Panel, Shaping, build_panel, used_columns
 from posterity.panel.covariates import as_numbers, is_text, text_levels
@@ -52,6 +54,7 @@ class Layout:
     columns: Mapping[str, str]  # the table's name for each column in use
     roles: Reading  # with one row, which shows the types
     covariates: tuple[str, ...]
+    na: str | float | None  # the code for a missing value
     spellings: tuple[pl.Series, pl.Series] | None = None  # times that are not typed as such, and what they mean
 
     @property
@@ -59,12 +62,20 @@ class Layout:
         """The columns to read."""
         return list(dict.fromkeys(self.columns.values()))
 
+    def decoded(self, piece: pl.DataFrame) -> pl.DataFrame:
+        """The piece with nulls for the code of a missing value."""
+        if self.na is None:
+            return piece
+        draft = Draft(piece, typed=True)
+        for name in set(self.stored) - {*self.roles.by, self.roles.time}:
+            if piece[name].dtype.is_numeric():
+                type_numbers(draft, name, None, self.na)
+        return draft.table
+
     def reading(self, piece: pl.DataFrame) -> Reading:
         """A piece's tidy table. Rows with neither a time nor a value are left out."""
-        table, time = (
-            pl.DataFrame([piece[stored].alias(name) for name, stored in self.columns.items()]),
-            self.roles.time,
-        )
+        piece, time = self.decoded(piece), self.roles.time
+        table = pl.DataFrame([piece[stored].alias(name) for name, stored in self.columns.items()])
         if time is not None and self.spellings is not None:
             spelled, times = self.spellings
             meant = table[time].cast(spelled.dtype).replace_strict(spelled, times, default=None)
@@ -100,7 +111,7 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
     if len(columns) < used.width or set(retyped) - {roles.time} or is_joined:
         return None
     first = used.drop_nulls(pl.selectors.by_name(roles.time or [])).head(1)
-    return Layout(columns, replace(roles, table=first), tuple(covariates))
+    return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"))
 
 
 def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
@@ -113,7 +124,7 @@ def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
             layout = replace(layout, spellings=_spellings(table.sift([time], pl.DataFrame.unique), options))
         # The calendar goes by the times alone, so any value will do.
         value = str(layout.roles.value)
-        bare = replace(layout, columns={name: name for name in (*by, time, value)})
+        bare = replace(layout, columns={name: name for name in (*by, time, value)}, na=None)
         sample = bare.reading(times.with_columns(pl.lit(0.0).alias(value)))
     plan = Plan(layout, shaping, build_panel(sample, (), shaping).calendar, {})
     if texts := [name for name in layout.covariates if is_text(layout.roles.table[name])]:
@@ -171,7 +182,7 @@ def _spellings(distinct: pl.DataFrame, options: Options) -> tuple[pl.Series, pl.
 def _level_rows(piece: pl.DataFrame, plan: Plan, texts: Sequence[str]) -> pl.DataFrame:
     """A row for each level that is met in a row to be fitted."""
     layout = plan.layout
-    piece = piece.filter(~np.isnan(as_numbers(piece[str(layout.roles.value)])))
+    piece = piece.filter(~np.isnan(as_numbers(layout.decoded(piece)[str(layout.roles.value)])))
     if plan.shaping.origin is not None and layout.roles.time is not None and len(piece):
         steps = plan.calendar.locate(layout.reading(piece).table[layout.roles.time])
         piece = piece.filter(steps < plan.calendar.span(plan.shaping.origin)[1])

@@ -35,7 +35,7 @@ class ReadFlags:
     time: str | None = None
     "The time column, by name or by position from 1. Found when unambiguous."
     value: str | None = None
-    "The column to model. Found when unambiguous."
+    "The column to model. Found when unambiguous. Several, as north,south or all, are a series each."
     by: list[str] | None = None
     "The columns that tell series apart, as store,item."
     freq: str | None = None
@@ -44,6 +44,8 @@ class ReadFlags:
     "How dates are written: dmy, mdy, ymd, excel, unix, or a pattern like %d.%m.%Y."
     decimal: str | None = None
     "The decimal mark, . or , where numbers like 1,234 read both ways."
+    na: str | None = None
+    "The code for a missing value, such as -1; none if a -999 is a real value."
     sheet: str | None = None
     "The workbook's sheet, by name or position."
     encoding: str | None = None

@@ -195,7 +195,7 @@ def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -
     messages = pl.Series("problem", [*problems.values(), None], pl.String)
     if "problem" in table.columns:
         raise PosterityError("The result has its own column 'problem'; rename the one in the data.")
-    return table.hstack([messages.gather(np.repeat(places, len(table) // len(panel)))])
+    return table.hstack([messages[np.repeat(places, len(table) // len(panel))]])
 
 
 def future_problems(run: Run, horizon: int) -> dict[int, str]:

@@ -21,15 +21,14 @@ def coefficients(run: Run, level: float) -> pl.DataFrame:
 def coefficient_rows(fractions: Floats, part: Part) -> Piece:
     """One block's share of that, with the estimate and the bounds at these three fractions."""
     posterior = part.estimate.coefficients()
-    estimate, lower, upper = np.moveaxis(posterior.quantile(fractions), -1, 0)
-    shown = ~np.isnan(estimate)
+    bands = band(posterior.quantile(fractions))
+    shown = ~np.isnan(bands["estimate"])
     shown[list(part.estimate.problems)] = True
     columns = {
-        "term": pl.Series(part.estimate.names, dtype=pl.String).gather(np.nonzero(shown)[1]),
-        "estimate": estimate,
+        "term": pl.Series(part.estimate.names, dtype=pl.String)[np.nonzero(shown)[1]],
+        "estimate": bands.pop("estimate"),
         "stderr": posterior.spread(),
-        "lower": lower,
-        "upper": upper,
+        **bands,
         "p_positive": 1 - posterior.cdf(0.0),
     }
     return piece(part.series, columns, shown)
