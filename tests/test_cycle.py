@@ -47,9 +47,9 @@ def test_fourier_sums_at_any_times_and_frequencies(seed, whole):
     generator = np.random.default_rng(seed)
     times, values = generator.uniform(0, 90, 40), generator.standard_normal((2, 40))
     times, frequencies = times.round() if whole else times, np.append(generator.uniform(0, 0.5, 9), [0, 0.5])
-    spectrum = Spectrum(times, values, odd_size(2 * (90 + REACH)))
+    spectrum = Spectrum([(times, values[None])], odd_size(2 * (90 + REACH)))
     expected = values @ np.exp(-2j * np.pi * np.outer(times, frequencies))
-    np.testing.assert_allclose(spectrum.at(frequencies), expected, atol=1e-10)
+    np.testing.assert_allclose(spectrum.at(frequencies)[0], expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("height", [0, 0.8, 3])

@@ -149,8 +149,7 @@ def test_refusals(model, message):
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.integers(1, 40), st.floats(0, 8))
 def test_thinning_keeps_the_distribution(seed, count, unevenness):
-    logs = unevenness * np.random.default_rng(seed).standard_normal(200)
-    chosen, kept = thin(logs, count)
-    thinned = np.bincount(chosen, shares(kept), 200)
-    assert len(chosen) <= count
-    assert abs(thinned.cumsum() - shares(logs).cumsum()).max() <= 0.5 / count + 1e-5
+    weights = shares(unevenness * np.random.default_rng(seed).standard_normal((2, 200)))[0].ravel()
+    chosen, kept = thin(weights, np.array([200, 400]), np.array([count, count]))
+    assert np.bincount(chosen // 200).max() <= count
+    assert abs(np.bincount(chosen, kept, 400).cumsum() - weights.cumsum()).max() <= 0.5 / count + 1e-5

@@ -11,7 +11,8 @@ from statsmodels.tsa.arima_process import arma_acovf
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 import posterity as po
-from posterity.core.autoregression import Band, noise_system, whiten_seen
+from posterity.core.autoregression import Autoregressions, Rows
+from posterity.core.band import Band, band_width
 
 
 def covariance(partials, rows):
@@ -38,17 +39,47 @@ def test_second_order_noise_equals_the_dense_mixture():
 @given(st.lists(st.floats(-0.9, 0.9), min_size=1, max_size=4), st.sets(st.integers(0, 29), max_size=12))
 def test_the_band_is_the_inverse_of_the_covariance(partials, gaps):
     seen = ~np.isin(np.arange(30), list(gaps))
-    band = Band.of(noise_system(np.array([partials]), np.zeros(1), 30), seen)
-    inverse = band.transposed(band.apply(np.eye(seen.sum())[None]))[0]
+    band = Band.of(Autoregressions.of(np.array([partials]), np.zeros(1)), seen, band_width(seen, len(partials)))
+    inverse = band.times(np.eye(seen.sum())[None])[0]
     np.testing.assert_allclose(inverse @ covariance(partials, 30)[np.ix_(seen, seen)], np.eye(seen.sum()), atol=1e-6)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.integers(1, 4), st.integers(1, 7), st.sampled_from([0, 0.02, 0.5]))
+def test_the_filter_equals_the_dense_formulas(seed, order, columns, gaps):
+    generator, series = np.random.default_rng(seed), np.repeat([0, 1], [9, 2])
+    partials, white = generator.uniform(-0.9, 0.9, (11, order)), generator.choice([0, 2.5], 11)
+    rows = Rows(generator.normal(size=(2, 100, columns)), generator.random((2, 100)) >= gaps, np.array([100, 71]))
+    noise = Autoregressions.of(partials, white)
+    (products, log_det), (means, variances) = noise.products(series, rows), noise.predict(series, rows, 1)
+    for k, s in enumerate(series):
+        whole, last = covariance(partials[k], 100) + white[k] * np.eye(100), rows.ends[s] - 1
+        seen, before = np.flatnonzero(rows.seen[s, : last + 1]), np.flatnonzero(rows.seen[s, :last])
+        values, among = rows.values[s, seen], whole[np.ix_(seen, seen)]
+        np.testing.assert_allclose(products[k], values.T @ np.linalg.solve(among, values), atol=1e-7)
+        assert log_det[k] == pytest.approx(np.linalg.slogdet(among)[1])
+        shares = np.linalg.solve(whole[np.ix_(before, before)], whole[before, last])
+        np.testing.assert_allclose(means[k, :, 0], shares @ rows.values[s, before], atol=1e-8)
+        assert variances[k, 0] == pytest.approx(whole[last, last] - shares @ whole[before, last])
+
+
+@pytest.mark.parametrize("horizon", [2, 6])
+def test_the_errors_of_a_forecast_have_the_dense_covariance(horizon, rng):
+    partials, seen, weights = [0.8, -0.5, 0.4], rng.random(20) > 0.3, rng.normal(size=(4, horizon))
+    whole, past = covariance(partials, 20 + horizon) + 2 * np.eye(20 + horizon), np.flatnonzero(seen)
+    expected = whole[20:, 20:] - whole[20:, past] @ np.linalg.solve(whole[np.ix_(past, past)], whole[past, 20:])
+    rows = Rows(np.empty((1, 20, 0)), seen[None], np.array([20]))
+    errors = Autoregressions.of(np.array([partials]), np.array([2.0])).after(np.zeros(1, int), rows)
+    np.testing.assert_allclose(errors.variances(weights[None])[0], np.diag(weights @ expected @ weights.T))
+    np.testing.assert_allclose(np.cov(errors.draw(np.zeros(100_000, int), horizon, rng).T), expected, atol=0.1)
 
 
 def test_a_unit_root_is_the_limit_of_stationary_noise():
     """Beside an intercept, the two give the same weight; otherwise they could not be mixed."""
-    columns = np.vstack([np.ones(40), autoregression(3, 40, 1.0)])
-    system = noise_system(np.array([[1.0, -0.4, 0.2], [1 - 1e-7, -0.4, 0.2]]), np.zeros(2), 40)
-    white, log_det = whiten_seen(system, columns, np.ones(40, bool))
-    walk, near = log_det + np.linalg.slogdet(white @ white.swapaxes(1, 2))[1]
+    rows = Rows(np.dstack([np.ones(40), autoregression(3, 40, 1.0)]), np.ones((1, 40), bool), np.array([40]))
+    noise = Autoregressions.of(np.array([[1.0, -0.4, 0.2], [1 - 1e-7, -0.4, 0.2]]), np.zeros(2))
+    products, log_det = noise.products(np.zeros(2, int), rows)
+    walk, near = log_det + np.linalg.slogdet(products)[1]
     assert walk == pytest.approx(near, abs=1e-3)
 
 

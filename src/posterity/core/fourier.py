@@ -1,16 +1,21 @@
 """Fourier sums at any times and any frequencies, from one FFT."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from posterity.core.compiled import Floats, Ints
+from posterity.core.compiled import Floats, kernel
+from posterity.core.precise import inlined
 
 Complexes = NDArray[np.complex128]
 
 REACH = 18  # neighbours on each side from which a value is interpolated, to about twelve digits
 
 
+@lru_cache(maxsize=1024)
 def odd_size(least: float) -> int:
     """A size that the FFT is quick at. It is odd, so that the last frequency's cell ends at exactly one half."""
     sizes = np.multiply.outer(3.0 ** np.arange(20), 5.0 ** np.arange(14))
@@ -18,41 +23,71 @@ def odd_size(least: float) -> int:
 
 
 class Spectrum:
-    """The sums of `values` (..., n) times exp(-2πi × frequency × time), for frequencies from 0 to one half.
+    """The sums of values times exp(-2πi × frequency × time), for frequencies from 0 to one half.
 
-    The `times` (n,) may repeat. They lie between 0 and `size` / 2 - `REACH`.
+    Each of the `sets` is n times and their values (K, any, n). Their rows are stacked, into (K, R). The times may
+    repeat. They lie between 0 and `size` / 2 - `REACH`.
     """
 
-    def __init__(self, times: Floats, values: Floats, size: int) -> None:
-        self._size, self._middle = size, times.max() / 2
-        if (times == np.floor(times)).all():
-            self._length, places, weights = size, times.astype(np.int64)[:, None], np.ones((1, 1))
-        else:  # a wave's value between the points of a grid of half steps is a blend of its values on them
-            self._length, (places, weights) = 2 * size, _neighbours(2 * times)
-            places %= self._length
-        rows = values.reshape(-1, len(times))
-        grid = np.zeros((len(rows), self._length))
-        for row, on_grid in zip(rows, grid, strict=True):
-            np.add.at(on_grid, places.ravel(), (row[:, None] * weights).ravel())
-        self._sums = fft.rfft(grid, overwrite_x=True).reshape(*values.shape[:-1], -1)
-
-    def on_grid(self, first: int, stop: int) -> Complexes:
-        """(..., stop - first): the sums at the frequencies k / size."""
-        return np.asarray(self._sums[..., first:stop])
+    def __init__(self, sets: Sequence[tuple[Floats, Floats]], size: int) -> None:
+        # Between whole times, a wave's value is a blend of its values on a grid of half steps.
+        self._size, self._fineness = size, 1 if all((times == np.floor(times)).all() for times, _ in sets) else 2
+        grid, row = np.zeros((len(sets[0][1]), sum(values.shape[1] for _, values in sets), self._fineness * size)), 0
+        for times, values in sets:
+            _deposit(self._fineness * times, np.ascontiguousarray(values), grid, row)
+            row += values.shape[1]
+        self.on_grid: Complexes = fft.rfft(grid, overwrite_x=True)  # (K, R, any): at the frequencies k / size
 
     def at(self, frequencies: Floats) -> Complexes:
-        """(..., M): the sums at any `frequencies` (M,)."""
-        places, weights = _neighbours(frequencies * self._size)
-        blend = weights * np.exp(2j * np.pi * self._middle * (places / self._size - frequencies[:, None]))
-        places %= self._length
-        mirrored = places > self._length // 2
-        near = self._sums[..., np.where(mirrored, self._length - places, places)]
-        np.conjugate(near, out=near, where=mirrored)
-        return np.asarray(np.einsum("...mj,mj->...m", near, blend))
+        """(K, R, M): the sums at any `frequencies` (M,)."""
+        return _interpolate(self.on_grid, frequencies * self._size, self._fineness * self._size)
 
 
-def _neighbours(x: Floats) -> tuple[Ints, Floats]:
-    """(M, 2 REACH) each: the whole numbers around each of `x` (M,), and their weights in a tapered sinc."""
-    places = np.floor(x).astype(np.int64)[:, None] + np.arange(1 - REACH, REACH + 1)
-    apart = x[:, None] - places
-    return places, np.sinc(apart) * np.exp(np.pi / 2 * (np.sqrt(REACH**2 - apart**2) - REACH))
+@inlined
+def _blend(x: float, weights: Floats) -> int:
+    """Set the weights of the whole numbers around `x` in a tapered sinc, and give the first of them."""
+    nearest = np.rint(x)
+    first, sine = int(np.floor(x)) + 1 - REACH, np.sin(np.pi * (x - nearest)) / np.pi
+    for i in range(2 * REACH):
+        apart = x - (first + i)
+        sinc = (-sine if (first + i - int(nearest)) & 1 else sine) / apart if apart else 1.0
+        weights[i] = sinc * np.exp(np.pi / 2 * (np.sqrt(REACH * REACH - apart * apart) - REACH))
+    return first
+
+
+@kernel
+def _deposit(places: Floats, values: Floats, grid: Floats, row: int) -> None:
+    """Add `values` (K, C, n) to `grid` (K, R, any) from its `row` on, spreading those that fall between places."""
+    weights = np.empty(2 * REACH)
+    for i in range(len(places)):
+        first, width, weights[0] = int(places[i]), 1, 1.0
+        if first != places[i]:
+            first, width = _blend(places[i], weights), 2 * REACH
+        for k in range(len(values)):
+            for c in range(values.shape[1]):
+                for j in range(width):
+                    grid[k, row + c, first + j] += values[k, c, i] * weights[j]  # a negative place wraps around
+
+
+@kernel
+def _interpolate(sums: Complexes, places: Floats, length: int) -> Complexes:
+    """The real FFT `sums` (K, R, any), of this `length`, at `places` (M,) between its own."""
+    between = np.empty((len(sums), sums.shape[1], len(places)), np.complex128)
+    weights, blend = np.empty(2 * REACH), np.empty(2 * REACH, np.complex128)
+    for m in range(len(places)):
+        first = _blend(places[m], weights)
+        angle = np.pi / 2 * (first - places[m])  # centres the times on a quarter of the size
+        turn = complex(np.cos(angle), np.sin(angle))
+        for i in range(2 * REACH):
+            blend[i], turn = weights[i] * turn, complex(-turn.imag, turn.real)
+        for k in range(len(sums)):
+            for r in range(sums.shape[1]):
+                total = 0j
+                for i in range(2 * REACH):
+                    place = first + i
+                    if 0 <= place <= length // 2:
+                        total += blend[i] * sums[k, r, place]
+                    else:
+                        total += blend[i] * sums[k, r, -place if place < 0 else length - place].conjugate()
+                between[k, r, m] = total
+    return between

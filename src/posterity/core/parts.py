@@ -1,4 +1,4 @@
-"""The parts of one series' posterior: a regression for each candidate value of its other unknowns."""
+"""The parts of some series' posteriors: a regression for each candidate value of a series' other unknowns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,76 +6,100 @@ from typing import Any
 
 import numpy as np
 
-from posterity.core.compiled import Floats, Ints
+from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.mixture import Marginals
-from posterity.core.quadrature import shares, thin
+from posterity.core.quadrature import thin
 
 ROUNDING = 1e-14  # of a sum of squares is as little of it as subtraction can be trusted to leave
+
+_BY_PART = ("series", "log_weight", "coef", "squares", "df", "unit", "stretch", "border")
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """K regressions on p fixed columns, followed by m columns that depend on an unknown.
+    """K regressions, of S series, on p fixed columns followed by m columns that depend on an unknown.
 
-    Part k's coefficients are `coef[k] + sigma[k] * root(k) @ t`, for a standard t. Many parts differ only in the last
-    m columns, or in how far a ridge shrinks, so the roots are kept in factors that G groups of parts share.
+    Part k's coefficients are `coef[k] + sigma[k] * root(k) @ t`, for a standard t. Parts that have the same series and
+    the same noise differ only in the last m columns, or in how far a ridge shrinks. They lie together in one of G
+    groups, which holds the large factor of their roots.
     """
 
+    series: Ints  # (K,), rising
     log_weight: Floats  # (K,)
     coef: Floats  # (K, p + m)
     squares: Floats  # (K,): of the residuals
-    df: int
-    group: Ints  # (K,)
-    axes: Floats  # (1 or G, p, r)
-    stretch: Floats  # (G, r): of each axis
+    df: Floats  # (K,)
+    unit: Floats  # (K,): of the residuals in `squares`
+    group: Ints  # (K,), counting up
+    axes: Floats  # (G, p, p)
+    stretch: Floats  # (K, p): of each axis
     border: Floats  # (K, p + m, m): the last m columns of each root
     unknowns: Mapping[str, Floats] = field(default_factory=dict)  # (K, ...) each: what a part assumes
-    unit: float = 1.0  # of the residuals in `squares`
 
     def __len__(self) -> int:
-        return len(self.log_weight)
+        return len(self.series)
+
+    @property
+    def starts(self) -> Ints:
+        """(S,): each series' first part."""
+        return run_starts(self.series)
+
+    @property
+    def members(self) -> Ints:
+        """(S,): the series that have parts."""
+        return self.series[self.starts]
+
+    @property
+    def owner(self) -> Ints:
+        """(K,): the place of each part's series among the members."""
+        return _run_numbers(self.series)
 
     @property
     def weights(self) -> Floats:
-        """(K,): the parts' probabilities."""
-        return shares(self.log_weight)
+        """(K,): each part's probability, within its series."""
+        starts, owner = self.starts, self.owner
+        weights = np.exp(self.log_weight - np.maximum.reduceat(self.log_weight, starts)[owner])
+        return np.asarray(weights / np.add.reduceat(weights, starts)[owner])
 
     @property
     def sigma(self) -> Floats:
         """(K,): each part's estimate of the noise."""
         return self.unit * np.sqrt(self.squares / self.df)
 
-    @property
-    def likeliest(self) -> int:
-        """The heaviest part. Thinning gives many the same weight, and then it is the one that fits best."""
-        return int(np.lexsort((self.squares, -self.log_weight))[0])
+    def mean(self, values: Floats | Bools) -> Floats:
+        """(S,): each series' posterior mean of `values` (K,)."""
+        return np.add.reduceat(self.weights * values, self.starts)
 
     def root(self, part: int) -> Floats:
-        """(p + m, r + m): a root of one part's scale matrix, over sigma."""
-        group, (_, p, r), m = self.group[part], self.axes.shape, self.border.shape[2]
-        root = np.zeros((p + m, r + m))
-        root[:p, :r], root[:, r:] = self.axes[group % len(self.axes)] * self.stretch[group], self.border[part]
+        """(p + m, p + m): a root of one part's scale matrix, over sigma."""
+        p, size = self.stretch.shape[1], self.coef.shape[1]
+        root = np.zeros((size, size))
+        root[:p, :p], root[:, p:] = self.axes[self.group[part]] * self.stretch[part], self.border[part]
         return root
 
     def take(self, parts: Ints) -> "Parts":
         """Some of the parts. One may be taken more than once."""
-        groups, group = np.unique(self.group[parts], return_inverse=True)
-        return replace(
-            self,
-            log_weight=self.log_weight[parts],
-            coef=self.coef[parts],
-            squares=self.squares[parts],
-            group=group,
-            axes=self.axes if len(self.axes) == 1 else self.axes[groups],
-            stretch=self.stretch[groups],
-            border=self.border[parts],
-            unknowns={name: values[parts] for name, values in self.unknowns.items()},
-        )
+        group = self.group[parts]
+        groups = group[run_starts(group)]
+        axes = self.axes if np.array_equal(groups, np.arange(len(self.axes))) else self.axes.take(groups, axis=0)
+        arrays: dict[str, Any] = {name: getattr(self, name).take(parts, axis=0) for name in _BY_PART}
+        unknowns = {name: values.take(parts, axis=0) for name, values in self.unknowns.items()}
+        return Parts(**arrays, group=_run_numbers(group), axes=axes, unknowns=unknowns)
 
-    def thinned(self, count: int) -> "Parts":
-        """At most `count` parts that stand for all."""
-        parts, log_weight = thin(self.log_weight, count)
-        return replace(self.take(parts), log_weight=log_weight)
+    def between(self, first: int, last: int) -> "Parts":
+        """The parts of the series from `first` to `last`."""
+        start, stop = self.series.searchsorted([first, last + 1])
+        return self if stop - start == len(self) else self.take(np.arange(start, stop))
+
+    def likeliest(self) -> "Parts":
+        """Each series' heaviest part. Thinning gives many the same weight, and then it is the one that fits best."""
+        return self.take(np.lexsort((self.squares, -self.log_weight, self.series))[self.starts])
+
+    def thinned(self, count: Ints | int) -> "Parts":
+        """For each series, at most `count` parts that stand for all."""
+        stops = np.append(self.starts[1:], len(self))
+        parts, weights = thin(self.weights, stops, np.full(len(stops), count))
+        return replace(self.take(parts), log_weight=np.log(weights))
 
     def assuming(self, **unknowns: Floats) -> "Parts":
         """The parts, labelled with more of what they assume."""
@@ -84,101 +108,155 @@ class Parts:
     def linear(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
         """(K, N) each: N rows times the coefficients, as a location and a variance over sigma².
 
-        The rows are `fixed` (1 or G, N, p) followed by `varying` (K, N, m).
+        The rows are `fixed` (1 or G, p, N) followed by `varying` (K, m, N).
         """
-        p = fixed.shape[2]
-        both = np.dstack([self.coef, self.border])
-        forms = self._by_part(fixed) @ both[:, :p] + varying @ both[:, p:]
-        variance = np.square(fixed @ self.axes) @ np.square(self.stretch)[..., None]
-        return forms[..., 0], variance[self.group, :, 0] + np.square(forms[..., 1:]).sum(axis=2)
-
-    def variances(self) -> Floats:
-        """(K, p + m): the square of each coefficient's scale, over sigma²."""
-        variances = np.square(self.border).sum(axis=2)
-        variances[:, : self.axes.shape[1]] += np.matvec(np.square(self.axes), np.square(self.stretch))[self.group]
-        return np.asarray(variances)
+        location, variance = np.zeros((2, len(self), fixed.shape[2]))
+        fixed, varying = np.ascontiguousarray(fixed), np.ascontiguousarray(varying)
+        turned = self.axes.mT @ fixed
+        _linear(self.coef, self.group, self.stretch, self.border, fixed, varying, turned, location, variance)
+        return location, variance
 
     def mixture(self, location: Floats, variance: Floats) -> Marginals:
-        """(1, N): the mixture whose parts have this `location` and `variance` over sigma², (K, N) each."""
-        scale = self.sigma[:, None] * np.sqrt(variance)
-        return Marginals(self.weights[None], location.T[None], scale.T[None], np.full((1, 1), float(self.df)))
+        """(S, N): the mixtures whose parts have this `location` and `variance` over sigma², (K, N) each."""
+        starts, owner = self.starts, self.owner
+        place = np.arange(len(self)) - starts[owner]
+        weights = np.zeros((len(starts), place.max() + 1))
+        centres, scales = np.zeros((2, len(starts), location.shape[1], weights.shape[1]))
+        weights[owner, place], centres[owner, :, place] = self.weights, location
+        scales[owner, :, place] = self.sigma[:, None] * np.sqrt(variance)
+        return Marginals(weights, centres, scales, self.df[starts, None])
 
-    def standardised(self, fixed: Floats, varying: Floats, y: Floats) -> Floats:
-        """(K, r + m + 1, n): the columns times each root, and then the residuals. This is all that a scan needs.
+    def standardised(self, parts: slice, columns: Floats, varying: Floats | None = None) -> Floats:
+        """(k, p + m + 1, n): a series' columns times some parts' roots, and then their residuals.
 
-        The columns are `fixed` (1 or G, p, n) and `varying` (K, m, n), and `y` is (1 or G, n).
+        `columns` (p + 1, n) ends with y, and `varying` is (k, m, n). The parts share a group, or have one each.
         """
-        p = fixed.shape[1]
-        both = np.dstack([self.border, -self.coef]).swapaxes(1, 2)
-        rest = both[..., :p] @ self._by_part(fixed)
-        if varying.size:
-            rest += both[..., p:] @ varying
-        rest[:, -1] += self._by_part(y)
-        along = self.stretch[self.group, :, None] * self._by_part(self.axes.swapaxes(1, 2) @ fixed)
-        return np.concatenate([along, rest], axis=1)
+        (count, p), groups = self.stretch[parts].shape, self.group[parts]
+        maps = np.zeros((count, self.coef.shape[1] + 1, self.coef.shape[1] + 1))
+        maps[:, :p, :p] = self.stretch[parts, :, None] * self.axes[groups[0] : groups[-1] + 1].mT
+        maps[:, p:-1, :-1], maps[:, -1, :-1] = self.border[parts].mT, -self.coef[parts]
+        extra = 0 if varying is None else maps[..., p:-1] @ varying
+        maps[:, -1, p], maps[:, :-1, p] = 1.0, 0.0
+        return np.asarray(maps[..., : p + 1] @ columns + extra)
 
-    def bordered(self, cross: Floats, own: Floats) -> "Parts":
+    def bordered(self, sums: Floats) -> "Parts":
         """The parts with j more columns each, of flat prior, without going back to the rows.
 
-        `cross` (K, r + m + 1, j) holds the new columns' products with `standardised`, and `own` (K, j, j) those with
-        each other. The weights take no determinant from them: it would favour a column that is about to vanish.
+        `sums` (K, p + m + 1 + j, j) holds the new columns' whitened products with `standardised`, and then with each
+        other. The weights take no determinant from them: it would favour a column that is about to vanish.
         """
-        (_, p, r), (count, size, m), j = self.axes.shape, self.border.shape, own.shape[1]
-        squares = squares_left(self.squares, cross[..., None], own[..., None])[:, 0]
-        along, toward = cross[:, :-1], cross[:, -1]
-        left = np.where(np.isfinite(squares)[:, None, None], own - along.swapaxes(1, 2) @ along, np.eye(j))
-        explained = self.border @ along[:, r:]
-        explained[:, :p] += self._by_part(self.axes) @ (self.stretch[self.group, :, None] * along[:, :r])
-        inverse = np.linalg.inv(np.linalg.cholesky(left)).swapaxes(1, 2)
+        (count, size, m), j = self.border.shape, sums.shape[2]
+        squares = self.squares * share_left(self.squares, sums[:, :, None])[:, 0]
         border, coef = np.zeros((count, size + j, m + j)), np.zeros((count, size + j))
-        border[:, :size, :m], border[:, :size, m:], border[:, size:, m:] = self.border, -explained @ inverse, inverse
-        coef[:, :size] = self.coef
-        coef += np.matvec(border[..., m:], np.vecmat(toward, inverse))
+        border[:, :size, :m], coef[:, :size] = self.border, self.coef
+        _border(self.group, self.axes, self.stretch, sums, np.isfinite(squares), border, coef)
         log_weight = self.log_weight - self.df / 2 * np.log(squares / self.squares)
         squares = np.minimum(squares, self.squares)
         return replace(self, log_weight=log_weight, coef=coef, squares=squares, border=border)
 
-    def _by_part(self, by_group: Floats) -> Floats:
-        return by_group if len(by_group) == 1 else by_group[self.group]
-
 
 def joined(pieces: Sequence[Parts]) -> Parts:
-    """The parts of all the pieces, whose weights are on one scale."""
-    first = pieces[0]
+    """The parts of all the pieces, whose weights are on one scale, in the order of their series."""
     if len(pieces) == 1:
-        return first
-    offsets = np.cumsum([0, *(len(piece.stretch) for piece in pieces)])
-    axes = [np.broadcast_to(piece.axes, (len(piece.stretch), *first.axes.shape[1:])) for piece in pieces]
-    own = ("log_weight", "coef", "squares", "stretch", "border")
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in own}
-    return replace(
-        first,
-        **arrays,
-        group=np.concatenate([piece.group + offset for piece, offset in zip(pieces, offsets, strict=False)]),
-        axes=first.axes if all(piece.axes is first.axes for piece in pieces) else np.concatenate(axes),
-        unknowns={name: np.concatenate([piece.unknowns[name] for piece in pieces]) for name in first.unknowns},
-    )
+        return pieces[0]
+    offsets = np.cumsum([0, *(len(piece.axes) for piece in pieces[:-1])])
+    group = np.concatenate([piece.group + offset for piece, offset in zip(pieces, offsets, strict=True)])
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in (*_BY_PART, "axes")}
+    unknowns = {name: np.concatenate([piece.unknowns[name] for piece in pieces]) for name in pieces[0].unknowns}
+    return Parts(**arrays, group=group, unknowns=unknowns).take(arrays["series"].argsort(kind="stable"))
 
 
-def squares_left(squares: Floats, cross: Floats, own: Floats) -> Floats:
-    """(K, M): what each of M choices of one or two more columns leaves of `squares` (K,).
+def run_starts(labels: Ints) -> Ints:
+    """Where each run of equal `labels` starts."""
+    return _opens_run(labels).nonzero()[0]
 
-    `cross` (K, any, j, M) and `own` (K, j, j, M) are as in `Parts.bordered`. Where the other columns already span a
-    choice, the result is infinite, which gives it no weight.
+
+def _run_numbers(labels: Ints) -> Ints:
+    return np.asarray(_opens_run(labels).cumsum() - 1)
+
+
+def _opens_run(labels: Ints) -> Bools:
+    opens = np.ones(len(labels), np.bool_)
+    opens[1:] = labels[1:] != labels[:-1]
+    return opens
+
+
+@kernel
+def share_left(squares: Floats, sums: Floats) -> Floats:
+    """(K, M): the share of `squares` (K,) that each of M choices of one or two more columns leaves.
+
+    `sums` (K, any, M, j) is as in `Parts.bordered`. Where the other columns already span a choice, the share is
+    infinite, which gives it no weight.
     """
+    count, rows, choices, j = sums.shape
+    last, y, shares = j - 1, rows - j - 1, np.empty((count, choices))
+    for k in range(count):
+        for m in range(choices):
+            first, shared, second = sums[k, y + 1, m, 0], sums[k, y + 1, m, last], sums[k, y + j, m, last]
+            floor = 1e3 * ROUNDING * (first + last * second)
+            for i in range(y):
+                a, b = sums[k, i, m, 0], sums[k, i, m, last]
+                first, shared, second = first - a * a, shared - a * b, second - b * b
+            toward = sums[k, y, m, 0] / first
+            gain = toward * sums[k, y, m, 0]
+            if last:
+                second -= shared * shared / first
+                rest = sums[k, y, m, 1] - shared * toward
+                gain += rest * rest / second
+            shares[k, m] = max(1 - gain / squares[k], ROUNDING) if first > floor and second > floor else np.inf
+    return shares
 
-    def apart(i: int, j: int) -> Floats:
-        return np.asarray(own[:, i, j] - np.einsum("kqm,kqm->km", cross[:, :-1, i], cross[:, :-1, j]))
 
-    size = np.trace(own, axis1=1, axis2=2)
-    least, toward = apart(0, 0), cross[:, -1, 0]
-    with np.errstate(all="ignore"):
-        gain = toward**2 / least
-        if own.shape[1] == 2:
-            shared = apart(0, 1)
-            slope = shared / least
-            second = apart(1, 1) - slope * shared
-            gain += (cross[:, -1, 1] - slope * toward) ** 2 / second
-            least = np.minimum(least, second)
-        left = np.maximum(squares[:, None] - gain, ROUNDING * squares[:, None])
-        return np.where(least > 1e3 * ROUNDING * size, left, np.inf)
+@kernel
+def _border(
+    group: Ints, axes: Floats, stretch: Floats, sums: Floats, usable: Bools, border: Floats, coef: Floats
+) -> None:
+    """Fill in the last j columns of `border`, and move `coef`: Gram and Schmidt's process, on the products alone."""
+    p, j = stretch.shape[1], sums.shape[2]
+    size = coef.shape[1] - j
+    along, toward = np.empty((j, size + j)), np.empty(j)  # each new column's products with the axes and the residuals
+    for k in range(len(group)):
+        for a in range(j if usable[k] else 0):
+            new, toward[a] = size + a, sums[k, size, a]
+            for i in range(size):
+                along[a, i] = sums[k, i, a]
+            for b in range(a + 1):
+                left = sums[k, size + 1 + b, a]
+                for i in range(size + b):
+                    left -= along[a, i] * along[b, i]
+                along[a, size + b] = left / along[b, size + b] if b < a else np.sqrt(left)
+                toward[a] -= along[a, size + b] * toward[b] if b < a else 0.0
+            toward[a] /= along[a, new]
+            for row in range(new + 1):
+                entry = 1.0 if row == new else 0.0
+                for i in range(p if row < p else 0):
+                    entry -= axes[group[k], row, i] * stretch[k, i] * along[a, i]
+                for i in range(p, new):
+                    entry -= border[k, row, i - p] * along[a, i]
+                border[k, row, new - p] = entry / along[a, new]
+                coef[k, row] += border[k, row, new - p] * toward[a]
+
+
+@kernel
+def _linear(
+    coef: Floats, group: Ints, stretch: Floats, border: Floats,
+    fixed: Floats, varying: Floats, turned: Floats, location: Floats, variance: Floats,
+) -> None:  # fmt: skip
+    """Add to the last two. `turned` (G, p, N) is the fixed rows along each group's axes."""
+    (count, size, m), width = border.shape, location.shape[1]
+    p, forms = size - m, np.zeros((m, width))
+    for k in range(count):
+        g = group[k]
+        source = min(g, len(fixed) - 1)
+        for i in range(size):
+            for n in range(width):
+                value = fixed[source, i, n] if i < p else varying[k, i - p, n]
+                location[k, n] += coef[k, i] * value
+                for j in range(m):
+                    forms[j, n] += border[k, i, j] * value
+        for i in range(p):
+            for n in range(width):
+                variance[k, n] += (stretch[k, i] * turned[g, i, n]) ** 2
+        for j in range(m):
+            for n in range(width):
+                variance[k, n], forms[j, n] = variance[k, n] + forms[j, n] ** 2, 0.0

@@ -1,20 +1,20 @@
 """Integrals over a few unknowns, by fixed points that are moved to where the mass is. Nothing here is random."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 from scipy.special import ndtr
 
-from posterity.core.compiled import Floats, Ints
+from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.points import t_points
 from posterity.core.student import log_density
 
 Result = TypeVar("Result")
 
-# Given N points (N, d) of the unit cube and the log of the volume that each stands for, the log of the mass (N,) in
-# each volume, and whatever else was worked out on the way.
-Integrand = Callable[[Floats, Floats], tuple[Floats, Result]]
+# Given some series (S,), N points of the unit cube for each (S, N, d), and the log of the volume that each point stands
+# for (S, N): the log of the mass in each volume (S, N), and whatever else was worked out on the way.
+Integrand = Callable[[Ints, Floats, Floats], tuple[Floats, Result]]
 
 _ROUNDS = 40
 _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is outside the posterior
@@ -22,88 +22,111 @@ _NOTHING = -100.0  # a log weight this far under the greatest counts as none at 
 _FEWEST_CELLS = 0.3  # of a grid must be inside it
 _TAILS = 12.0  # the degrees of freedom of a cloud of points
 _EVEN, _USABLE = 0.5, 0.2  # effective shares of a cloud's points
+_DROPPED = 1e-6  # the most probability that thinning lets go
 
 
-def integrate(integrand: Integrand[Result], dimensions: int, count: int) -> Result:
-    """The integrand's result on points that resolve its mass: `count` in one dimension, and more in several."""
+def integrate(integrand: Integrand[Result], series: Ints, dimensions: int, count: int) -> Iterator[tuple[Ints, Result]]:
+    """Round by round, the series whose points now resolve their mass, and the integrand's result in that round.
+
+    A series has `count` points in one dimension, and more in several.
+    """
     if dimensions == 0:
-        return integrand(np.empty((1, 0)), np.zeros(1))[1]
+        return iter([(series, integrand(series, np.empty((len(series), 1, 0)), np.zeros((len(series), 1)))[1])])
     if dimensions == 1:
-        return _zoom(integrand, count)
-    return _follow(integrand, dimensions, count * min(dimensions, 8))
+        return _zoom(integrand, series, count)
+    return _follow(integrand, series, dimensions, count * min(dimensions, 8))
 
 
-def shares(log_weights: Floats) -> Floats:
-    """Weights that sum to 1, from their logs. They are all zero if no log is finite."""
-    weights = _against_top(log_weights)[0]
-    return weights / (weights.sum() or 1.0)
-
-
-def log_total(log_weights: Floats) -> Floats:
-    """The log of the sum of the weights along the last axis."""
-    weights, top = _against_top(log_weights)
+def shares(log_weights: Floats) -> tuple[Floats, Floats]:
+    """Along the last axis: weights that sum to 1, and the log of their sum before. With no finite log, they are 0."""
+    top = np.maximum(log_weights.max(axis=-1, keepdims=True), -1e300)
+    below = log_weights - top
+    weights = np.exp(below, out=np.zeros(below.shape), where=below > _NOTHING)  # one that underflows is slow
+    total = weights.sum(axis=-1, keepdims=True)
+    weights *= 1 / np.maximum(total, 1)
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(weights.sum(axis=-1)) + top)
+        return weights, (np.log(total) + top)[..., 0]
 
 
-def _against_top(log_weights: Floats) -> tuple[Floats, Floats]:
-    """The weights over the greatest along the last axis, and its log. An exponential that underflows is slow."""
-    top = np.maximum(log_weights.max(axis=-1), -1e300)
-    below = log_weights - top[..., None]
-    return np.exp(below, out=np.zeros(below.shape), where=below > _NOTHING), top
-
-
-def thin(log_weights: Floats, count: int) -> tuple[Ints, Floats]:
-    """At most `count` of the candidates, with log weights that make them stand for all.
+@kernel
+def thin(weights: Floats, stops: Ints, counts: Ints) -> tuple[Ints, Floats]:
+    """At most `counts[i]` of the run of candidates that ends at `stops[i]`, with weights that make them stand for it.
 
     Heavy ones keep their weights, and the rest are taken at even steps of probability, as Fearnhead and Clifford do.
     """
-    top = log_weights.max()
-    chosen = np.flatnonzero(log_weights > top + np.log(1e-6 / len(log_weights)))
-    if len(chosen) <= count:
-        return chosen, log_weights[chosen]
-    weights = np.exp(log_weights[chosen] - top)
-    heaviest = np.sort(np.partition(weights, -count)[-count:])[::-1]
-    steps = (weights.sum() - heaviest.cumsum() + heaviest) / np.arange(count, 0, -1)  # were those before it all kept
-    step = steps[np.argmax(heaviest <= steps)]
-    picks = np.unique(np.searchsorted(np.minimum(weights / step, 1).cumsum()[:-1], np.arange(0.5, count)))
-    return chosen[picks], np.log(np.maximum(weights[picks], step)) + top
+    chosen, kept, start, taken = np.empty(len(weights), np.int64), np.empty(len(weights)), 0, 0
+    for run in range(len(stops)):
+        top, end, count = 0.0, taken, counts[run]
+        for k in range(start, stops[run]):
+            top = max(top, weights[k])
+        least = top * _DROPPED / (stops[run] - start)
+        for k in range(start, stops[run]):
+            chosen[end], kept[end] = k, weights[k]
+            end += weights[k] > least
+        step, last = (np.inf, -1) if end - taken > count else (least, count)
+        while last < count:  # each pass lowers the step, until no more of them rise above it
+            heavy, light = 0, 0.0
+            for k in range(taken, end):
+                heavy, light = heavy + (kept[k] > step), light + (kept[k] if kept[k] <= step else 0.0)
+            step, last = light / (count - heavy), heavy if heavy > last else count
+        start, due = stops[run], 0.5
+        for k in range(taken, end):
+            due -= min(kept[k] / step, 1.0)
+            if due <= 0:
+                chosen[taken], kept[taken], taken, due = chosen[k], max(kept[k], step), taken + 1, due + 1
+    return chosen[:taken], kept[:taken]
 
 
-def _zoom(integrand: Integrand[Result], count: int) -> Result:
+def _zoom(integrand: Integrand[Result], series: Ints, count: int) -> Iterator[tuple[Ints, Result]]:
     """The midpoint rule, whose error on a smooth peak falls faster than any power, on ever narrower ranges."""
-    low, width = 0.0, 1 / count
-    for _ in range(_ROUNDS):
-        log_mass, result = integrand(low + width * np.arange(0.5, count)[:, None], np.full(count, np.log(width)))
-        inside = np.flatnonzero(log_mass >= log_mass.max() - _NEGLIGIBLE)
-        first, stop = max(inside[0] - 1, 0), min(inside[-1] + 2, count)
-        if inside[-1] - inside[0] + 1 >= _FEWEST_CELLS * count or width < 1e-8:
-            break
-        low, width = low + first * width, width * (stop - first) / count
-    return result
+    low, width = np.zeros(len(series)), np.full(len(series), 1 / count)
+    while len(series):
+        points = low[:, None] + width[:, None] * np.arange(0.5, count)
+        log_mass, result = integrand(series, points[..., None], np.log(width)[:, None] + np.zeros(count))
+        inside = log_mass >= log_mass.max(axis=1, keepdims=True) - _NEGLIGIBLE
+        first, stop = inside.argmax(axis=1), count - inside[:, ::-1].argmax(axis=1)
+        more = (stop - first < _FEWEST_CELLS * count) & (width >= 1e-8)
+        yield series[~more], result
+        first, stop = np.maximum(first - 1, 0), np.minimum(stop + 1, count)
+        series, low, width = series[more], (low + first * width)[more], (width * (stop - first) / count)[more]
 
 
-def _follow(integrand: Integrand[Result], dimensions: int, count: int) -> Result:
+def _follow(integrand: Integrand[Result], series: Ints, dimensions: int, count: int) -> Iterator[tuple[Ints, Result]]:
     """Importance weights on an even cloud of normal scores, which takes on the posterior's mean and covariance.
 
     While few points carry the weight, the cloud follows a flattened posterior, and so closes in without collapsing.
     """
     weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, count)
     log_volume = np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS)
-    centre, root, was_usable = np.zeros(dimensions), np.eye(dimensions), False
-    for _ in range(_ROUNDS):
-        scores = centre + cloud.T @ root.T
-        log_stretch = np.log(root.diagonal()).sum() + log_density((scores**2).sum(axis=1), dimensions, np.inf)
-        log_mass, result = integrand(ndtr(scores.clip(-5.5, 5.5)), log_volume + log_stretch)
-        if log_mass.max() == -np.inf:
+    centre, root = np.zeros((len(series), dimensions, 1)), np.tile(np.eye(dimensions), (len(series), 1, 1))
+    was_usable, rounds = np.zeros(len(series), np.bool_), 0
+    while len(series):
+        scores, rounds = centre + root @ cloud, rounds + 1
+        log_stretch = np.log(root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
+        log_stretch = log_stretch + log_density((scores**2).sum(axis=1), dimensions, np.inf)
+        log_mass, result = integrand(series, ndtr(scores.clip(-5.5, 5.5)).mT, log_volume + log_stretch)
+        mass, usable = _flattened(log_mass, weights)
+        more = ~(usable & (_is_even(mass, weights, _EVEN) | was_usable)) & (rounds < _ROUNDS)
+        yield series[~more], result
+        series, was_usable, scores, mass, root = series[more], usable[more], scores[more], mass[more], root[more]
+        centre = scores @ mass[..., None]
+        covariance = (scores - centre) * mass[:, None] @ (scores - centre).mT
+        root = np.linalg.cholesky(covariance + 0.03 * root @ root.mT)  # a memory of the last cloud keeps it round
+
+
+def _flattened(log_mass: Floats, weights: Floats) -> tuple[Floats, Bools]:
+    """Each series' shares (S, N), drawn toward the cloud's own `weights` until they are usable; and which ones were."""
+    log_weights, mass = np.log(weights), shares(log_mass)[0]
+    usable = _is_even(mass, weights, _USABLE)
+    uneven = np.flatnonzero(~usable)
+    for power in 0.7 ** np.arange(1, 80):
+        if not len(uneven):
             break
-        for power in 0.7 ** np.arange(80):
-            mass = shares(np.log(weights) + power * (log_mass - np.log(weights)))
-            if (effective := 1 / (mass**2 / weights).sum()) >= _USABLE:
-                break
-        if power == 1 and (effective >= _EVEN or was_usable):
-            break
-        was_usable, centre = power == 1, mass @ scores
-        covariance = (scores - centre).T * mass @ (scores - centre)
-        root = np.linalg.cholesky(covariance + 0.03 * root @ root.T)  # a memory of the last cloud keeps it round
-    return result
+        mass[uneven] = shares(log_weights + power * (log_mass[uneven] - log_weights))[0]
+        uneven = uneven[~_is_even(mass[uneven], weights, _USABLE)]
+    return mass, usable
+
+
+def _is_even(mass: Floats, weights: Floats, share: float) -> Bools:
+    """(S,): whether at least this share of the points is effective."""
+    return np.asarray((mass**2 / weights).sum(axis=1) * share <= 1)

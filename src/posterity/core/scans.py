@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.autoregression import Band
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.band import Band
+from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.fourier import REACH, Complexes, Spectrum, odd_size
-from posterity.core.parts import Parts, squares_left
-from posterity.core.quadrature import log_total, shares, thin
+from posterity.core.parts import share_left
+from posterity.core.quadrature import shares, thin
 
 OVERSAMPLING = 4  # frequencies in the first grid for each one that the series' length tells apart
 _SPLIT = 8  # the cells that a cell is refined into
@@ -28,10 +29,6 @@ class Histogram:
     mass: Floats  # (M,), in proportion
     log_total: float
 
-    @classmethod
-    def of(cls, edges: Floats, log_mass: Floats) -> "Histogram":
-        return cls(edges, shares(log_mass), float(log_total(log_mass)))
-
     @property
     def cumulative(self) -> Floats:
         """(M + 1,): the probability below each edge."""
@@ -39,58 +36,84 @@ class Histogram:
 
 
 def pooled(histograms: Sequence[Histogram]) -> Histogram:
-    """The sum of the histograms, over all of their edges."""
+    """The sum of the histograms, over all the edges of those that count."""
     if len(histograms) == 1:
         return histograms[0]
-    edges = np.unique(np.concatenate([each.edges for each in histograms]))
-    totals = np.array([each.log_total for each in histograms])
+    weights, log_total = shares(np.array([each.log_total for each in histograms]))
+    counted = [(weight, each) for weight, each in zip(weights, histograms, strict=True) if weight > 1e-9]
+    edges = np.unique(np.concatenate([each.edges for _, each in counted]))
     density = np.zeros(len(edges) - 1)
-    for share, each in zip(shares(totals), histograms, strict=True):
-        density += share * (each.mass / np.diff(each.edges))[np.searchsorted(each.edges, edges[1:]) - 1]
-    return Histogram(edges, density * np.diff(edges), float(log_total(totals)))
+    for weight, each in counted:
+        density += weight * (each.mass / np.diff(each.edges))[np.searchsorted(each.edges, edges[1:]) - 1]
+    return Histogram(edges, density * np.diff(edges), float(log_total))
+
+
+class Regressions(NamedTuple):
+    """K regressions of one series, on its n values."""
+
+    standardised: Floats  # (K, any, n), as `Parts.standardised` gives them
+    band: Band  # the inverse of their noise's covariance
+    log_weight: Floats  # (K,)
+    squares: Floats  # (K,)
+    df: float
+
+
+class Picks(NamedTuple):
+    """Pairs of a regression and a value of the unknown, which stand for all pairs."""
+
+    which: Ints  # (N,)
+    values: Floats  # (N,)
+    log_weight: Floats  # (N,)
+    sums: Floats  # (N, any, j), as `Parts.bordered` takes them
 
 
 class Scan(ABC):
-    """The choices of more columns for K regressions on n rows.
-
-    It is made from their `Parts.standardised`, already whitened, and the `Band` that would whiten the new columns.
-    """
+    """The choices of j more columns for some regressions."""
 
     name: str  # of the unknown
 
+    def __init__(self, regressions: Regressions) -> None:
+        self._regressions = regressions
+
     @abstractmethod
-    def _cells(self, parts: Parts) -> tuple[Floats, Floats, Floats]:
+    def _cells(self) -> tuple[Floats, Floats, Floats]:
         """The edges (M + 1,) of cells of the unknown, its value in each (M,), and the log weights (K, M)."""
 
     @abstractmethod
-    def _sums(self, values: Floats) -> tuple[Floats, Floats]:
-        """The products that `squares_left` takes, at these values of the unknown."""
+    def _sums(self, which: Ints, values: Floats) -> Floats:
+        """`Picks.sums`, for some regressions at a value each."""
 
-    def mix(self, parts: Parts, count: int) -> tuple[Floats, Parts, Histogram]:
-        """The log weight (K,) of each regression over all choices, `count` parts with a choice each, and the whole."""
-        edges, values, log_weight = self._cells(parts)
-        picks, picked_weight = thin(log_weight.ravel(), count)
-        which, cell = np.divmod(picks, len(values))
-        distinct, place = np.unique(values[cell], return_inverse=True)
-        cross, own = (sums[which, :, :, place] for sums in self._sums(distinct))
-        chosen = parts.take(which).bordered(cross, own).assuming(**{self.name: values[cell]})
-        whole = Histogram.of(edges, _over_candidates(log_weight))
-        return log_total(log_weight), replace(chosen, log_weight=picked_weight), whole
+    def mix(self, count: int) -> tuple[Floats, Picks, Histogram]:
+        """The log weight (K,) of each regression over all choices, at most `count` picks, and the whole."""
+        edges, values, log_weight = self._cells()
+        weights, log_mass = shares(log_weight)
+        each, log_total = shares(log_mass)
+        weights *= each[:, None]
+        picked, kept = thin(weights.ravel(), np.array([weights.size]), np.array([count]))
+        which, cell = np.divmod(picked, len(values))
+        picks = Picks(which, values[cell], np.log(kept) + log_total, self._sums(which, values[cell]))
+        return log_mass, picks, Histogram(edges, weights.sum(axis=0), float(log_total))
 
-    @staticmethod
-    def _log_density(parts: Parts, cross: Floats, own: Floats) -> Floats:
-        left = squares_left(parts.squares, cross, own) / parts.squares[:, None]
-        return parts.log_weight[:, None] - parts.df / 2 * np.log(left)
+    def _log_density(self, sums: Floats) -> Floats:
+        """(K, M), from `sums` (K, any, M, j)."""
+        regressions = self._regressions
+        density = np.log(left := share_left(regressions.squares, sums), out=left)
+        density *= -regressions.df / 2
+        density += regressions.log_weight[:, None]
+        return density
 
 
 def change_column(t: Floats, at: Floats, slope: bool) -> Floats:
-    """(K, n): a ramp that rises from each time `at` (K,), or a step whose first row is that time."""
-    since = t - at[:, None]
+    """(K, 1, n): a ramp that rises from each time `at` (K,), or a step whose first row is that time.
+
+    `t` is (n,) or (K, n).
+    """
+    since = (t - at[:, None])[:, None]
     return np.maximum(since, 0) if slope else (since >= 0).astype(float)
 
 
 def cycle_columns(t: Floats, frequency: Floats) -> Floats:
-    """(K, 2, n): the cosine and the sine of each `frequency` (K,)."""
+    """(K, 2, n): the cosine and the sine of each `frequency` (K,), likewise."""
     angle = 2 * np.pi * frequency[:, None] * t
     return np.stack([np.cos(angle), np.sin(angle)], axis=1)
 
@@ -100,35 +123,44 @@ class ChangeScan(Scan):
 
     name = "change"
 
-    def __init__(self, standardised: Floats, band: Band, t: Floats, seen: Bools, slope: bool) -> None:
-        rows = np.flatnonzero(seen)
-        times, t, rows = t[rows], t[rows[0] : rows[-1] + 1], rows - rows[0]
-        spacing = np.diff(t)
+    def __init__(self, regressions: Regressions, t: Floats, seen: Bools, slope: bool) -> None:
+        super().__init__(regressions)
+        (rows,), band = seen.nonzero(), regressions.band
+        t = t[rows[0] : rows[-1] + 1].copy()
+        self._edges = t[: len(t) - slope]
+        self._every = _running_sums(band.times(regressions.standardised), band.entries, t, rows - rows[0], slope)
 
-        def from_here(values: Floats) -> Floats:
-            if len(rows) < len(t):
-                values, known = np.zeros((*values.shape[:-1], len(t))), values
-                values[..., rows] = known
-            return _sums_to_end(values)
+    def _cells(self) -> tuple[Floats, Floats, Floats]:
+        return self._edges, self._edges[1:], self._log_density(self._every)
 
-        # The ramp at the later row of a pair is the ramp at the earlier row, plus the time between them.
-        factors, by_distance = band.pairs(0), np.zeros((len(band.weights), len(rows)))
-        for apart in range(1, band.weights.shape[1]):
-            pairs = band.pairs(apart)
-            factors[:, :-apart] += pairs
-            by_distance[:, :-apart] += pairs * (times[apart:] - times[:-apart])
-        cross, own = from_here(band.transposed(standardised)), from_here(factors)
-        if slope:  # moving a ramp a row earlier adds a step to it
-            cross, step = _sums_to_end(spacing * cross[..., 1:]), spacing * own[:, 1:]
-            own = _sums_to_end(spacing * (2 * _sums_to_end(step) - step + from_here(by_distance)[:, 1:]))
-        self._edges, self._cross, self._own = t[: own.shape[1]], cross[:, :, None, 1:], own[:, None, None, 1:]
+    def _sums(self, which: Ints, values: Floats) -> Floats:
+        return self._every[which, :, self._edges.searchsorted(values) - 1]
 
-    def _cells(self, parts: Parts) -> tuple[Floats, Floats, Floats]:
-        return self._edges, self._edges[1:], self._log_density(parts, self._cross, self._own)
 
-    def _sums(self, values: Floats) -> tuple[Floats, Floats]:
-        cells = np.searchsorted(self._edges, values) - 1
-        return self._cross[..., cells], self._own[..., cells]
+@kernel
+def _running_sums(weighted: Floats, band: Floats, t: Floats, rows: Ints, slope: bool) -> Floats:
+    """(K, C + 1, M, 1): each change's products with `weighted` (K, C, n), whose `rows` those are, and with itself.
+
+    They are summed from the end: moving a step a row earlier adds that row to it, and moving a ramp adds a step.
+    """
+    count, columns, n = weighted.shape
+    sums = np.empty((count, columns + 1, len(t) - 1 - slope, 1))
+    for k in range(count):
+        for c in range(columns + 1):
+            step, ramp, both, i = 0.0, 0.0, 0.0, n - 1  # `both` is the product of the step and the ramp
+            for row in range(len(t) - 1, 0, -1):
+                if rows[i] == row:
+                    step += weighted[k, c, i] if c < columns else band[k, 0, i]
+                    for apart in range(1, min(band.shape[1], n - i) if c == columns else 0):
+                        step += 2 * band[k, apart, i]
+                        both += band[k, apart, i] * (t[rows[i + apart]] - t[row])
+                    i -= 1
+                if row <= sums.shape[2]:
+                    sums[k, c, row - 1, 0] = ramp if slope else step
+                spacing = t[row] - t[row - 1]
+                ramp += spacing * (step if c < columns else 2 * both + spacing * step)
+                both += spacing * step
+    return sums
 
 
 class CycleScan(Scan):
@@ -136,83 +168,108 @@ class CycleScan(Scan):
 
     name = "frequency"
 
-    def __init__(self, standardised: Floats, band: Band, times: Floats) -> None:
-        self._size = size = odd_size(OVERSAMPLING * (times[-1] + REACH))
+    def __init__(self, regressions: Regressions, times: Floats) -> None:
+        super().__init__(regressions)
+        self._size = odd_size(OVERSAMPLING * (times[-1] + REACH))
         self._lowest = 2 / (times[-1] - times[0] + 1)
-        self._cross = Spectrum(times, band.transposed(standardised), size)
         # A product of two waves is a wave in the sum of their times, plus one in the difference.
-        n, lags = len(times), range(band.weights.shape[1])
-        halves = np.concatenate([band.pairs(apart) for apart in lags], axis=1) / 2
+        band, n = regressions.band, len(times)
+        lags = range(band.entries.shape[1])
+        halves = np.concatenate([band.entries[:, None, apart, : n - apart] for apart in lags], axis=2)
+        halves[..., :n] /= 2
         later, earlier = np.concatenate([(times[apart:], times[: n - apart]) for apart in lags], axis=1)
-        self._by_sum, self._at_zero = Spectrum(later + earlier, halves, size), halves[:, :n].sum(axis=1)[:, None]
-        self._by_difference = Spectrum((later - earlier)[n:], halves[:, n:], size) if len(lags) > 1 else None
+        sets = [(times, band.times(regressions.standardised)), (later + earlier, halves)]
+        sets += [((later - earlier)[n:], halves[..., n:])] if len(lags) > 1 else []
+        self._spectrum, self._at_zero = Spectrum(sets, self._size), halves[:, 0, :n].sum(axis=1)
 
-    def _sums(self, values: Floats) -> tuple[Floats, Floats]:
-        return self._products(*(each.at(values) for each in self._spectra))
+    def _sums(self, which: Ints, values: Floats) -> Floats:
+        distinct, place = np.unique(values, return_inverse=True)
+        return self._at(distinct)[which, :, place]
 
-    @property
-    def _spectra(self) -> list[Spectrum]:
-        return [each for each in (self._cross, self._by_sum, self._by_difference) if each is not None]
+    def _at(self, frequencies: Floats) -> Floats:
+        return self._products(self._spectrum.at(frequencies), 0, len(frequencies))
 
-    def _products(self, cross: Complexes, by_sum: Complexes, *by_difference: Complexes) -> tuple[Floats, Floats]:
-        steady = self._at_zero + sum(each.real for each in by_difference)
-        own = np.stack([steady + by_sum.real, -by_sum.imag, -by_sum.imag, steady - by_sum.real], axis=1)
-        return np.stack([cross.real, -cross.imag], axis=2), own.reshape(len(own), 2, 2, -1)
+    def _products(self, spectra: Complexes, start: int, stop: int) -> Floats:
+        return _wave_products(spectra, start, stop, self._regressions.standardised.shape[1], self._at_zero)
 
-    def _cells(self, parts: Parts) -> tuple[Floats, Floats, Floats]:
+    def _cells(self) -> tuple[Floats, Floats, Floats]:
         """The FFT's own grid, with each cell that may hide a peak split, and split again."""
-        lows, highs, centres, density = self._grid(parts)
+        lows, highs, centres, density = self._grid()
         done: list[tuple[Floats, Floats, Floats]] = []
-        log_done, siblings = np.array(-np.inf), len(lows)
+        log_done, siblings = -np.inf, len(lows)
         for rounds_left in range(_ROUNDS, -1, -1):
             log_width = np.log(highs - lows)
-            log_mass = _over_candidates(density) + log_width
-            log_whole = np.logaddexp(log_done, log_total(log_mass))
-            rough = _rough(log_mass - np.maximum(log_whole, -1e300), (log_mass - log_width).reshape(-1, siblings))
-            rough = rough[: _MOST_SPLIT if rounds_left else 0]
-            stays = np.ones(len(lows), np.bool_)
-            stays[rough] = False
-            done.append((lows[stays], centres[stays], (density + log_width).compress(stays, axis=1)))
-            if not len(rough):
+            overall = density[0] if len(density) == 1 else shares(density.T)[1]
+            rough, log_done = _rough(overall, log_width, siblings, log_done, _MOST_SPLIT if rounds_left else 0)
+            done.append((lows[~rough], centres[~rough], (density + log_width).compress(~rough, axis=1)))
+            if not rough.any():
                 break
-            log_done = np.logaddexp(log_done, log_total(np.where(stays, log_mass, -np.inf)))
-            edges = np.linspace(lows[rough], highs[rough], _SPLIT + 1, axis=1)
+            edges = lows[rough, None] + (highs - lows)[rough, None] * (np.arange(_SPLIT + 1) / _SPLIT)
             lows, highs, siblings = edges[:, :-1].ravel(), edges[:, 1:].ravel(), _SPLIT
             centres = (lows + highs) / 2
-            density = self._log_density(parts, *self._sums(centres))
+            density = self._log_density(self._at(centres))
         lows, centres, log_weight = (np.concatenate(each, axis=-1) for each in zip(*done, strict=True))
         order = np.argsort(lows, kind="stable")
         return np.append(lows[order], 0.5), centres[order], log_weight.take(order, axis=1)
 
-    def _grid(self, parts: Parts) -> tuple[Floats, Floats, Floats, Floats]:
+    def _grid(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The two edges and the centre (M,) of each cell of the FFT, and the log density (K, M) there."""
         first, stop = int(self._lowest * self._size + 1), (self._size + 1) // 2
-        edges = np.arange(first + 0.5, stop) / self._size
-        edges = np.append(self._lowest, edges)  # the first cell is ragged, so its centre is not on the grid
-        centres = np.append(edges[:2].mean(), np.arange(first + 1, stop) / self._size)
-        density = [self._log_density(parts, *self._sums(centres[:1]))]
-        width = max(256, _AT_ONCE // len(parts))
+        edges, centres = np.arange(first - 0.5, stop) / self._size, np.arange(first, stop) / self._size
+        edges[0], centres[0] = self._lowest, (self._lowest + edges[1]) / 2  # the first cell is ragged
+        density, width = [self._log_density(self._at(centres[:1]))], max(256, _AT_ONCE // len(self._at_zero))
         for start in range(first + 1, stop, width):
-            sums = (each.on_grid(start, min(start + width, stop)) for each in self._spectra)
-            density.append(self._log_density(parts, *self._products(*sums)))
+            density.append(self._log_density(self._products(self._spectrum.on_grid, start, min(start + width, stop))))
         return edges[:-1], edges[1:], centres, np.concatenate(density, axis=1)
 
 
-def _rough(log_share: Floats, log_density: Floats) -> Ints:
-    """The cells that could misplace too much probability, worst first. `log_density` has a row for each run of them."""
-    steps = np.abs(np.diff(np.maximum(log_density, -1e300), axis=1))
-    change = np.zeros(log_density.shape)
-    change[:, 1:] = steps
-    np.maximum(change[:, :-1], steps, out=change[:, :-1])
-    hope = log_share + change.ravel() / 2  # no smooth peak within a cell rises higher above its centre
-    cells = np.flatnonzero(hope > np.log(_ROUGH))
-    doubt = hope[cells] + 2 * np.log(change.ravel()[cells].clip(1e-9, 1))
-    return cells[np.argsort(-doubt, kind="stable")][: np.count_nonzero(doubt > np.log(_ROUGH))]
+@kernel
+def _wave_products(spectra: Complexes, start: int, stop: int, columns: int, at_zero: Floats) -> Floats:
+    """(K, C + 2, M, 2): the products of some frequencies' cosine and sine, from a `CycleScan`'s spectra."""
+    sums = np.empty((len(spectra), columns + 2, stop - start, 2))
+    for k in range(len(spectra)):
+        for c in range(columns):
+            for m in range(stop - start):
+                sums[k, c, m, 0], sums[k, c, m, 1] = spectra[k, c, start + m].real, -spectra[k, c, start + m].imag
+        for m in range(stop - start):
+            by_sum = spectra[k, columns, start + m]
+            steady = at_zero[k] + (spectra[k, columns + 1, start + m].real if spectra.shape[1] > columns + 1 else 0.0)
+            sums[k, columns, m, 0], sums[k, columns + 1, m, 1] = steady + by_sum.real, steady - by_sum.real
+            sums[k, columns, m, 1] = sums[k, columns + 1, m, 0] = -by_sum.imag
+    return sums
 
 
-def _over_candidates(log_weight: Floats) -> Floats:
-    return log_weight[0] if len(log_weight) == 1 else log_total(log_weight.T)
+@kernel
+def _rough(log_density: Floats, log_width: Floats, siblings: int, log_done: float, most: int) -> tuple[Bools, float]:
+    """Which cells could misplace too much probability, up to `most`; and `log_done` with the mass of the others.
 
-
-def _sums_to_end(values: Floats) -> Floats:
-    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    The cells come in runs of `siblings`, and `log_done` is the log of the mass outside them.
+    """
+    count, top = len(log_density), max(log_done, -1e300)
+    for m in range(count):
+        top = max(top, log_density[m] + log_width[m])
+    mass, whole = np.zeros(count), np.exp(log_done - top)
+    for m in range(count):
+        below = log_density[m] + log_width[m] - top
+        mass[m] = np.exp(below) if below > -40 else 0.0
+        whole += mass[m]
+    least = top + np.log(whole * _ROUGH)
+    worst, doubts, found = np.empty(most + 1, np.int64), np.empty(most + 1), 0
+    for run in range(0, count, siblings):
+        for m in range(run, run + siblings):
+            here, change = max(log_density[m], -1e300), 0.0
+            for beside in (max(m - 1, run), min(m + 1, run + siblings - 1)):
+                change = max(change, abs(max(log_density[beside], -1e300) - here))
+            hope = log_density[m] + log_width[m] + change / 2  # no smooth peak in a cell rises more above its centre
+            doubt = hope + 2 * np.log(change) if hope > least and change < 1 else hope
+            if doubt > least:
+                place = found
+                while place and doubts[place - 1] < doubt:
+                    worst[place], doubts[place], place = worst[place - 1], doubts[place - 1], place - 1
+                worst[place], doubts[place], found = m, doubt, min(found + 1, most)
+    rough, rest = np.zeros(count, np.bool_), np.exp(log_done - top)
+    for place in range(found):
+        rough[worst[place]] = True
+    for m in range(count):
+        rest += 0.0 if rough[m] else mass[m]
+    return rough, top + np.log(rest)

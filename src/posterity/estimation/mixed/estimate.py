@@ -1,6 +1,6 @@
-"""What a block's mixtures answer. Each series has candidates of its own, so each is worked by itself."""
+"""What a block's mixtures answer. Each series has parts of its own, and a batch of series is worked at once."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,21 +12,20 @@ from posterity.core.design import LAG
 from posterity.core.mixed_posterior import MixedPosterior
 from posterity.core.mixture import Distributions, Marginals, as_observed
 from posterity.core.parts import Parts
+from posterity.core.scans import Histogram
 from posterity.core.uncertain import median_and_tails
 from posterity.errors import PosterityError
 from posterity.estimation import findings
 from posterity.estimation.base import Estimate, Settings
 from posterity.estimation.mixed import sentences
-from posterity.estimation.mixed.fitting import dense, fit_each, varying_count
+from posterity.estimation.mixed.fitting import NUMBERS_AT_ONCE, dense, fit_batches, varying_count
 from posterity.estimation.mixed.lags import Lagged
-from posterity.estimation.mixed.search import Found
 from posterity.estimation.mixed.series import Series
 from posterity.estimation.mixed.unknowns import PERIOD, STEP, Coefficients, Unknown
 from posterity.estimation.written import transformed
 from posterity.terms import Ar, Changepoint, Columns, Cycle, Model, Noise, Ridge
 
-_LONGEST_EXACT_TOTAL = 200  # under correlated noise, an exact total costs the square of its steps
-_CURVE_CELLS = 3_000_000  # parts times rows, past which a curve takes fewer parts
+_PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 
 def estimate(model: Model, block: Block, settings: Settings) -> "Mixed":
@@ -35,10 +34,12 @@ def estimate(model: Model, block: Block, settings: Settings) -> "Mixed":
     power, lower = settings.written_power, settings.written_lower
     columns = model.columns(block)
     y, refused = transformed(block, power)
-    results = dict(enumerate(fit_each(model, block, columns, y)))
-    problems = {s: result for s, result in results.items() if isinstance(result, str)} | refused
-    found = {s: result for s, result in results.items() if isinstance(result, Found)}
-    return Mixed(model, *_rows(model, columns), len(block), found, problems, power, lower)
+    fitted = list(fit_batches(model, block, columns, y))
+    batches = [found.parts for found, _ in fitted if found]
+    histograms = {s: each for found, _ in fitted if found for s, each in found.histograms.items()}
+    problems = {s: why for _, some in fitted for s, why in some.items()} | refused
+    lags = np.where(columns.design.kind == LAG, columns.design.index, 0)
+    return Mixed(model, *_rows(model, columns), lags, len(block), batches, histograms, problems, power, lower)
 
 
 def _check(model: Model) -> None:
@@ -73,72 +74,75 @@ class Mixed(Estimate):
     model: Model
     names: Sequence[str]
     places: Ints  # (len(names),): each one's column in the parts, or -1 for an unknown
+    lags: Ints  # (p,): how far back in y a fixed column looks, or 0 for one that does not
     count: int  # of the series
-    found: Mapping[int, Found]
+    batches: Sequence[Parts]  # of the series that have a posterior, in order
+    histograms: Mapping[int, Mapping[str, Histogram]]
     problems: Mapping[int, str]
     power: float
     lower: float
 
     def unknowns(self, series: int) -> dict[str, Unknown]:
         """The whole posterior of one series' "changepoint.step" and "cycle.period", where it has them."""
-        histograms = self.found[series].histograms if series in self.found else {}
+        histograms = self.histograms.get(series, {})
         readings = {"change": (STEP, Unknown.step), "frequency": (PERIOD, Unknown.period)}
         return {name: read(histograms[key]) for key, (name, read) in readings.items() if key in histograms}
 
     def posterior(self, series: int) -> MixedPosterior:
         """One series' joint posterior, over the columns that it kept."""
-        parts = self.found[series].parts
-        rows = np.flatnonzero((self.places >= 0) & _kept(parts)[self.places])
+        parts = self._parts(series)
+        rows = np.flatnonzero((self.places >= 0) & _kept(parts)[0, self.places])
         columns, sigma = self.places[rows], parts.sigma
         labels = {"change": STEP, "partials": "noise.partials", "white": "noise.white", "spread": "ridge.scale"}
         unknowns = {label: parts.unknowns[name] for name, label in labels.items() if name in parts.unknowns}
         unknowns |= {PERIOD: 1 / parts.unknowns["frequency"]} if "frequency" in parts.unknowns else {}
         root, names = _Root(parts, columns), [self.names[row] for row in rows.tolist()]
-        return MixedPosterior(parts.weights, parts.coef[:, columns], root, parts.df, sigma, names, unknowns)
+        return MixedPosterior(parts.weights, parts.coef[:, columns], root, parts.df[0], sigma, names, unknowns)
 
     def coefficients(self) -> Marginals:
-        each = {}
-        for s, (parts, _) in self.found.items():
-            location = np.where(_kept(parts), parts.coef, np.nan)
-            variance = parts.variances()
-            each[s] = parts.mixture(*(np.where(self.places >= 0, x[:, self.places], 0) for x in (location, variance)))
+        each = []
+        for parts in self.batches:
+            (count, size, m), rows = parts.border.shape, np.eye(parts.coef.shape[1])[:, self.places]
+            variance = parts.linear(rows[None, : size - m], np.tile(rows[size - m :], (count, 1, 1)))[1]
+            location = np.where(_kept(parts)[parts.group], parts.coef, np.nan)[:, self.places]
+            each.append(
+                (parts.members, parts.mixture(*(np.where(self.places >= 0, x, 0) for x in (location, variance))))
+            )
         unknowns = [{self.names.index(name): u for name, u in self.unknowns(s).items()} for s in range(self.count)]
         return Coefficients(*self._padded(each, len(self.names)), unknowns=unknowns)
 
     def forecast(self, block: Block, horizon: int) -> Distributions:
-        def each() -> Iterator[tuple[int, Marginals]]:
-            for s, series in self._each(block):
-                steps = (Lagged(series) if series.lags.any() else series).forecast(horizon)
-                yield s, replace(steps, power=self.power, lower=self.lower)
+        def each() -> Iterator[tuple[Ints, Marginals]]:
+            for places, series in self._each(block, None if self._has_lags else horizon):
+                steps = (Lagged(series) if self._has_lags else series).forecast(horizon)
+                yield places, replace(steps, power=self.power, lower=self.lower)
 
-        return _Separate((self.count, horizon), each)
+        return _Batched((self.count, horizon), each)
 
     def total(self, block: Block, weights: Floats) -> Marginals | None:
-        too_long = self.model.find(Noise) and weights.shape[2] > _LONGEST_EXACT_TOTAL
-        if self.power != 1 or self.lower > -np.inf or too_long or (self.model.columns(block).design.kind == LAG).any():
+        if self.power != 1 or self.lower > -np.inf or self._has_lags:
             return None
-        each = {s: series.total(weights[s % len(weights)]) for s, series in self._each(block)}
+        each = [(s, series.total(weights[s % len(weights)])) for s, series in self._each(block, weights.shape[2])]
         return Marginals(*self._padded(each, weights.shape[1]))
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         paths = np.full((self.count, count, horizon), np.nan)
-        for s, series in self._each(block):
-            paths[s] = (Lagged(series) if series.lags.any() else series).paths(horizon, count, generators[s])
+        for (s,), series in self._each(block):
+            paths[s] = (Lagged(series) if self._has_lags else series).paths(horizon, count, generators[s])
         return as_observed(paths, self.power, self.lower)
 
     def curve(self, block: Block, level: float) -> Floats:
         """Persistent noise is no part of it. With lags, the history's curve looks one step ahead."""
-        q, curve = median_and_tails(level), np.full((*block.values.shape, 3), np.nan)
-        horizon = block.horizon
-        for s, series in self._each(block):
-            curve[s] = _fewer_parts(series).band(q)
-            if horizon and series.lags.any():
-                curve[s, series.length :][:horizon] = Lagged(series).forecast(horizon, noise=False).quantile(q)[0]
+        q, curve, horizon = median_and_tails(level), np.full((*block.values.shape, 3), np.nan), block.horizon
+        for places, series in self._each(block, curve.shape[1]):
+            curve[places] = series.band(q)
+        for (s,), series in self._each(block) if horizon and self._has_lags else ():
+            curve[s, block.lengths[s] :][:horizon] = Lagged(series).forecast(horizon, noise=False).quantile(q)[0]
         return as_observed(curve, self.power, self.lower)
 
     def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
-        ((_, one),) = self._each(block, series)
-        curves = Lagged(one).curves(block.horizon, count, generator) if one.lags.any() else one.curves(count, generator)
+        one = self._one(block, series)
+        curves = Lagged(one).curves(block.horizon, count, generator) if self._has_lags else one.curves(count, generator)
         return as_observed(curves, self.power, self.lower)
 
     def components(self, block: Block, level: float) -> dict[str, Floats]:
@@ -153,33 +157,28 @@ class Mixed(Estimate):
         if self.model.find(Cycle):
             masks["cycle()" if "cycle" in masks else "cycle"] = np.isin(place, (p, p + 1))
         bands = {label: np.full((*block.values.shape, 3), np.nan) for label in masks}
-        for s, series in self._each(block):
-            if horizon and series.lags.any():
+        continued = horizon and self._has_lags
+        for places, series in self._each(block, None if continued else block.values.shape[1]):
+            if continued:
                 series = Lagged(series).continued(horizon)
-            series = _fewer_parts(series)
             for label, mask in masks.items():
-                bands[label][s] = series.band(q, mask)
+                bands[label][places] = series.band(q, mask)
         return bands
 
     def residuals(self, block: Block) -> Floats:
         residuals = np.full(block.values.shape, np.nan)
-        for s, series in self._each(block):
-            residuals[s] = series.residuals()
+        for places, series in self._each(block, 0):
+            residuals[places] = series.residuals()
         return residuals
 
     def statistics(self, block: Block) -> dict[str, Floats]:
-        """Posterior means: of sigma, and of the noise's autocorrelation at lag 1 under any white noise."""
-        measures: dict[str, Callable[[Parts], Floats | float]] = {
-            "sigma": lambda parts: parts.weights @ parts.sigma,
-            "df": lambda parts: parts.df,
-        }
-        if self.model.find(Noise):
-            measures["noise_autocorrelation"] = lambda parts: parts.weights @ parts.unknowns["partials"][:, 0]
-            measures["p_random_walk"] = sentences.random_walk_probability
-        statistics = {name: np.full(self.count, np.nan) for name in measures}
-        for s, (parts, _) in self.found.items():
-            for name, measure in measures.items():
-                statistics[name][s] = measure(parts)
+        """Posterior means: of sigma, and of how the noise persists."""
+        noise = self.model.find(Noise)
+        statistics = {name: np.full(self.count, np.nan) for name in ("sigma", "df", *(_PERSISTENCE if noise else ()))}
+        for parts in self.batches:
+            measures = parts.mean(parts.sigma), parts.df[parts.starts], *(sentences.persistence(parts) if noise else ())
+            for column, measure in zip(statistics.values(), measures, strict=True):
+                column[parts.members] = measure
         return statistics
 
     def answers(self, block: Block, series: int) -> list[str]:
@@ -191,12 +190,12 @@ class Mixed(Estimate):
             if isinstance(term, Changepoint):
                 answers += sentences.change(term, unknowns[STEP], posterior, one, self.power)
             elif isinstance(term, Cycle):
-                parts, cosine = self.found[series].parts, self.places[self.names.index("cycle.cos")]
+                parts, cosine = self._parts(series), self.places[self.names.index("cycle.cos")]
                 heights = np.hypot(parts.coef[:, cosine], parts.coef[:, cosine + 1])
                 answers += sentences.cycle(unknowns[PERIOD], heights, parts.weights, one, self.power)
             elif isinstance(term, Ridge):
                 columns = self.model.columns(one)
-                matrix = dense(columns, transformed(one, self.power)[0], 0)[:, : one.lengths[0]]
+                matrix = dense(columns, transformed(one, self.power)[0], np.array([0]))[0, :, : one.lengths[0]]
                 shrunk = dict(list(zip(columns.names, matrix, strict=True))[columns.spans[term]])
                 answers += sentences.ridge(shrunk, posterior)
         return answers
@@ -204,14 +203,14 @@ class Mixed(Estimate):
     def findings(self, block: Block, series: int) -> list[str]:
         if series in self.problems:
             return []
-        ((_, one),) = self._each(block, series)
-        residuals, kept = one.residuals(), (self.places < 0) | _kept(one.parts)[self.places]
+        one = self._one(block, series)
+        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(one.parts)[0, self.places]
         noise, regular = self.model.find(Noise), block.calendar.regular
         return [
             *self.answers(block, series),
-            *findings.rows_left_out(one.y, np.isfinite(residuals), one.lags[one.lags > 0]),
+            *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0]),
             *findings.columns_left_out(self.names, kept),
-            *findings.perfect_fit(one.parts.unit),
+            *findings.perfect_fit(one.parts.unit[0]),
             *(
                 sentences.noise(noise, one.parts, residuals, regular)
                 if noise
@@ -219,44 +218,65 @@ class Mixed(Estimate):
             ),
         ]
 
-    def _each(self, block: Block, only: int | None = None) -> Iterator[tuple[int, Series]]:
-        """The series that were fitted, or just one of them, with their places in the block."""
-        columns, y = self.model.columns(block), transformed(block, self.power)[0]
-        lags = np.where(columns.design.kind == LAG, columns.design.index, 0)
-        slope = self.model.find(Changepoint) == Changepoint("slope")
-        for s in self.found if only is None else [only]:
-            t, length = block.t[s % len(block.t)], int(block.lengths[s])
-            yield s, Series(self.found[s].parts, dense(columns, y, s).T, lags, y[s], t, length, slope)
+    @property
+    def _has_lags(self) -> bool:
+        return bool(self.lags.any())
 
-    def _padded(self, each: Mapping[int, Marginals], width: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """The weights, location, scale and df of the block, from the (1, width) of each series that has them."""
-        most = max((one.weights.size for one in each.values()), default=1)
+    def _parts(self, series: int) -> Parts:
+        return next(parts for parts in self.batches if parts.series[-1] >= series).between(series, series)
+
+    def _one(self, block: Block, series: int) -> Series:
+        return next(self._with_rows(block, [self._parts(series)]))[1]
+
+    def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
+        """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
+
+        def pieces() -> Iterator[Parts]:
+            for parts in self.batches:
+                members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * (rows or 0)
+                most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
+                for start in range(0, len(members), most):
+                    yield parts.between(*members[start : start + most][[0, -1]])
+
+        return self._with_rows(block, pieces())
+
+    def _with_rows(self, block: Block, pieces: Iterable[Parts]) -> Iterator[tuple[Ints, Series]]:
+        """Each piece's series, with their places in the block."""
+        columns, y = self.model.columns(block), transformed(block, self.power)[0]
+        t, slope = np.broadcast_to(block.t, y.shape), self.model.find(Changepoint) == Changepoint("slope")
+        for parts in pieces:
+            s = parts.members
+            yield s, Series(parts, dense(columns, y, s), self.lags, y[s], t[s], block.lengths[s], slope)
+
+    def _padded(self, each: Sequence[tuple[Ints, Marginals]], width: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The weights, location, scale and df of the block, from the (any, width) of the series that have them."""
+        most = max((some.weights.shape[1] for _, some in each), default=1)
         weights, df = np.zeros((self.count, most)), np.full((self.count, 1), np.nan)
         location, scale = np.full((2, self.count, width, most), np.nan)
-        for s, one in each.items():
-            size = one.weights.size
-            weights[s, :size], df[s] = one.weights[0], one.df[0]
-            location[s, :, :size], scale[s, :, :size] = one.location[0], one.scale[0]
+        for places, some in each:
+            size = some.weights.shape[1]
+            weights[places, :size], df[places] = some.weights, some.df
+            location[places, :, :size], scale[places, :, :size] = some.location, some.scale
         return weights, location, scale, df
 
 
 @dataclass(frozen=True, eq=False)
-class _Separate(Distributions):
-    """Distributions that are made for one series at a time, as those of a whole block may not fit in memory."""
+class _Batched(Distributions):
+    """Distributions that are made for a few series at a time, as those of a whole block may not fit in memory."""
 
     shape: tuple[int, int]
-    each: Callable[[], Iterator[tuple[int, Marginals]]]
+    each: Callable[[], Iterator[tuple[Ints, Marginals]]]
 
     def quantile(self, q: ArrayLike) -> Floats:
         quantiles = np.full((*self.shape, np.size(q)), np.nan)
-        for s, one in self.each():
-            quantiles[s] = one.quantile(q)[0]
+        for places, some in self.each():
+            quantiles[places] = some.quantile(q)
         return quantiles
 
     def cdf(self, x: ArrayLike) -> Floats:
         below = np.full(self.shape, np.nan)
-        for s, one in self.each():
-            below[s] = one.cdf(np.broadcast_to(x, self.shape)[s])[0]
+        for places, some in self.each():
+            below[places] = some.cdf(np.broadcast_to(x, self.shape)[places])
         return below
 
 
@@ -272,9 +292,5 @@ class _Root:
 
 
 def _kept(parts: Parts) -> Bools:
-    """(p + m,): which columns were not left out."""
-    return np.append(parts.axes[0].any(axis=1), np.ones(parts.border.shape[2], np.bool_))
-
-
-def _fewer_parts(series: Series) -> Series:
-    return series.with_parts(series.parts.thinned(max(32, _CURVE_CELLS // series.length)))
+    """(G, p + m): which columns were not left out."""
+    return np.hstack([parts.axes.any(axis=2), np.ones((len(parts.axes), parts.border.shape[2]), np.bool_)])

@@ -1,48 +1,67 @@
-"""From a block's columns to each series' parts, in the user's units."""
+"""From a block's columns to its series' parts, in the user's units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from posterity import limits
 from posterity.blocks import Block
+from posterity.core.autoregression import Rows
 from posterity.core.basis import shift
 from posterity.core.batch import Posteriors, solve
-from posterity.core.compiled import Bools, Floats
+from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.design import LAG, OWN, Design
+from posterity.core.parts import Parts, run_starts
 from posterity.estimation.mixed.regression import Sample
-from posterity.estimation.mixed.search import GRID, Found, Search
+from posterity.estimation.mixed.search import GRID, PARTS, Found, Search
 from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
 from posterity.terms.model import lagged
+
+NUMBERS_AT_ONCE = 2_000_000  # in the largest arrays of a batch of series
 
 _FEWEST_DF = 2  # with one, every candidate for the noise is as good as any other
 _SHORTEST_FOR_CYCLE = 6
 _CYCLE_GRID = 2  # times the memory that a step takes otherwise
 
 
-def fit_each(model: Model, block: Block, columns: Columns, y: Floats) -> Iterator[Found | str]:
-    """Each series' posterior, or the reason that it has none. `y` (S, T) is transformed."""
-    ridge = model.find(Ridge)
-    shrunk = np.zeros(len(columns.names), np.bool_)
+def fit_batches(
+    model: Model, block: Block, columns: Columns, y: Floats
+) -> Iterator[tuple[Found | None, dict[int, str]]]:
+    """The posteriors of a few series at a time, and why the others among them have none. `y` (S, T) is transformed."""
+    ridge, noise, p = model.find(Ridge), model.find(Noise), len(columns.names)
+    shrunk = np.zeros(p, np.bool_)
     shrunk[columns.spans[ridge] if ridge else slice(0)] = True
     design = _flat_design(columns.design, ~shrunk, y)
     names = [name for name, is_shrunk in zip(columns.names, shrunk, strict=True) if not is_shrunk]
-    for s, length in enumerate(block.lengths.tolist()):
-        own = y[s : s + 1, :length]
-        extra = dense(columns, y, s)[shrunk, :length] if ridge else np.empty((0, length))
-        own = np.where(np.isnan(extra).any(axis=0), np.nan, own)
-        flat = design._replace(shared=design.shared[:, :length], own=design.own[s : s + 1, :, :length])
-        plain = solve(flat, own)
-        t = block.t[s % len(block.t), :length]
-        yield _too_few(model, plain) or plain.problem(0, names) or _fit(model, plain, flat, own, t, extra, shrunk)
+    groups, t = GRID * (noise.order + 1 + 4 * noise.white) if noise else 1, np.broadcast_to(block.t, y.shape)
+    most = max(1, NUMBERS_AT_ONCE // ((p + 4) * (y.shape[1] + PARTS + groups * p)))
+    for start in range(0, len(y), most):
+        series = np.arange(start, min(start + most, len(y)))
+        extra = dense(columns, y, series)[:, shrunk] if ridge else np.empty((len(series), 0, y.shape[1]))
+        own = np.where(np.isnan(extra).any(axis=1), np.nan, y[series])
+        plain = solve(design.take(series), own)
+        rows = plain.rows(design.take(series), own, np.zeros(len(series), np.int64), y.shape[1])
+        seen = ~np.isnan(own + rows @ np.ones(len(names)))
+        ends = y.shape[1] - seen[:, ::-1].argmax(axis=1)
+        refused = _refusals(model, plain, names, p, t[series, ends - 1] if model.find(Cycle) else ends)
+        problems, found = {start + s: why for s, why in refused.items()}, None
+        if len(fit := np.setdiff1d(np.arange(len(series)), list(refused))):
+            plain, series, given = plain.take(fit), series[fit], Rows(rows[fit], seen[fit], ends[fit])
+            found = _fit(model, plain, given, own[fit], t[series], extra[fit], shrunk)
+            found = found and Found(
+                replace(found.parts, series=series[found.parts.series]),
+                {int(series[s]): each for s, each in found.histograms.items()},
+            )
+            why = f"In {model}, the other terms already span every change or cycle that could be tried. Remove some."
+            problems |= dict.fromkeys(np.setdiff1d(series, found.parts.members if found else []).tolist(), why)
+        yield found, problems
 
 
-def dense(columns: Columns, y: Floats, series: int) -> Floats:
-    """(p, T): one series' columns, written out."""
-    own = columns.design._replace(own=columns.design.own[series : series + 1])
-    matrix: Floats = columns._replace(design=own).dense(y[series : series + 1])[0]
-    return matrix
+def dense(columns: Columns, y: Floats, series: Ints) -> Floats:
+    """(S, p, T): some series' columns, written out."""
+    matrix = columns._replace(design=columns.design.take(series)).dense(y[series])
+    return np.broadcast_to(matrix, (len(series), *matrix.shape[1:]))
 
 
 def varying_count(model: Model) -> int:
@@ -59,60 +78,85 @@ def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
     return design._replace(own=own, kind=kind, index=index, power=design.power[flat], rank=design.rank[flat])
 
 
-def _too_few(model: Model, plain: Posteriors) -> str | None:
-    rows = int(plain.count[0])
-    coefficients = (plain.kept.shape[1] if plain.failed[0] else int(plain.kept[0].sum())) + varying_count(model)
-    needed = max(coefficients + _FEWEST_DF, _SHORTEST_FOR_CYCLE if model.find(Cycle) else 0)
-    if rows >= needed:
-        return None
-    return f"Too few rows: {rows} usable for {model}. Give at least {needed} complete rows, or use a smaller model."
+def _refusals(model: Model, plain: Posteriors, names: Sequence[str], columns: int, spans: Floats) -> dict[int, str]:
+    """Why some series cannot be fitted, given the fit of their flat columns, and the steps that they span."""
+    noise, cycle = model.find(Noise), model.find(Cycle)
+    coefficients = np.where(plain.failed, len(names), plain.kept.sum(axis=1)) + varying_count(model)
+    needed = np.maximum(coefficients + _FEWEST_DF, _SHORTEST_FOR_CYCLE if cycle else 0)
+    widest = int((limits.DESIGN_NUMBERS // 2 / GRID / (noise.order + 1)) ** 0.5) if noise else columns
+    longest = limits.MIXED_NUMBERS // (columns + 3) // (_CYCLE_GRID if cycle else 1)
+    refusals = {}
+    for s in np.flatnonzero((plain.count < needed) | plain.failed | (columns > widest) | (spans > longest)).tolist():
+        if plain.count[s] < needed[s]:
+            refusals[s] = (
+                f"Too few rows: {plain.count[s]} usable for {model}. "
+                f"Give at least {needed[s]} complete rows, or use a smaller model."
+            )
+        elif problem := plain.problem(s, names):
+            refusals[s] = problem
+        elif columns > widest:
+            refusals[s] = (
+                f"With {noise}, a model takes at most {widest:,} columns, and this one has {columns:,}. Use fewer."
+            )
+        else:
+            refusals[s] = (
+                f"The series spans {spans[s]:,.0f} steps, and {model} takes at most {longest:,}. "
+                "Use fewer columns, or a shorter or coarser series."
+            )
+    return refusals
 
 
 def _fit(
-    model: Model, plain: Posteriors, flat: Design, y: Floats, t: Floats, extra: Floats, shrunk: Bools
-) -> Found | str:
-    """Mix over the unknowns, working on what least squares leaves of `y` (1, T), where no digits cancel."""
-    kept, rows = plain.kept[0], plain.rows(flat, y, np.zeros(1, np.int64), len(t))[0].T
-    residuals = y[0] - plain.basis_coef[0] @ rows
-    seen, unit = ~np.isnan(residuals), float(plain.sigma[0])
-    extra = extra.compress(seen, axis=1)
-    centre = extra.mean(axis=1) if model.intercept else np.zeros(len(extra))
-    size = np.hypot.reduce(extra - centre[:, None], axis=1) / np.sqrt(extra.shape[1])
-    varies = size > 1e-14 * abs(centre)
-    standard = (extra - centre[:, None])[varies] / size[varies, None]
-    values = np.vstack([rows[kept].compress(seen, axis=1), standard, residuals[seen] / (unit or np.inf)])
-    end = len(seen) - int(seen[::-1].argmax())
-    sample = Sample(t[:end], seen[:end], values, int(kept.sum()), int(plain.df[0]) - varying_count(model))
-    if problem := _too_large(model, sample):
-        return problem
-    found = Search(sample, model.find(Noise), model.find(Changepoint), bool(model.find(Cycle))).run()
-    if found is None:
-        return f"In {model}, the other terms already span every change or cycle that could be tried. Remove some."
+    model: Model, plain: Posteriors, rows: Rows, y: Floats, t: Floats, extra: Floats, shrunk: Bools
+) -> Found | None:
+    """Mix over the unknowns, on orthonormal columns and on what least squares leaves of `y`, where no digits cancel.
 
-    # The columns of `to_user` are the sample's columns, as combinations of the model's.
-    places, p = np.flatnonzero(~shrunk), len(shrunk)
-    uncentred = shift(np.eye(len(kept)), plain.origin[0], flat.power, plain.gram.anchor).T if len(kept) else np.eye(0)
-    to_user = np.zeros((p, len(values) - 1))
-    to_user[places, : sample.flat] = uncentred[:, kept]
-    to_user[np.flatnonzero(shrunk)[varies], np.arange(sample.flat, len(values) - 1)] = 1 / size[varies]
+    `rows` has the flat columns in the basis of `plain`, and `extra` (S, q, T) the ridge's.
+    """
+    (count, length, flat), p = rows.values.shape, len(shrunk)
+    values, to_user = np.zeros((count, length, p + 1)), np.zeros((count, p, p))  # the sample's columns, as the model's
+    for s, end in enumerate(rows.ends.tolist()):  # one at a time, so that padding changes no digit
+        basis = rows.values[s, :end]
+        values[s, :end, :flat], values[s, :end, p] = basis @ plain.root[s], y[s, :end] - basis @ plain.basis_coef[s]
+        if flat:
+            to_user[s, ~shrunk, :flat] = shift(plain.root[s].T, plain.origin[s], plain.gram.power, plain.gram.anchor).T
+    values[..., p] /= np.where(plain.sigma > 0, plain.sigma, np.inf)[:, None]
+    to_user[:, ~shrunk] *= plain.kept[..., None]
+    standard, centre, scale = _standardised(extra, rows.seen, model.intercept)
+    values[..., flat:p], to_user[:, shrunk, np.arange(flat, p)] = standard.mT, scale
     if model.intercept:
-        to_user[0, sample.flat :] = -centre[varies] / size[varies]
-    parts, fixed = found.parts, to_user.shape[1]
-    coef = unit * np.hstack([parts.coef[:, :fixed] @ to_user.T, parts.coef[:, fixed:]])
-    coef[:, places] += np.where(kept, plain.coef[0], 0.0)
-    border = np.hstack([to_user @ parts.border[:, :fixed], parts.border[:, fixed:]])
-    return found._replace(parts=replace(parts, coef=coef, axes=to_user @ parts.axes, border=border, unit=unit))
+        to_user[:, 0, flat:] = -centre * scale
+    values[~rows.seen] = 0.0
+    df = plain.df - varying_count(model)
+    sample = Sample(t, rows._replace(values=values), flat, np.count_nonzero(scale, axis=1), df)
+    found = Search(sample, model.find(Noise), model.find(Changepoint), bool(model.find(Cycle))).run()
+    offset = np.zeros((count, p + varying_count(model)))
+    offset[:, np.flatnonzero(~shrunk)] = np.where(plain.kept, plain.coef, 0.0)
+    return found and found._replace(parts=_in_user_units(found.parts, to_user, offset, plain.sigma))
 
 
-def _too_large(model: Model, sample: Sample) -> str | None:
-    columns, noise = len(sample.values) - 1, model.find(Noise)
-    if noise and GRID * (noise.order + 1) * columns**2 > limits.DESIGN_NUMBERS // 2:
-        most = int((limits.DESIGN_NUMBERS // 2 / GRID / (noise.order + 1)) ** 0.5)
-        return f"With {noise}, a model takes at most {most:,} columns, and this one has {columns:,}. Use fewer."
-    most = limits.MIXED_NUMBERS // (columns + 3) // (_CYCLE_GRID if model.find(Cycle) else 1)
-    if (span := sample.t[-1] if model.find(Cycle) else len(sample.t)) > most:
-        return (
-            f"The series spans {span:,.0f} steps, and {model} takes at most {most:,}. "
-            "Use fewer columns, or a shorter or coarser series."
-        )
-    return None
+def _standardised(columns: Floats, seen: Bools, centred: bool) -> tuple[Floats, Floats, Floats]:
+    """`columns` (S, q, T) less a centre and times a scale, (S, q) each. The scale of one that is constant is 0."""
+
+    def mean(values: Floats) -> Floats:  # summed in order, so that padding changes no digit
+        return np.asarray(values.cumsum(axis=2)[..., -1:] / seen.sum(axis=1)[:, None, None])
+
+    columns = np.where(seen[:, None], columns, 0.0)
+    centre = centred * mean(columns)
+    columns -= centre * seen[:, None]
+    reach = abs(columns).max(axis=2, keepdims=True).clip(1e-300)
+    size = reach * np.sqrt(mean(np.square(columns / reach)))
+    scale = 1 / np.where(size > 1e-14 * abs(centre), size, np.inf)
+    return columns * scale, centre[..., 0], scale[..., 0]
+
+
+def _in_user_units(parts: Parts, to_user: Floats, offset: Floats, unit: Floats) -> Parts:
+    """The parts on the model's own columns. Each series has a map `to_user` (p, p), an `offset` and a `unit`."""
+    p, starts = to_user.shape[1], parts.starts.tolist()
+    coef, border = parts.coef.copy(), parts.border.copy()
+    for s, start, stop in zip(parts.members.tolist(), starts, [*starts[1:], len(parts)], strict=True):
+        coef[start:stop, :p] = coef[start:stop, :p] @ to_user[s].T
+        for j in range(border.shape[2]):
+            border[start:stop, :p, j] = border[start:stop, :p, j] @ to_user[s].T
+    axes, unit = to_user[parts.series[run_starts(parts.group)]] @ parts.axes, unit[parts.series]
+    return replace(parts, coef=unit[:, None] * coef + offset[parts.series], axes=axes, border=border, unit=unit)

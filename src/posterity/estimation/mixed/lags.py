@@ -23,7 +23,7 @@ _CELLS = 2**23  # the most that points times steps, or all of the roots, may com
 
 @dataclass(frozen=True, eq=False)
 class Lagged:
-    """A series with lags among its columns."""
+    """One series with lags among its columns."""
 
     series: Series
 
@@ -55,9 +55,9 @@ class Lagged:
         """The series, with the lags that lie in the future at the median of their forecast."""
         series = self.series
         y, fixed = series.y.copy(), series.fixed.copy()
-        y[series.length :][:horizon] = self.forecast(horizon, noise=False).quantile(0.5)[0, :, 0]
+        y[0, series.lengths[0] :][:horizon] = self.forecast(horizon, noise=False).quantile(0.5)[0, :, 0]
         for j in np.flatnonzero(series.lags).tolist():
-            fixed[:, j] = lagged(y[None], series.lags[j])[0]
+            fixed[:, j] = lagged(y, series.lags[j])
         return replace(series, fixed=fixed)
 
     @cached_property
@@ -67,7 +67,7 @@ class Lagged:
 
     @cached_property
     def _fitted(self) -> Fitted:
-        last = int(np.flatnonzero(~np.isnan(self.series.y))[-1])
+        last = int(np.flatnonzero(~np.isnan(self.series.y[0]))[-1])
         return self._as_plain(self._parts, max(last - _MEMORY - 2 * int(self.series.lags.max()), 0))
 
     def _as_plain(self, parts: Parts, start: int) -> Fitted:
@@ -76,15 +76,14 @@ class Lagged:
         kind = np.append(np.where(self.series.lags > 0, LAG, SHARED), np.full(size - p, OWN))
         index = np.append(np.where(self.series.lags > 0, self.series.lags, np.arange(p)), np.arange(size - p))
         power, rank = np.ones(size, np.int64), np.zeros(size, np.int64)
-        own = series.varying(slice(start, None)).swapaxes(1, 2)
-        design = Design(series.fixed[start:].T, own, kind, index, power, rank, False)
+        own = series.varying(series.t[:, start:])
+        design = Design(series.fixed[0, :, start:].copy(), own, kind, index, power, rank, False)
         root = np.array([parts.root(k) for k in range(count)])
-        root = np.pad(root, ((0, 0), (0, 0), (0, size - root.shape[2])))
         zeros, every, unused = np.zeros(count, np.int64), np.ones((count, size), np.bool_), np.full(count, np.nan)
         origin = np.zeros((count, size + 1))
         gram = Gram(power, rank, NO_ANCHOR, origin, origin + 1, zeros, np.empty((count, 2, 0)))
-        df, stderr = np.full(count, float(parts.df)), parts.sigma[:, None] * np.linalg.norm(root, axis=2)
+        stderr = parts.sigma[:, None] * np.linalg.norm(root, axis=2)
         posteriors = Posteriors(
-            gram, zeros, every, ~every, parts.coef, stderr, parts.coef, root, df, parts.sigma, unused, unused
+            gram, zeros, every, ~every, parts.coef, stderr, parts.coef, root, parts.df, parts.sigma, unused, unused
         )
-        return Fitted(posteriors, design, np.tile(series.y[start:], (count, 1)), zeros + (series.length - start))
+        return Fitted(posteriors, design, np.tile(series.y[:, start:], (count, 1)), zeros + (series.lengths - start))

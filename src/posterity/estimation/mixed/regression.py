@@ -1,31 +1,37 @@
-"""One series' regression, for any number of candidates for its noise and its ridge."""
+"""Some series' regressions, for any number of candidates for their noise and their ridge."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.batch import solve
-from posterity.core.compiled import Bools, Floats
-from posterity.core.design import OWN, Design
+from posterity.core.autoregression import Rows
+from posterity.core.compiled import Floats, Ints, kernel
 from posterity.core.parts import ROUNDING, Parts
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The n rows of one series that can be fitted, of the T up to the last of them."""
+    """S series over T rows. A column that a series goes without is all zeros, as is a row that it has not seen."""
 
-    t: Floats  # (T,)
-    seen: Bools  # (T,)
-    values: Floats  # (p + 1, n): the columns of flat prior, the standardised ones of a ridge, and then y
+    t: Floats  # (S, T)
+    rows: Rows  # the columns of flat prior, the standardised ones of a ridge, and then y; up to the last row seen
     flat: int  # how many columns have a flat prior
-    df: int  # of the whole model
+    shrunk: Ints  # (S,): how many of the ridge's columns each series has
+    df: Floats  # (S,): of the whole model
+
+    @property
+    def has_ridge(self) -> bool:
+        return bool(self.rows.values.shape[2] > self.flat + 1)
+
+    def products(self) -> Floats:
+        """(S, p + 1, p + 1): those of the columns. Each series is summed alone, so that padding changes no digit."""
+        return np.array([each[:end].T @ each[:end] for each, end in zip(self.rows.values, self.rows.ends, strict=True)])
 
 
 class Decomposition(NamedTuple):
     """G whitened regressions, on axes along which a ridge shrinks each coefficient by itself."""
 
-    white: Floats  # (G, p + 1, n)
     axes: Floats  # (G, p, p): the columns times these are orthogonal, and the flat ones come first and have length 1
     coef: Floats  # (G, p), with the ridge's all at zero
     squares: Floats  # (G,): what that leaves
@@ -34,35 +40,72 @@ class Decomposition(NamedTuple):
     along: Floats  # (G, q): their products with y
 
     @classmethod
-    def of(cls, white: Floats, log_det: Floats, flat: int) -> "Decomposition":
-        """Solve for the `flat` columns of `white`, and diagonalise what they leave of the others."""
-        count, p, n = len(white), white.shape[1] - 1, white.shape[2]
-        ones = np.ones(flat, np.int64)
-        fit = solve(
-            Design(np.empty((0, n)), white[:, :flat], OWN * ones, np.arange(flat), ones, 0 * ones, False), white[:, p]
-        )
-        axes, coef = np.zeros((count, p, p)), np.zeros((count, p))
-        axes[:, :flat, :flat], coef[:, :flat] = np.nan_to_num(fit.root), np.nan_to_num(fit.basis_coef)
+    def of(cls, products: Floats, log_det: Floats, flat: int) -> "Decomposition":
+        """Solve for the `flat` columns, and diagonalise what they leave of the others. It overwrites `products`."""
+        count, p = len(products), products.shape[1] - 1
+        size = products.diagonal(0, 1, 2)[:, flat:p].max(axis=1, keepdims=True, initial=0)
+        log_weight = -(log_det + _eliminate(products, flat)) / 2
+        axes, coef = np.ascontiguousarray(products[:, :p, :p].mT), -products[:, p, :p]
         lengths = along = np.empty((count, 0))
         if p > flat:
-            root, shrunk = axes[:, :flat, :flat], white[:, flat:p]
-            explained = root @ (root.swapaxes(1, 2) @ (white[:, :flat] @ shrunk.swapaxes(1, 2)))
-            shrunk = shrunk - explained.swapaxes(1, 2) @ white[:, :flat]
-            lengths, turn = np.linalg.eigh(shrunk @ shrunk.swapaxes(1, 2))
-            axes[:, :flat, flat:], axes[:, flat:, flat:] = -explained @ turn, turn
-            real = lengths > ROUNDING * lengths[:, -1:]
-            lengths, along = lengths * real, np.vecmat(np.matvec(shrunk, white[:, p]), turn) * real
-        log_weight = np.where(fit.failed, -np.inf, -(log_det + fit.log_det) / 2)
-        return cls(white, axes, coef, np.fmax(fit.squares, 1e-200), log_weight, lengths, along)
+            lengths, turn = np.linalg.eigh(products[:, flat:p, flat:p])
+            axes[:, :flat, flat:], axes[:, flat:, flat:], coef[:, flat:] = axes[:, :flat, flat:] @ turn, turn, 0.0
+            real = lengths > ROUNDING * np.maximum(lengths[:, -1:], size)
+            lengths, along = lengths * real, np.vecmat(products[:, p, flat:p], turn) * real
+        return cls(axes, coef, np.fmax(products[:, p, p], 1e-200), log_weight, lengths, along)
 
-    def parts(self, spread: Floats, log_prior: Floats, df: int) -> Parts:
-        """A part for each `spread` (K,) of the ridge's prior, in units of sigma. G is 1 or K."""
-        count, (_, p), q = len(spread), self.coef.shape, self.lengths.shape[1]
-        kept = 1 / (1 + spread[:, None] ** 2 * self.lengths)  # the share of its prior variance that an axis keeps
-        stretch = np.ones((count, p))
-        stretch[:, p - q :] = spread[:, None] * np.sqrt(kept)
-        moved = self.along * stretch[:, p - q :] ** 2
-        coef = self.coef + np.matvec(self.axes[..., p - q :], moved)
-        squares = np.maximum(self.squares - np.vecdot(moved, self.along), ROUNDING * self.squares)
-        log_weight = log_prior + self.log_weight + np.log(kept).sum(axis=1) / 2 - df / 2 * np.log(squares)
-        return Parts(log_weight, coef, squares, df, np.arange(count), self.axes, stretch, np.empty((count, p, 0)))
+    def take(self, some: Ints) -> "Decomposition":
+        return Decomposition(*(each[some] for each in self))
+
+    def parts(self, series: Ints, spread: Floats, log_prior: Floats, df: Floats) -> Parts:
+        """A part for each `spread` (K,) of the ridge's prior, in units of sigma: K / G in turn for each regression."""
+        count, (groups, p), q = len(spread), self.coef.shape, self.lengths.shape[1]
+        group = np.arange(groups).repeat(count // groups)
+        coef, squares, stretch = self.coef.take(group, axis=0), self.squares[group], np.ones((count, p))
+        log_weight = log_prior + self.log_weight[group]
+        if q:
+            kept = 1 / (1 + spread[:, None] ** 2 * self.lengths[group])  # of an axis' prior variance
+            stretch[:, -q:] = spread[:, None] * np.sqrt(kept)
+            moved = self.along[group] * stretch[:, -q:] ** 2
+            coef += (moved.reshape(groups, -1, q) @ self.axes[..., -q:].mT).reshape(count, p)
+            squares = np.maximum(squares - np.vecdot(moved, self.along[group]), ROUNDING * squares)
+            log_weight += np.log(kept).sum(axis=1) / 2
+        log_weight -= df / 2 * np.log(squares)
+        unit, border = np.ones(count), np.empty((count, p, 0))
+        return Parts(series, log_weight, coef, squares, df, unit, group, self.axes, stretch, border)
+
+
+@kernel
+def _eliminate(products: Floats, flat: int) -> Floats:
+    """Make the `flat` columns orthonormal, and take them out of the rest. Gives their log determinant (G,).
+
+    Row i of `products` (G, C, C) ends as the multiples of the flat columns that column i now holds, followed by its
+    products with the rest. Doubles are enough, as the columns were orthonormal before they were whitened. Where they
+    no longer tell a column from the others, the determinant is infinite, which gives no weight.
+    """
+    count, size, _ = products.shape
+    log_det, floors, pivot_row = np.zeros(count), np.empty(size), np.empty(size)
+    for g in range(count):
+        for i in range(size):
+            floors[i] = ROUNDING * products[g, i, i]
+        for j in range(flat):
+            pivot = products[g, j, j]
+            if floors[j] == 0:
+                continue
+            if not pivot > floors[j]:
+                log_det[g] = np.inf
+                break
+            log_det[g] += np.log(pivot)
+            products[g, j, j], scale = 1.0, 1 / np.sqrt(pivot)
+            for i in range(size):
+                pivot_row[i] = products[g, j, i] * scale
+                products[g, j, i] = pivot_row[i] if i <= j else 0.0
+            for i in range(j + 1, size):
+                products[g, i, j], factor = 0.0, pivot_row[i]
+                for other in range(size):
+                    products[g, i, other] -= factor * pivot_row[other]
+        products[g, size - 1, size - 1] = max(products[g, size - 1, size - 1], floors[size - 1])
+        for i in range(size if log_det[g] == np.inf else 0):
+            for other in range(size):
+                products[g, i, other] = 0.0
+    return log_det

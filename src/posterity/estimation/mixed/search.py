@@ -1,10 +1,11 @@
-"""The priors of the unknowns, and the integral over them for one series.
+"""The priors of the unknowns, and the integral over them, for some series side by side.
 
 A change or a cycle is scanned in full for each candidate. The candidates are points of the unit cube, which has an axis
 for each other unknown, and over which the prior is even.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -12,12 +13,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.autoregression import Band, band_width, noise_system, whiten_seen
-from posterity.core.compiled import Floats
+from posterity.core.autoregression import Autoregressions
+from posterity.core.band import Band, band_width
+from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.lanes import LANES
 from posterity.core.parts import Parts, joined
 from posterity.core.quadrature import integrate
-from posterity.core.scans import ChangeScan, CycleScan, Histogram, Scan, change_column, cycle_columns, pooled
+from posterity.core.scans import (
+    ChangeScan,
+    CycleScan,
+    Histogram,
+    Picks,
+    Regressions,
+    Scan,
+    change_column,
+    cycle_columns,
+    pooled,
+)
 from posterity.estimation.mixed.regression import Decomposition, Sample
 from posterity.terms import Changepoint, Noise
 
@@ -31,14 +43,10 @@ _NUMBERS_AT_ONCE = 2_000_000
 
 
 class Found(NamedTuple):
-    """A posterior: its parts, and the whole posterior of each unknown that was scanned."""
+    """The posteriors of the series that have one: their parts, and each one's whole posterior of what was scanned."""
 
     parts: Parts
-    histograms: Mapping[str, Histogram]
-
-    def best(self, name: str) -> Floats:
-        """(1,): the value of an unknown in the likeliest part."""
-        return self.parts.unknowns[name][[self.parts.likeliest]]
+    histograms: Mapping[int, Mapping[str, Histogram]]
 
 
 class _Kind(NamedTuple):
@@ -49,9 +57,23 @@ class _Kind(NamedTuple):
     log_prior: float = 0.0
 
 
+class _Tile(NamedTuple):
+    """Few enough of one series' candidates to scan at once, with its T rows, of which n are seen."""
+
+    series: int
+    parts: slice
+    t: Floats  # (T,)
+    seen: Bools  # (T,)
+    columns: Floats  # (p + 1, n)
+    band: Band
+
+
+_Round = tuple[Parts, Mapping[int, list[Histogram]]]  # the histograms are of a tile each
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
-    """One series, and what is unknown of it."""
+    """Some series, and what is unknown of them."""
 
     sample: Sample
     noise: Noise | None
@@ -59,35 +81,34 @@ class Search:
     cycle: bool
 
     def run(self) -> Found | None:
-        """The posterior, or None if no candidate can be told from the model's other columns."""
-        both = self.cycle and self.change is not None
-        if both and self._proposal is None:
-            return None
-        pieces = []
-        for kind in self._kinds():
+        """The posteriors. A series has none if no candidate can be told from the model's other columns."""
+        series = np.array(list(self._proposals), np.int64) if self._both else np.arange(len(self.sample.df))
+        pieces: list[Parts] = []
+        scanned: dict[int, list[Histogram]] = defaultdict(list)
+        for kind in self._kinds() if len(series) else ():
             noisy = self.noise.order - kind.unit_root + kind.white if self.noise else 0
-            dimensions = noisy + bool(self._shrunk) + both
-            count = GRID * (1 if not both else 4 if dimensions == 1 else 2)
-            pieces += integrate(partial(self._evaluate, kind), dimensions, count)
-        parts = joined([piece.parts for piece in pieces])
-        if not len(parts) or parts.log_weight.max() == -np.inf:
+            dimensions = noisy + self.sample.has_ridge + self._both
+            count = GRID * (1 if not self._both else 4 if dimensions == 1 else 2)
+            for settled, (parts, histograms) in integrate(partial(self._evaluate, kind), series, dimensions, count):
+                if len(final := np.flatnonzero(np.isin(parts.series, settled) & (parts.log_weight > -np.inf))):
+                    pieces.append(parts.take(final))
+                for s in settled.tolist() if histograms else ():
+                    scanned[s] += histograms[s]
+        if not pieces:
             return None
-        histograms = {name: pooled([piece.histograms[name] for piece in pieces]) for name in pieces[0].histograms}
-        if both and self._proposal is not None:
-            histograms[CycleScan.name] = _reweighted(self._proposal, parts)
-        return Found(parts.thinned(PARTS), histograms)
+        parts, name = joined(pieces), ChangeScan.name if self.change else CycleScan.name
+        whole = {s: {name: pooled(scanned[s])} for s in parts.members.tolist()} if scanned else {}
+        for s in whole if self._both else ():
+            whole[s][CycleScan.name] = _reweighted(self._proposals[s], parts.between(s, s))
+        return Found(parts.thinned(PARTS), whole)
 
     @property
-    def _shrunk(self) -> int:
-        return len(self.sample.values) - 1 - self.sample.flat
-
-    @cached_property
-    def _times(self) -> Floats:
-        return self.sample.t[self.sample.seen]
+    def _both(self) -> bool:
+        return self.cycle and self.change is not None
 
     @cached_property
     def _independent(self) -> Decomposition:
-        return Decomposition.of(self.sample.values[None], np.zeros(1), self.sample.flat)
+        return Decomposition.of(self.sample.products(), np.zeros(1), self.sample.flat)
 
     def _kinds(self) -> list[_Kind]:
         if self.noise is None:
@@ -96,83 +117,113 @@ class Search:
         whites = {False: 1 - WHITE, True: WHITE} if self.noise.white else {False: 1.0}
         return [_Kind(root, white, np.log(roots[root] * whites[white])) for root, white in product(roots, whites)]
 
-    def _evaluate(self, kind: _Kind, points: Floats, log_volume: Floats) -> tuple[Floats, list[Found]]:
-        """The log mass at each point, and the posterior over them in pieces, which keep memory bounded."""
-        size = len(self.sample.values) + (band_width(self.sample.seen, self.noise.order) if self.noise else 0)
-        size *= len(self.sample.t) * (8 if self.cycle else 1)
-        most = max(1, _NUMBERS_AT_ONCE // size // LANES) * LANES if size < _NUMBERS_AT_ONCE else 1
-        tiles = (slice(start, start + most) for start in range(0, len(points), most))
-        masses, pieces = zip(*(self._tile(kind, points[tile], log_volume[tile]) for tile in tiles), strict=True)
-        return np.concatenate(masses), list(pieces)
-
-    def _tile(self, kind: _Kind, points: Floats, log_volume: Floats) -> tuple[Floats, Found]:
-        sample, count, axes = self.sample, len(points), iter(points.T)
-        unknowns: dict[str, Floats] = {}
-        if self.cycle and self.change:
-            unknowns["turn"] = next(axes)
+    def _evaluate(self, kind: _Kind, series: Ints, points: Floats, log_volume: Floats) -> tuple[Floats, _Round]:
+        """The log mass at each point, and the parts there."""
+        sample, count, owner = self.sample, log_volume.size, series.repeat(log_volume.shape[1])
+        axes, log_prior = iter(points.reshape(count, points.shape[2]).T), log_volume.ravel() + kind.log_prior
+        unknowns = {"turn": next(axes)} if self._both else {}
         if self.noise:
             # The first partial autocorrelation has the arcsine prior, and the others are uniform.
             first = np.ones(count) if kind.unit_root else -np.cos(np.pi * next(axes))
             partials = np.column_stack([first, *(2 * next(axes) - 1 for _ in range(1, self.noise.order))])
             wild = np.prod(1 - partials[:, int(kind.unit_root) :] ** 2, axis=1) < 1 / _WIDEST_NOISE
-            partials[wild], log_volume = 0.0, np.where(wild, -np.inf, log_volume)
+            partials[wild], log_prior[wild] = 0.0, -np.inf
             white = _white_ratio(next(axes)) ** 2 if kind.white else np.zeros(count)
             unknowns |= {"partials": partials, "white": white}
-            system = noise_system(partials, white, len(sample.t))
-            decomposition = Decomposition.of(*whiten_seen(system, sample.values, sample.seen), sample.flat)
+            products, log_det = Autoregressions.of(partials, white).products(owner, sample.rows)
+            decomposition = Decomposition.of(products, log_det, sample.flat)
         else:
-            decomposition = self._independent
+            decomposition = self._independent.take(series)
         spread = np.zeros(count)
-        if self._shrunk:  # the share of the variance that the ridge's columns explain has the arcsine prior too
-            unknowns["spread"] = spread = np.tan(np.pi / 2 * next(axes)) / np.sqrt(self._shrunk)
-        parts = decomposition.parts(spread, log_volume + kind.log_prior, sample.df).assuming(**unknowns)
+        if sample.has_ridge:  # the share of the variance that its columns explain has the arcsine prior too
+            unknowns["spread"] = spread = np.tan(np.pi / 2 * next(axes)) / np.sqrt(sample.shrunk[owner].clip(1))
+        parts = decomposition.parts(owner, spread, log_prior, sample.df[owner]).assuming(**unknowns)
         if not (self.cycle or self.change):
-            return parts.log_weight, Found(parts, {})
-        band = Band.of(system, sample.seen) if self.noise else Band(np.ones((1, 1, len(self._times))))
-        return self._scan(
-            parts, decomposition.white, Band(np.broadcast_to(band.weights, (count, *band.weights.shape[1:])))
-        )
+            return parts.log_weight.reshape(log_volume.shape), (parts, {})
+        log_mass, result = self._scan(self._with_cycle(parts) if self._both else parts)
+        return log_mass.reshape(log_volume.shape), result
 
-    def _scan(self, parts: Parts, white: Floats, band: Band) -> tuple[Floats, Found]:
-        fixed, y = white[:, :-1], white[:, -1]
-        standardised = parts.standardised(fixed, np.empty(0), y)
-        if self.cycle and self.change and self._proposal is not None:
-            frequency, log_stretch = _quantiles(self._proposal, parts.unknowns["turn"])
-            waves = band.apply(cycle_columns(self._times, frequency))
-            parts = replace(parts, log_weight=parts.log_weight + log_stretch).assuming(frequency=frequency)
-            parts = parts.bordered(standardised @ waves.swapaxes(1, 2), waves @ waves.swapaxes(1, 2))
-            standardised = parts.standardised(fixed, waves, y)
-        scan: Scan
-        if self.change:
-            scan = ChangeScan(standardised, band, self.sample.t, self.sample.seen, self.change.kind == "slope")
-        else:
-            scan = CycleScan(standardised, band, self._times)
-        log_mass, parts, histogram = scan.mix(parts, PARTS)
-        return log_mass, Found(parts, {scan.name: histogram})
+    def _scan(self, parts: Parts) -> tuple[Floats, _Round]:
+        """The log mass (K,) of each part over all changes, or all cycles, and parts that have one each."""
+        log_mass, picked, histograms = np.empty(len(parts)), [], defaultdict(list)
+        for series, some, t, seen, columns, band in self._tiles(parts):
+            waves = cycle_columns(t[seen], parts.unknowns[CycleScan.name][some]) if self._both else None
+            standardised, df = parts.standardised(some, columns, waves), self.sample.df[series]
+            regressions = Regressions(standardised, band, parts.log_weight[some], parts.squares[some], df)
+            scan: Scan
+            if self.change:
+                scan = ChangeScan(regressions, t, seen, self.change.kind == "slope")
+            else:
+                scan = CycleScan(regressions, t[seen])
+            log_mass[some], picks, histogram = scan.mix(PARTS)
+            picked.append(picks._replace(which=picks.which + some.start))
+            histograms[series].append(histogram)
+        picks = Picks(*map(np.concatenate, zip(*picked, strict=True)))
+        chosen = parts.take(picks.which).bordered(picks.sums).assuming(**{scan.name: picks.values})
+        return log_mass, (replace(chosen, log_weight=picks.log_weight), histograms)
+
+    def _with_cycle(self, parts: Parts) -> Parts:
+        """The parts, each with the cycle that its turn picks from its series' proposal."""
+        frequency, log_stretch, sums = np.empty(len(parts)), np.empty(len(parts)), []
+        for series, some, t, seen, columns, band in self._tiles(parts):
+            frequency[some], log_stretch[some] = _quantiles(self._proposals[series], parts.unknowns["turn"][some])
+            waves = cycle_columns(t[seen], frequency[some])
+            sums.append(np.hstack([parts.standardised(some, columns), waves]) @ band.times(waves).mT)
+        parts = replace(parts, log_weight=parts.log_weight + log_stretch).assuming(frequency=frequency)
+        return parts.bordered(np.concatenate(sums))
+
+    def _tiles(self, parts: Parts) -> Iterator[_Tile]:
+        starts, (values, every, ends) = parts.starts.tolist(), self.sample.rows
+        for series, start, stop in zip(parts.members.tolist(), starts, [*starts[1:], len(parts)], strict=True):
+            t, seen = self.sample.t[series, : ends[series]], every[series, : ends[series]]
+            columns = values[series, : len(t)].T.compress(seen, axis=1)
+            width = band_width(seen, self.noise.order) if self.noise else 1
+            size = (len(columns) + width) * (len(columns) + len(t) * (8 if self.cycle else 1))
+            most = max(1, _NUMBERS_AT_ONCE // size // LANES) * LANES if size < _NUMBERS_AT_ONCE else 1
+            for first in range(start, stop, most):
+                some = slice(first, min(first + most, stop))
+                if self.noise:
+                    noise = Autoregressions.of(parts.unknowns["partials"][some], parts.unknowns["white"][some])
+                    band = Band.of(noise, seen, width)
+                else:
+                    band = Band(np.ones((some.stop - first, 1, columns.shape[1])))
+                yield _Tile(series, some, t, seen, columns, band)
 
     @cached_property
-    def _proposal(self) -> Histogram | None:
-        """With a change as well, the frequency gets an axis, along which this spreads the points.
+    def _proposals(self) -> dict[int, Histogram]:
+        """With a change as well, the frequency gets an axis, along which a series' proposal spreads the points.
 
         It comes from scanning for each in turn with the other at its best, and is widened to allow for that.
         """
-        assert self.change is not None
         cycles, changes = replace(self, change=None), replace(self, cycle=False)
-        if found := cycles.run():
-            found = changes._given(cycle_columns(self._times, found.best(CycleScan.name))[0]).run()
-        if found:
-            column = change_column(self._times, found.best(ChangeScan.name), self.change.kind == "slope")
-            found = cycles._given(column).run()
-        if not found:
-            return None
-        narrow = found.histograms[CycleScan.name]
-        wide = narrow.mass**0.35 * np.diff(narrow.edges) ** 0.65
-        return replace(narrow, mass=(narrow.mass + wide / wide.sum()) / 2)
+        found = cycles.run()
+        for search in (changes, cycles):
+            found = found and search._given(found.parts.likeliest(), self.change == Changepoint("slope")).run()
+        proposals = {}
+        for series, histograms in found.histograms.items() if found else ():
+            narrow = histograms[CycleScan.name]
+            wide = narrow.mass**0.35 * np.diff(narrow.edges) ** 0.65
+            proposals[series] = replace(narrow, mass=(narrow.mass + wide / wide.sum()) / 2)
+        return proposals
 
-    def _given(self, columns: Floats) -> "Search":
-        """The search with more flat `columns` (any, n)."""
-        values, flat = np.vstack([columns, self.sample.values]), self.sample.flat + len(columns)
-        return replace(self, sample=replace(self.sample, values=values, flat=flat))
+    def _given(self, best: Parts, slope: bool) -> "Search":
+        """The search with the columns that a part of each series assumes, as more of flat prior."""
+        sample, rows = self.sample, self.sample.rows
+        columns = varying_columns(sample.t[best.series], best.unknowns, slope)
+        values = np.pad(rows.values, ((0, 0), (0, 0), (columns.shape[1], 0)))
+        values[best.series, :, : columns.shape[1]] = columns.mT * rows.seen[best.series, :, None]
+        sample = replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
+        return replace(self, sample=sample)
+
+
+def varying_columns(t: Floats, unknowns: Mapping[str, Floats], slope: bool) -> Floats:
+    """(K, m, N): the columns that depend on K parts' `unknowns`, at each one's times `t` (K, N)."""
+    columns = [np.empty((len(t), 0, t.shape[1]))]
+    if CycleScan.name in unknowns:
+        columns.append(cycle_columns(t, unknowns[CycleScan.name]))
+    if ChangeScan.name in unknowns:
+        columns.append(change_column(t, unknowns[ChangeScan.name], slope))
+    return np.concatenate(columns, axis=1)
 
 
 def _white_ratio(fraction: Floats) -> Floats:

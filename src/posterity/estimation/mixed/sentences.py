@@ -70,12 +70,12 @@ def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[
 
 def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterator[str]:
     """How the noise persists, and whether `residuals` (T,) show more that the model misses."""
-    first = parts.weights @ parts.unknowns["partials"][:, 0]
-    white = float(parts.weights @ (parts.unknowns["white"] > 0))
+    (first,), (walk,) = persistence(parts)
+    (white,) = parts.mean(parts.unknowns["white"] > 0)
     on_top = f" It has white noise on top with probability {percent_text(white)}." if term.white else ""
     yield (
         f"The noise has autocorrelation {first:z.2f} at lag 1, and wanders like a random walk with probability "
-        f"{percent_text(random_walk_probability(parts))}.{on_top} The intervals allow for that."
+        f"{percent_text(walk)}.{on_top} The intervals allow for that."
     )
     if not regular:
         yield "The times are on no grid, so the noise is taken to carry from each row to the next, however far apart."
@@ -84,8 +84,10 @@ def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterat
         yield f"The residuals are still autocorrelated. Try {higher}a season that the model lacks."
 
 
-def random_walk_probability(parts: Parts) -> float:
-    return float(parts.weights @ (parts.unknowns["partials"][:, 0] == 1))
+def persistence(parts: Parts) -> tuple[Floats, Floats]:
+    """(S,) each: the mean autocorrelation at lag 1, under any white noise, and the probability of a random walk."""
+    first = parts.unknowns["partials"][:, 0]
+    return parts.mean(first), parts.mean(first == 1)
 
 
 def _in_calendar_units(steps: float, block: Block) -> str:

@@ -1,124 +1,124 @@
-"""What one series' parts say of its rows, past and future. All is on the scale of the transform."""
+"""What some series' parts say of their rows, past and future. All is on the scale of the transform."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posterity.core.autoregression import earliest_needed, noise_system, whiten_seen
+from posterity.core.autoregression import Autoregressions, Rows, earliest_needed
 from posterity.core.compiled import Bools, Floats, Ints
-from posterity.core.filter import System, predict, simulate
-from posterity.core.lanes import LANES
 from posterity.core.mixture import Marginals
-from posterity.core.parts import Parts
-from posterity.core.scans import change_column, cycle_columns
+from posterity.core.parts import Parts, run_starts
 from posterity.core.student import draw_stretch
+from posterity.estimation.mixed.fitting import NUMBERS_AT_ONCE
+from posterity.estimation.mixed.search import varying_columns
 
-_NUMBERS_AT_ONCE = 2_000_000
+_CURVE_CELLS = 3_000_000  # parts times rows, past which a curve takes fewer parts
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A posterior, with the T rows that it was fitted to and may forecast."""
+    """S posteriors, with the T rows that they were fitted to and may forecast. Draws are of one series at a time."""
 
     parts: Parts
-    fixed: Floats  # (T, p)
+    fixed: Floats  # (S, p, T)
     lags: Ints  # (p,): how far back in y a fixed column looks, or 0 for one that does not
-    y: Floats  # (T,), NaN in gaps and after the history
-    t: Floats  # (T,)
-    length: int  # of the history
+    y: Floats  # (S, T), NaN in gaps and after the history
+    t: Floats  # (S, T)
+    lengths: Ints  # (S,): of the histories
     slope: bool  # whether a change is one of slope, and not of level
-
-    @property
-    def seen(self) -> Bools:
-        """(length,): the rows that were fitted."""
-        return np.asarray(~np.isnan(self.y + self.fixed.sum(axis=1))[: self.length])
 
     def with_parts(self, parts: Parts) -> "Series":
         return replace(self, parts=parts)
 
-    def varying(self, rows: slice) -> Floats:
-        """(K, N, m): the columns that depend on an unknown, at some rows."""
-        t, unknowns = self.t[rows], self.parts.unknowns
-        columns = [np.empty((len(self.parts), 0, len(t)))]
-        if "frequency" in unknowns:
-            columns.append(cycle_columns(t, unknowns["frequency"]))
-        if "change" in unknowns:
-            columns.append(change_column(t, unknowns["change"], self.slope)[:, None])
-        return np.concatenate(columns, axis=1).swapaxes(1, 2)
+    def varying(self, t: Floats) -> Floats:
+        """(K, m, N): the columns that depend on an unknown, at each series' times `t` (S, N)."""
+        return varying_columns(t[self.parts.owner], self.parts.unknowns, self.slope)
 
     def band(self, q: Floats, columns: Bools | None = None) -> Floats:
-        """(T, Q): quantiles of the fitted curve, or of the part of it that some `columns` (p + m,) give."""
-        p, size = self.fixed.shape[1], self.parts.coef.shape[1]
-        chosen = np.ones(size, np.bool_) if columns is None else columns
-        width, pieces = max(1, _NUMBERS_AT_ONCE // (len(self.parts) * (size + 1))), []
-        for start in range(0, len(self.t), width):
+        """(S, T, Q): quantiles of the fitted curve, or of the part of it that some `columns` (p + m,) give."""
+        fewer = self.with_parts(self.parts.thinned(np.maximum(32, _CURVE_CELLS // self.lengths)))
+        parts, p, size = fewer.parts, self.fixed.shape[1], self.parts.coef.shape[1]
+        chosen = (np.ones(size, np.bool_) if columns is None else columns)[:, None]
+        width, pieces = max(1, NUMBERS_AT_ONCE // (len(parts) * (size + 1))), []
+        for start in range(0, self.t.shape[1], width):
             rows = slice(start, start + width)
-            fixed, varying = np.where(chosen[:p], self.fixed[rows], 0), self.varying(rows) * chosen[p:]
-            pieces.append(self.parts.mixture(*self.parts.linear(fixed[None], varying)).quantile(q)[0])
-        return np.concatenate(pieces)
+            fixed = np.where(chosen[:p], self.fixed[..., rows], 0)[fewer._of_groups]
+            pieces.append(parts.mixture(*parts.linear(fixed, fewer.varying(self.t[:, rows]) * chosen[p:])).quantile(q))
+        return np.concatenate(pieces, axis=1)
 
     def forecast(self, horizon: int) -> Marginals:
-        """(1, horizon): new values."""
-        fixed, varying, carried, noise = self._ahead(horizon)
-        location, variance = self.parts.linear(fixed, varying)
-        return self.parts.mixture(location + carried[self.parts.group], variance + noise[self.parts.group])
+        """(S, horizon): new values."""
+        return self._mixture(*self._ahead(horizon))
 
     def total(self, weights: Floats) -> Marginals:
-        """(1, N): sums of the steps ahead, by `weights` (N, horizon)."""
-        horizon, groups = weights.shape[1], len(self.parts.stretch)
-        fixed, varying, carried, _ = self._ahead(horizon)
-        noise = np.tile(np.square(weights).sum(axis=1), (groups, 1))
-        if self._is_correlated:  # each shock's path, alone
-            paths = self._noise(np.repeat(np.arange(groups), horizon), np.tile(np.eye(horizon), (groups, 1)))
-            noise = np.square(paths.reshape(groups, horizon, horizon) @ weights.T).sum(axis=1)
-        fixed = np.where(weights.sum(axis=0)[:, None], fixed, 0)  # a step that is in no sum may lack its covariates
-        location, variance = self.parts.linear(weights @ fixed, weights @ varying)
-        return self.parts.mixture(
-            location + (carried @ weights.T)[self.parts.group], variance + noise[self.parts.group]
-        )
+        """(S, N): sums of the steps ahead, by `weights` (S, N, horizon)."""
+        fixed, varying, carried, _ = self._ahead(weights.shape[2])
+        errors = self._errors() if self._is_correlated else None
+        fixed = np.where(weights.any(axis=1, keepdims=True)[self._of_groups], fixed, 0)  # others may lack covariates
+        width, pieces = max(1, NUMBERS_AT_ONCE // (len(self.parts) * weights.shape[2])), []
+        for start in range(0, weights.shape[1], width):
+            by_group, by_part = (weights[each, start : start + width] for each in (self._of_groups, self.parts.owner))
+            noise = errors.variances(by_group) if errors else np.square(by_group).sum(axis=2)
+            pieces.append((fixed @ by_group.mT, varying @ by_part.mT, np.matvec(by_group, carried), noise))
+        return self._mixture(*(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)))
 
     def paths(self, horizon: int, count: int, generator: np.random.Generator) -> Floats:
         """(count, horizon): joint draws of new values, each with its own draw of every unknown."""
         fixed, varying, carried, _ = self._ahead(horizon)
         curves, chosen, sigma = self._draw(fixed, varying, count, generator)
-        groups, shocks = self.parts.group[chosen], generator.standard_normal((count, horizon))
-        return (
-            curves + carried[groups] + sigma[:, None] * (self._noise(groups, shocks) if self._is_correlated else shocks)
-        )
+        groups = self.parts.group[chosen]
+        if self._is_correlated:
+            return curves + carried[groups] + sigma[:, None] * self._errors().draw(groups, horizon, generator)
+        return curves + sigma[:, None] * generator.standard_normal((count, horizon))
 
     def curves(self, count: int, generator: np.random.Generator) -> Floats:
         """(count, T): draws of the fitted curve."""
         some = self.with_parts(self.parts.thinned(4 * count))
-        return some._draw(self.fixed[None], some.varying(slice(None)), count, generator)[0]
+        return some._draw(self.fixed, some.varying(self.t), count, generator)[0]
 
     def residuals(self) -> Floats:
-        """(T,): the standardised shocks under the likeliest part."""
-        best = self.with_parts(self.parts.take(np.array([self.parts.likeliest])))
-        errors = self.y - np.hstack([self.fixed, best.varying(slice(None))[0]]) @ best.parts.coef[0]
+        """(S, T): the standardised shocks under the likeliest part."""
+        best, (count, length) = self.with_parts(self.parts.likeliest()), self.y.shape
+        errors = self.y - (best.parts.coef[..., None] * np.hstack([self.fixed, best.varying(self.t)])).sum(axis=1)
         if self._is_correlated:
-            seen = ~np.isnan(errors)
-            errors[seen] = whiten_seen(best._system(len(seen)), errors[None, seen], seen)[0][0, 0]
-        return np.asarray(errors / (best.parts.sigma[0] or np.inf))
+            rows = Rows(errors[..., None], ~np.isnan(errors), np.full(count, length))
+            means, variances = best._noise(np.arange(count)).predict(np.arange(count), rows, length)
+            errors = (errors - means[:, 0]) / np.sqrt(variances)
+        return np.asarray(errors / np.where(best.parts.sigma > 0, best.parts.sigma, np.inf)[:, None])
 
     @property
     def _is_correlated(self) -> bool:
         return "partials" in self.parts.unknowns
 
-    def _system(self, rows: int) -> System:
-        """The noise of each group of parts."""
-        unknowns, first = self.parts.unknowns, np.unique(self.parts.group, return_index=True)[1]
-        return noise_system(unknowns["partials"][first], unknowns["white"][first], rows)
+    @property
+    def _of_groups(self) -> Ints:
+        """(G,): each group's series."""
+        return self.parts.owner[run_starts(self.parts.group)]
 
-    def _recent(self) -> tuple[int, Floats]:
-        """The first row that still says something of the noise ahead, and y from there to the end of the history."""
-        unknowns, seen = self.parts.unknowns, self.seen
-        start = 0 if unknowns["white"].any() else int(earliest_needed(seen, unknowns["partials"].shape[1])[-1])
-        return start, np.where(seen, self.y[: self.length], np.nan)[start:]
+    def _noise(self, parts: Ints) -> Autoregressions:
+        """That of some of the parts."""
+        return Autoregressions.of(self.parts.unknowns["partials"][parts], self.parts.unknowns["white"][parts])
 
-    def _noise(self, groups: Ints, shocks: Floats) -> Floats:
-        """(N, horizon): the errors in forecasting the noise that `shocks` (N, horizon) make."""
-        history = self._recent()[1]
-        return simulate(self._system(len(history) + shocks.shape[1]), history, groups, shocks)
+    def _recent(self) -> tuple[Ints, Bools, Ints]:
+        """The rows (S, L) that still say something of the noise ahead, which of those were fitted, and how many."""
+        unknowns, seen = self.parts.unknowns, ~np.isnan(self.y + self.fixed.sum(axis=1))
+        start = earliest_needed(seen, unknowns["partials"].shape[1])[:, -1]
+        start[self.parts.owner[unknowns["white"] > 0]] = 0
+        counts = self.lengths - start
+        place = np.arange(counts.max())
+        rows = np.minimum(start[:, None] + place, self.lengths[:, None] - 1)
+        return rows, np.take_along_axis(seen, rows, axis=1) & (place < counts[:, None]), counts
+
+    def _errors(self) -> Autoregressions:
+        """Those of each group, in forecasting its noise."""
+        _, seen, counts = self._recent()
+        rows = Rows(np.empty((*seen.shape, 0)), seen, counts)
+        return self._noise(run_starts(self.parts.group)).after(self._of_groups, rows)
+
+    def _at(self, rows: Ints) -> tuple[Floats, Floats]:
+        """The fixed columns (S, p, N) and the varying ones (K, m, N) at each series' `rows` (S, N)."""
+        series = np.arange(len(rows))[:, None]
+        return self.fixed[series, :, rows].mT, self.varying(self.t[series, rows])
 
     def _ahead(self, horizon: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The next rows as `Parts.linear` takes them, then (G, horizon) what to add to its location and its variance.
@@ -126,38 +126,35 @@ class Series:
         Noise that persists carries the last residuals forward. They depend on the coefficients, so y and every column
         are carried forward alike, and the columns' share comes off their rows.
         """
-        parts, rows = self.parts, slice(self.length, self.length + horizon)
-        groups, p = len(parts.stretch), self.fixed.shape[1]
-        fixed, varying = self.fixed[None, rows], self.varying(rows)
-        carried, noise = np.zeros((groups, horizon)), np.ones((groups, horizon))
+        parts, series = self.parts, self._of_groups
+        fixed, varying = self._at(self.lengths[:, None] + np.arange(horizon))
         if not self._is_correlated:
-            return fixed, varying, carried, noise
-        start, history = self._recent()
-        past, system = slice(start, self.length), self._system(len(history) + horizon)
-        fixed, earlier = np.repeat(fixed, groups, axis=0), self.varying(past).swapaxes(1, 2)
-        for first in range(0, groups, LANES):
-            some = np.arange(first, min(first + LANES, groups))
-            own = np.flatnonzero(parts.group // LANES == first // LANES)
-            columns = np.vstack([history, self.fixed[past].T, earlier[own].reshape(-1, len(history))])
-            means, variances, *_ = predict(system.take(some), columns[None], np.array([len(history)]), horizon)
-            means = means[0, :, -horizon:, : len(some)].T
-            carried[some], noise[some] = means[..., 0], variances[0, -horizon:, : len(some)].T
-            fixed[some] -= means[..., 1 : 1 + p]
-            by_part = means[..., 1 + p :].reshape(len(some), horizon, len(own), varying.shape[2])
-            varying[own] -= by_part[parts.group[own] - first, :, np.arange(len(own))]
-        return fixed, varying, carried, noise
+            return fixed[series], varying, np.zeros((len(series), horizon)), np.ones((len(series), horizon))
+        rows, seen, counts = self._recent()
+        fixed_before, varying_before = self._at(rows)
+        before = np.dstack([fixed_before.mT, np.take_along_axis(self.y, rows, axis=1)])
+        noise = self._noise(run_starts(parts.group))
+        means, variances = noise.predict(series, Rows(before, seen, counts + horizon), horizon)
+        if varying.size:
+            each, own = np.arange(len(parts)), Rows(varying_before.mT, seen[parts.owner], counts[parts.owner] + horizon)
+            varying -= self._noise(each).predict(each, own, horizon)[0]
+        return fixed[series] - means[:, :-1], varying, means[:, -1], variances
+
+    def _mixture(self, fixed: Floats, varying: Floats, carried: Floats, noise: Floats) -> Marginals:
+        location, variance = self.parts.linear(fixed, varying)
+        location += carried.take(self.parts.group, axis=0)
+        variance += noise.take(self.parts.group, axis=0)
+        return self.parts.mixture(location, variance)
 
     def _draw(
         self, fixed: Floats, varying: Floats, count: int, generator: np.random.Generator
     ) -> tuple[Floats, Ints, Floats]:
         """Draws (count, N) of rows times the coefficients, with each draw's part and sigma."""
-        parts, draws = self.parts, np.empty((count, fixed.shape[1]))
+        parts, draws = self.parts, np.empty((count, fixed.shape[2]))
         chosen = generator.choice(len(parts), count, p=parts.weights)
-        sigma = parts.sigma[chosen] * draw_stretch(generator, parts.df, count)
+        sigma = parts.sigma[chosen] * draw_stretch(generator, parts.df[0], count)
         for k in np.unique(chosen).tolist():
-            rows, own = np.hstack([fixed[parts.group[k] % len(fixed)], varying[k]]), np.flatnonzero(chosen == k)
-            loadings = (rows @ parts.root(k)).T
-            draws[own] = rows @ parts.coef[k] + sigma[own, None] * (
-                generator.standard_normal((len(own), len(loadings))) @ loadings
-            )
+            rows, own = np.vstack([fixed[parts.group[k] % len(fixed)], varying[k]]), np.flatnonzero(chosen == k)
+            normals = generator.standard_normal((len(own), len(rows)))
+            draws[own] = parts.coef[k] @ rows + sigma[own, None] * (normals @ (parts.root(k).T @ rows))
         return draws, chosen, sigma
