@@ -50,7 +50,7 @@ def test_keys_come_first_and_names_stay_apart():
 
 def test_a_faulty_cell_is_named_by_its_row(tmp_path):
     (path := tmp_path / "in.csv").write_text("date,a,b\n2020-01,1,2\n2020-02,3,soon\n2020-03,5,6\n")
-    with pytest.raises(po.PosterityError, match="'soon' in row 3"):
+    with pytest.raises(po.PosterityError, match="'soon' in row 3, under 'b'"):
         po.read(path, value="all")
 
 
@@ -58,3 +58,17 @@ def test_new_rows_may_be_laid_out_as_the_old(regions):
     updated = po.fit(regions[:25], "trend(1)", value="north,south").update(regions[25:])
     refitted = po.fit(regions, "trend(1)", value="north,south")
     np.testing.assert_allclose(updated.forecast(2).interval(0.9), refitted.forecast(2).interval(0.9))
+
+
+def test_an_index_of_text_holds_the_dates_or_the_keys(regions):
+    wide = regions.to_pandas().set_index("month")[["north", "south"]].rename_axis(None)
+    right = po.read(wide, value="all").to_numpy().tolist()
+    as_text = wide.set_axis(wide.index.strftime("%Y-%m"))[::-1]
+    assert po.read(as_text, value="all").to_numpy().tolist() == right
+    assert po.read(wide.stack(), by="level_1").to_numpy().tolist() == right
+    assert po.read(wide.T, by="index").to_numpy().tolist() == right
+
+
+def test_columns_in_two_levels_are_named_by_both(regions):
+    wide = pd.concat({"Close": regions.to_pandas().set_index("month")}, axis=1)
+    assert list(po.read(wide, value="close north")) == ["month", "Close north"]

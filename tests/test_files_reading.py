@@ -337,6 +337,27 @@ def test_repeated_names_take_their_group(read, header):
     assert series(reading) == SERIES
 
 
+def test_dates_that_a_spreadsheet_half_converted_are_put_back(read):
+    days = [date(2023, 1, 1) + dt.timedelta(n) for n in range(365)]
+    cells = [f"{day:%d/%m/%Y}" if day.day > 12 else date(2023, day.day, day.month) for day in days]
+    reading = read(workbook(Data=[["date", "n"], *zip(cells, range(365), strict=True)]))
+    assert series(reading) == list(zip(days, range(365), strict=True))
+    assert "swapped" in reading.describe()
+
+
+def test_dates_spelled_in_two_ways_are_otherwise_left(read):
+    rows = [f"{day:%d/%m/%Y},1" if day.day > 12 else f"{day},1" for day in DAYS]
+    assert read(lines("date,n", rows)).table["date"].to_list() == DAYS
+
+
+def test_labels_that_are_no_dates_can_be_passed_over(read):
+    content = "Week,n\nWeek 1,5\nWeek 2,8\nTotal,13\n"
+    with pytest.raises(PosterityError, match='dates="none"'):
+        read(content)
+    reading = read(content, dates="none")
+    assert (reading.time, reading.table[reading.value].to_list()) == (None, [5, 8])
+
+
 def test_durations_are_times():
     table = pl.DataFrame({"time": [dt.timedelta(minutes=n) for n in (0, 1, 3)], "n": [5, 6, 7]})
     assert series(tidy(table)) == [(0, 5), (60, 6), (180, 7)]
@@ -443,6 +464,8 @@ REFUSED = {
     "quote in row 32 is never closed": CLEAN + '2021-07-01,"12',
     "'about 5' in row 2": lines("date,sales", ["2018-12-01,about 5", *ROWS]),
     "'5 kg' in row 2": "date,n\n2020-01,5 kg\n2020-02,11 lb\n",
+    "percentages, such as '12%' in row 2.*'0.13' in row 3": "date,n\n2020-01,12%\n2020-02,0.13\n",
+    "the cells '2020-01-31,5.5'": '"date,n"\n"2020-01-31,5.5"\n',
     "'soon' in row 2": lines("date,sales", ["soon,5", *ROWS]),
     "'2019-02-30' in row 3": CLEAN.replace("2019-02-01", "2019-02-30"),
     "'2021-13-01' in row 32": CLEAN + "2021-13-01,5\n",

@@ -27,7 +27,7 @@ def test_the_effect_is_what_happened_less_the_forecast(launch):
     assert result.percent().estimate[0] == pytest.approx(100 * (actual.sum() / forecast.mean().sum() - 1), rel=1e-9)
     np.testing.assert_allclose(result.steps()[["lower", "upper"]], actual[:, None] - forecast.interval()[:, ::-1])
     assert result.probability(above=0) == result.table().p_positive[0] == 1
-    assert "It went up: over 6 steps, from 2024-03-01 to 2024-08-01" in repr(result)
+    assert "It went up: over 6 months, from 2024-03-01 to 2024-08-01" in repr(result)
 
 
 def test_controls_sharpen_the_default_and_gaps_are_skipped(launch):
@@ -36,7 +36,7 @@ def test_controls_sharpen_the_default_and_gaps_are_skipped(launch):
     low, high = sharp.interval()
     assert low < 90 < high
     assert high - low < np.ptp(blunt.interval()) / 2
-    assert "over 9 steps" in repr(sharp)
+    assert "over 9 months" in repr(sharp)
 
 
 @pytest.mark.parametrize("model", ["auto()", "ar(1)", "trend(1) + noise(ar=1)"])

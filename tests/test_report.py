@@ -60,7 +60,7 @@ def test_a_history_too_short_to_test_is_said_to_be(path):
         po.fit(monthly(8), "trend(1)").report(path)
     )
     text = words(po.fit(monthly(18), "trend(1)").report(path))
-    assert re.search("too short to test forecasts of 12 months, so shorter .* up to 6 steps ahead", text)
+    assert re.search("too short to test forecasts of 12 months, so shorter .* up to 6 months ahead", text)
 
 
 def test_the_call_shown_gives_the_same_result(path):
@@ -161,6 +161,7 @@ def test_a_notebook_gets_a_picture_and_a_table(hostile):
         assert "<table" in shown
         assert "<img" not in shown
         assert "<script" not in shown
+        assert shown.count("mathjax_ignore") == 2  # the picture and the text, whose dollar signs are money
 
 
 @pytest.fixture(scope="module")

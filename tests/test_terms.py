@@ -55,8 +55,8 @@ def test_objects_and_text_are_one_model():
         ("season(0.5)", "period"),
         ("season(12, harmonics=10**9)", "Cannot read"),
         ("ar(1000000000)", "order of ar"),
-        ("step(2020-12-11)", "in quotes"),
-        ("step(2020-03-01)", "in quotes"),
+        ("step(2020/12/11)", "in quotes"),
+        ("step(01.03.2020)", "in quotes"),
         ("holidays('Atlantis')", "ISO code"),
         ("trend(1) + trend(2)", "2 times"),
         ("__import__('os').getcwd()", "not a term"),
@@ -140,3 +140,8 @@ def test_design_holds_the_columns(rng):
 def test_too_many_columns_are_refused(rng):
     with pytest.raises(po.PosterityError, match="limit"):
         po.fit(rng.normal(size=100), "ar(1500) + season(5000, harmonics=1000)")
+
+
+def test_dates_need_no_quotes():
+    bare = as_model("step(2020-03) + event([2021-11-26, 2022-Q1]) + column('2020-11')")
+    assert bare == as_model("step('2020-03') + event(['2021-11-26', '2022-Q1']) + column('2020-11')")

@@ -5,11 +5,13 @@ import html
 import math
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 Passage = str | pl.DataFrame  # a paragraph or a table
+
+NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what lies between two dollar signs
 
 _PROBABILITIES = ("p_", "probability", "coverage")
 _ROWS_IN_REPR = 40
@@ -42,12 +44,24 @@ def as_html(passages: Sequence[Passage], most_rows: int | None = None) -> str:
     parts = [
         f"<p>{html.escape(each)}</p>" if isinstance(each, str) else _html_table(each, most_rows) for each in passages
     ]
-    return f"<div>{''.join(parts)}</div>"
+    return f'<div class="{NOT_MATHS}">{"".join(parts)}</div>'
 
 
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that it cannot drive a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def quoted(cell: object) -> str:
+    """A user's text for a message: short, and with nothing that a terminal would obey."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(cells: Iterable[object], most: int = 12) -> str:
+    cells = list(cells)
+    rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
+    return ", ".join(map(quoted, cells[:most])) + rest
 
 
 def number_text(number: float, digits: int = 4) -> str:

@@ -60,7 +60,7 @@ class Source:
         """The options that say how dates and numbers are written, which hold for further files too."""
         found = {"dates": self.reading.order} if self.reading.order else {}
         given = {name: self.options.get(name) for name in ("dates", "decimal", "na")}
-        return found | {name: choice for name, choice in given.items() if choice is not None}
+        return found | {name: str(choice) for name, choice in given.items() if choice is not None}
 
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
@@ -111,7 +111,7 @@ def panel_of(source: Source, covariates: Sequence[str], shaping: Shaping, *, sor
     """The source's series on their calendar. Any time that had to be moved is logged."""
     panel = build_panel(source.reading, covariates, shaping, sort=sort)
     for note in panel.notes:
-        LOG.warning(f"{note[0].upper()}{note[1:].rstrip('.')}.")
+        LOG.warning(note)
     return panel
 
 

@@ -19,11 +19,11 @@ import polars as pl
 
 from posterity import __version__, limits
 from posterity.calendars import calendar_from_json
+from posterity.display import quoted
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import Run
 from posterity.files import Reading, whole_file
-from posterity.files.draft import quoted
 from posterity.files.writing import PathLike
 from posterity.options import Options, Source
 from posterity.panel import Shaping, build_panel, used_columns

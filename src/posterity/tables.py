@@ -104,23 +104,32 @@ def _from_array(data: Any) -> pl.DataFrame:
 def _from_pandas(
     data: Any, wanted: Collection[object] | None, covariates: set[str]
 ) -> tuple[pl.DataFrame, Kind, str | None]:
+    import pandas as pd
+
     frame = data if data.ndim == 2 else data.to_frame(VALUE if data.name is None else data.name)
     if not frame.columns.is_unique:
         raise PosterityError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one.")
     names = frame.columns.tolist()
     chosen = wanted if wanted is not None and all(name in names for name in wanted) else names
-    columns = {str(name): column for name, column in frame.items() if name in chosen or column.dtype.kind != "f"}
+    columns = {_text_of(name): column for name, column in frame.items() if name in chosen or column.dtype.kind != "f"}
     time = None
-    for level in range(frame.index.nlevels):
+    is_plain = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    for level in range(0 if is_plain else frame.index.nlevels):
         index = frame.index.get_level_values(level)
         dated = index.inferred_type in ("datetime64", "datetime", "date", "period")
-        if dated or index.name is not None or (index.inferred_type == "string" and data.ndim == 1):
-            name = TIME if index.name is None else str(index.name)
+        if dated or index.name is not None or index.inferred_type in ("string", "categorical"):
+            # Text may be dates, or keys. It is named as by reset_index(), unless it is all that a Series has.
+            unnamed = f"level_{level}" if frame.index.nlevels > 1 else "index" if data.ndim == 2 else TIME
+            name = _text_of(index.name) if index.name is not None else TIME if dated else unnamed
             columns.setdefault(name, index)
             time = name if dated else time
     dtypes = {name: column.dtype for name, column in columns.items()}
     table = pl.DataFrame([_series(name, column, name.casefold() in covariates) for name, column in columns.items()])
     return table, Kind("pandas", dtypes), time
+
+
+def _text_of(label: object) -> str:
+    return " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
 
 
 def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
@@ -197,7 +206,8 @@ def _to_pandas(column: pl.Series, dtype: Any) -> Any:
         numbers = column.to_numpy(writable=True)
         is_own_type = isinstance(dtype, pd.CategoricalDtype) or hasattr(dtype, "numpy_dtype")
         return pd.array(numbers, dtype=dtype) if is_own_type and not pd.api.types.is_string_dtype(dtype) else numbers
-    text, dtype = column.cast(pl.String), pd.api.types.pandas_dtype("str" if dtype is None else dtype)
+    text = column if column.dtype == pl.String else column.cast(pl.String)
+    dtype = pd.api.types.pandas_dtype("str") if dtype is None else dtype
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
         return pd.array(text.to_arrow(), dtype=dtype)
     if isinstance(dtype, np.dtype):

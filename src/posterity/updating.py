@@ -64,12 +64,12 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
     return pl.DataFrame([copy_of(_like(new.table[names.get(each.name) or each.name], each)) for each in old.table])
 
 
-def _read(rows: Any, time: str | None, roles: Options, covariates: Sequence[str]) -> Reading:
+def _read(rows: Any, time: str | None, roles: ReadOptions, covariates: Sequence[str]) -> Reading:
     try:
-        return load(rows, Options(time=time) | roles, covariates).reading
+        return load(rows, cast(Options, {"time": time, **roles}), covariates).reading
     except PosterityError:
         # The time may be an index, or be made of several columns, and then its name is not that of a column.
-        return load(rows, roles, covariates).reading
+        return load(rows, cast(Options, roles), covariates).reading
 
 
 def _like(column: pl.Series, model: pl.Series) -> pl.Series:

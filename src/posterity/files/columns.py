@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from posterity.display import listed, quoted
 from posterity.errors import PosterityError
-from posterity.files.draft import SURPLUS, listed, quoted
+from posterity.files.draft import SURPLUS
 from posterity.files.spellings import folded
 
 Name: TypeAlias = str | int

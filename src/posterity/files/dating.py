@@ -8,8 +8,9 @@ from operator import or_
 import polars as pl
 import polars.selectors as cs
 
+from posterity.display import count_text, listed
 from posterity.errors import PosterityError
-from posterity.files.draft import SURPLUS, Draft, counted, listed
+from posterity.files.draft import SURPLUS, Draft
 from posterity.files.header import HEAD_ROWS
 from posterity.files.numbers import NUMBER
 from posterity.files.spellings import folded, is_time, meaning
@@ -105,7 +106,7 @@ def _check_undated(draft: Draft, cells: pl.Series, undated: pl.Series, not_value
         example = f", such as {draft.first(cells.is_not_null(), cells)}" if cells.count() else ""
         raise PosterityError(
             f"Column {cells.name!r} holds no dates that can be read{example}. Choose another with time= (--time), "
-            'or give their pattern, like dates="%d.%m.%Y" (--dates).'
+            'give their pattern, like dates="%d.%m.%Y" (--dates), or take the rows in order with dates="none".'
         )
     text = draft.table.filter(undated).select((cs.string() | cs.numeric()).cast(pl.String))
     label = cells.filter(undated).cast(pl.String).fill_null("")
@@ -123,9 +124,10 @@ def _check_undated(draft: Draft, cells: pl.Series, undated: pl.Series, not_value
     if (suspects & footer).sum() <= (1 if "" in label.filter(suspects) else FOOTER_ROWS):
         suspects &= ~footer
     if suspects.any():
+        rows = count_text(int(suspects.sum()), "row")
         where = draft.first(undated.clone().scatter(undated.arg_true(), suspects), cells)
         raise PosterityError(
-            f"Column {cells.name!r} has no readable time in {counted(suspects, 'row')} with data, first {where}. "
+            f"Column {cells.name!r} has no readable time in {rows} with data, first {where}. "
             "Correct the time or remove the row; dates= (--dates) gives the order of day and month."
         )
 
@@ -144,7 +146,9 @@ def _keep_one_frequency(draft: Draft, units: pl.Series, cells: pl.Series, freq: 
             )
             draft.keep(units == unit)
             return
-    found = [f"{counted(n, 'row')} by {unit}, from {draft.first(units == unit, cells)}" for unit, n in counts.items()]
+    found = [
+        f"{count_text(n, 'row')} by {unit}, from {draft.first(units == unit, cells)}" for unit, n in counts.items()
+    ]
     raise PosterityError(
         f"Column {cells.name!r} stacks several frequencies: {'; '.join(found)}. "
         f"Choose one with freq= (--freq): {', '.join(counts).replace('half', 'halfyear')}."

@@ -14,9 +14,10 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from posterity.display import quoted
 from posterity.errors import PosterityError
 from posterity.files.decoding import decode, encoding_of
-from posterity.files.draft import SURPLUS, Draft, check_padding, check_width, counted, quoted
+from posterity.files.draft import SURPLUS, Draft, check_padding, check_width
 from posterity.files.header import HEAD_ROWS, ZEROED, Header, Row, body_table, find_header, kinds_of, trimmed
 from posterity.files.numbers import EITHER_WAY, is_number, may_be_thousands
 from posterity.files.spellings import meaning
@@ -141,7 +142,7 @@ def _read_any(text: str, head: _Head) -> Draft:
     cells = pl.Series(lengths[:-1], dtype=pl.Int64)
     short = (cells > 1) & (cells < min(width, Counter(lengths[:HEAD_ROWS]).most_common(1)[0][0]))
     if short.any():
-        draft.notes.append(f"{counted(short, 'row')} short of cells at the end, first {draft.first(short)}")
+        draft.notes.append(f"cells lacking at the end of {draft.tally(short, 'row')}")
     return draft
 
 

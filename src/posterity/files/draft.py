@@ -1,11 +1,15 @@
 """A table on its way to being read, with a record of all that was done to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from posterity import limits
+from posterity.core.compiled import in_parallel, thread_count
+from posterity.display import count_text
+from posterity.display import listed as listed
+from posterity.display import quoted as quoted
 from posterity.errors import PosterityError
 
 SURPLUS = "\0surplus"  # the column for cells beyond the last name of the header
@@ -22,6 +26,7 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     unnamed: tuple[str, ...] = ()  # the columns whose names we made up
     semicolons: bool = False  # where they separate the cells, 1.234 may well be over a thousand
+    heads: str | None = None  # the column that says which column of the source each row was in
     order: str | None = None  # of day, month and year, if the dates had to settle it
 
     def row_numbers(self) -> pl.Series:
@@ -33,7 +38,13 @@ class Draft:
         """Where `mask` first holds, for a message: "row 7", or "'abc' in row 7"."""
         index = mask.arg_true()[0]
         place = f"row {self.row_numbers()[index]}"
+        if self.heads is not None:
+            place += f", under {quoted(self.table[self.heads][index])}"
         return place if cells is None or cells[index] is None else f"{quoted(cells[index])} in {place}"
+
+    def tally(self, mask: pl.Series, noun: str, cells: pl.Series | None = None) -> str:
+        """How often `mask` holds, and where first: "3 rows, first row 7"."""
+        return f"{count_text(len(mask.arg_true()), noun)}, first {self.first(mask, cells)}"
 
     def keep(self, mask: pl.Series) -> None:
         self.rows, self.table = self.row_numbers().filter(mask), self.table.filter(mask)
@@ -66,6 +77,14 @@ def sample(column: pl.Series) -> pl.Series:
     """A few hundred filled cells from all along `column`."""
     filled = column.drop_nulls() if column.has_nulls() else column
     return filled if len(filled) < SAMPLE_ROWS else filled.gather_every(len(filled) // SAMPLE_ROWS + 1)
+
+
+def by_chunks(work: Callable[[pl.Series], pl.Series], column: pl.Series) -> pl.Series:
+    """Elementwise `work` on all cores. A large file comes in chunks, but polars gives one column to one core."""
+    chunks = column.get_chunks()
+    share = -(-len(chunks) // thread_count())  # as few as can be, since each parses a repeated date only once
+    shares = (pl.concat(chunks[at : at + share], rechunk=False) for at in range(0, len(chunks), share))
+    return pl.concat(list(in_parallel(work, shares)), rechunk=False)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -102,21 +121,3 @@ def check_padding(rows: int, columns: int, present: int = 0) -> None:
             f"The table spreads over {rows:,} rows and {columns:,} columns, past the limit of "
             f"{limits.PADDED_CELLS:,} cells. Remove stray cells and empty rows, or save it as Parquet."
         )
-
-
-def quoted(cell: object) -> str:
-    """A user's text for a message: short, and with nothing that a terminal would obey."""
-    text = str(cell)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(cells: Iterable[object], most: int = 12) -> str:
-    cells = list(cells)
-    rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
-    return ", ".join(map(quoted, cells[:most])) + rest
-
-
-def counted(count: int | pl.Series, noun: str) -> str:
-    """A count with its noun, in the plural if need be. A mask is counted where it holds."""
-    count = count if isinstance(count, int) else len(count.arg_true())
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 from string import ascii_letters
 
 import polars as pl
 
+from posterity.display import count_text, listed
 from posterity.errors import PosterityError
-from posterity.files.draft import SURPLUS, Draft, check_padding, counted, distinct_names, listed
+from posterity.files.draft import SURPLUS, Draft, check_padding, distinct_names
 from posterity.files.numbers import is_missing, is_number
 from posterity.files.spellings import is_time, meaning
 
@@ -35,7 +36,7 @@ class Header:
         table.columns = [*names, SURPLUS][: table.width]
         if table.width > len(names) and not table[SURPLUS].count():
             table = table.drop(SURPLUS)
-        notes = [f"skipped {counted(self.titles, 'line')} above the data"] if self.titles else []
+        notes = [f"skipped {count_text(self.titles, 'line')} above the data"] if self.titles else []
         unnamed = tuple(name for name, given in zip(names, self.names, strict=True) if not given)
         if not any(self.names):
             notes.append("no header")
@@ -62,7 +63,10 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         raise PosterityError("The file is empty: it has no rows.")
     data = [number for number, kind in kinds.items() if "9" in kind and not _is_comment(rows[number])]
     if not data:
-        raise PosterityError("The file has no rows of data with numbers or dates: only a header, or only text.")
+        raise PosterityError(
+            "The file has no rows of data with numbers or dates: only a header, or only text. Its last row has the "
+            f"cells {listed(rows[max(kinds)], 4)}. If that is data, split it into columns, with no stray quotes."
+        )
     for order, (upper, lower) in enumerate(pairwise(number for number in kinds if number <= data[:20][-1])):
         if names := _under_years(rows[upper], rows[lower]):
             return Header(names, lower + 1, order)
@@ -101,7 +105,8 @@ def _repeats(names: list[str]) -> bool:
 
 def _under_groups(groups: Row, names: list[str]) -> list[str]:
     """Names that come several times, each after its group, which a sheet gives only over the first of its columns."""
-    filled = accumulate([*groups, *[""] * len(names)], lambda before, cell: cell.strip() or before)
+    filled = pl.Series([cell.strip() or None for cell in [*groups, *[""] * len(names)]], dtype=pl.String)
+    filled = filled.forward_fill().fill_null("")
     counts = Counter(names)
     return [
         f"{group} {name}".strip() if name and counts[name] > 1 else name

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
+from posterity.display import listed, quoted
 from posterity.errors import PosterityError
 from posterity.files.columns import find_sheet
-from posterity.files.draft import Draft, check_padding, listed, quoted
+from posterity.files.draft import Draft, check_padding
 from posterity.files.header import Header, find_header
 from posterity.files.spellings import is_time
 

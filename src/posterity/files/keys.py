@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from posterity.files.draft import Draft, counted, listed, sample
+from posterity.display import count_text, listed
+from posterity.files.draft import Draft, by_chunks, sample
 from posterity.files.header import trimmed
 from posterity.files.spellings import meaning
 
@@ -24,7 +25,7 @@ def type_keys(draft: Draft, keys: Sequence[str], time: str | None) -> None:
                 column = whole_labels(trimmed(column.to_frame()).to_series())
             draft.put(column)
         if column.has_nulls():
-            draft.notes.append(f"{key!r} is blank in {counted(column.null_count(), 'row')}")
+            draft.notes.append(f"{key!r} is blank in {count_text(column.null_count(), 'row')}")
 
 
 def _fill_down(draft: Draft, keys: Sequence[str], time: str | None) -> None:
@@ -39,13 +40,18 @@ def _fill_down(draft: Draft, keys: Sequence[str], time: str | None) -> None:
 
 def whole_labels(cells: pl.Series) -> pl.Series:
     """Labels as integers if that loses nothing, so that 2 sorts before 10 while 007 stays 007."""
-    if sample(cells).cast(pl.Int64, strict=False).has_nulls():
+    if not cells.count() or _exactly_whole(sample(cells)).has_nulls():
         return cells
+    whole = by_chunks(_exactly_whole, cells)
+    return whole if whole.count() == cells.count() else cells
+
+
+def _exactly_whole(cells: pl.Series) -> pl.Series:
+    """The integers that `cells` spell in the usual way; all null if one has a plus sign or a leading zero."""
     whole = cells.cast(pl.Int64, strict=False)
-    # Text that sorts before "1" starts with a sign or a zero.
-    suspects = cells.filter(cells < "1")
-    exact = whole.count() == cells.count() > 0 and (suspects.cast(pl.Int64).cast(pl.String) == suspects).all()
-    return whole if exact else cells
+    suspects = cells < "1"
+    is_usual = not suspects.any() or whole.filter(suspects).cast(pl.String).equals(cells.filter(suspects))
+    return whole if is_usual else whole.clear(len(whole))
 
 
 def suggest_keys(table: pl.DataFrame, time: str) -> tuple[str, ...]:

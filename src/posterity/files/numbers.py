@@ -5,8 +5,9 @@ import unicodedata
 
 import polars as pl
 
+from posterity.display import count_text, listed
 from posterity.errors import PosterityError
-from posterity.files.draft import Draft, counted, listed, sample
+from posterity.files.draft import Draft, sample
 
 MISSING = (
     r"(?i)^(?:[-–—−.…:*?_/x ]*|n\.?/?[acd]\.?|-?nan|<na>|nat|null|none|nil|missing|\\n|k\. ?a\.|s/d|[mcz]"
@@ -70,7 +71,7 @@ def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
         numbers, stray = _parse_with_units(draft, cells, decimal) or (numbers, stray)
     if stray.any():
         raise PosterityError(
-            f"Column {name!r} should hold numbers, but has {counted(stray, 'cell')} of other text, first "
+            f"Column {name!r} should hold numbers, but has {count_text(int(stray.sum()), 'cell')} of other text, first "
             f"{draft.first(stray, cells)}. Correct that, or leave the cell empty if its value is missing."
         )
     return numbers
@@ -126,6 +127,7 @@ def _parse_spelled(draft: Draft, text: pl.Series, decimal: str | None) -> pl.Ser
     spelled = pl.when(digits.str.contains(WRITTEN_WITH[mark])).then(
         size * factor * pl.when(pl.col("bound").is_null()).then(1.0).otherwise(0.5)
     )
+    _refuse_fractions_among_percents(draft, text, size, parts["unit"] == "%")
     infinite = pl.when(text.str.contains("(?i)inf")).then(text.cast(pl.Float64, strict=False))
     units = pl.concat([parts["currency"], parts["unit"], parts["flag"]]).drop_nulls().unique(maintain_order=True)
     remarks = {
@@ -137,6 +139,16 @@ def _parse_spelled(draft: Draft, text: pl.Series, decimal: str | None) -> pl.Ser
     if said := [remark for remark, applies in remarks.items() if applies]:
         draft.notes.append(f"{' and '.join(said)} in {text.name!r}")
     return parts.select(pl.coalesce(spelled, infinite).alias(text.name)).to_series()
+
+
+def _refuse_fractions_among_percents(draft: Draft, text: pl.Series, size: pl.Series, percent: pl.Series) -> None:
+    """A sheet whose format stops part of the way down saves 12% in some rows and 0.12 in others."""
+    bare = ~percent.fill_null(False) & (size > 0)
+    if percent.any() and bare.any() and (size.filter(bare) < 1).all():
+        raise PosterityError(
+            f"Column {text.name!r} mixes percentages, such as {draft.first(percent, text)}, with what may be "
+            f"fractions, such as {draft.first(bare, text)}. Write them all in one way."
+        )
 
 
 def _decimal_mark(draft: Draft, text: pl.Series, digits: pl.Series, dollars: bool) -> str:

@@ -4,15 +4,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from numbers import Real
 from typing import TypedDict, Unpack
 
 import polars as pl
 
+from posterity.display import count_text, listed, quoted
 from posterity.errors import PosterityError
 from posterity.files.columns import Name, Names, find_columns, match_name
 from posterity.files.dating import TOTAL, read_time
-from posterity.files.draft import SURPLUS, Draft, counted, distinct_names, is_reserved, listed, quoted
-from posterity.files.keys import type_keys, whole_labels
+from posterity.files.draft import SURPLUS, Draft, distinct_names, is_reserved
+from posterity.files.keys import MOST_KEYS, type_keys, whole_labels
 from posterity.files.numbers import NUMBER, holds_numbers
 from posterity.files.spellings import meaning
 from posterity.files.time_columns import find_time
@@ -45,7 +47,7 @@ class Reading:
             roles.append(f"value {self.value!r}" + f" ({missing:,} missing)" * bool(missing))
         if self.by:
             roles.append(f"by {listed(self.by)}")
-        return "; ".join([f"Read {counted(self.table.height, 'row')}: {', '.join(roles)}", *self.notes]) + "."
+        return "; ".join([f"Read {count_text(self.table.height, 'row')}: {', '.join(roles)}", *self.notes]) + "."
 
 
 class Choices(TypedDict, total=False):
@@ -57,7 +59,7 @@ class Choices(TypedDict, total=False):
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
     need_value: bool  # False for future covariates, of which any may be absent
-    dates: str | None  # dmy, mdy, ymd, excel, unix, number or a strftime pattern
+    dates: str | None  # dmy, mdy, ymd, excel, unix, number, none or a strftime pattern
     decimal: str | None
     na: str | float | None  # the code for a missing value, in place of the usual ones such as -999
 
@@ -109,7 +111,8 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
         period, values = turned[0], turned[1:]
         given = (period,) if meaning(period) in ("date", "year") else ()
     elif not draft.typed:
-        flatten_outline(draft, (given or columns)[0])
+        for name in given[:1] or columns[:MOST_KEYS]:
+            flatten_outline(draft, name)
     taken = {*keys, *given, *named, *values, SURPLUS}
     free = [name for name in draft.table.columns if name not in taken]
     parts = find_time(draft, given, free, keys, spare=bool(values) or not need_value)
@@ -118,13 +121,14 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
     dates = choices.get("dates")
     if dates is None and set(given) & set(named):  # decimal years that are a covariate too
         dates = "number" if holds_numbers(draft.table[given[0]]) else None
-    time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts else None
+    time = read_time(draft, parts, keys, choices.get("freq"), dates, decimal) if parts and dates != "none" else None
     if time is None and not draft.typed:
         _trim_undated(draft)
     _refuse_surplus(draft)
 
     if not values and need_value:
         values = find_values(draft, [name for name in free if name not in parts.values()], several=wants_all)
+        draft.notes += [f"a series from each of {listed(values, 6)}"] * (len(values) > 1)
     for name in named:
         if name not in (*keys, time) and holds_numbers(draft.table[name]):
             type_numbers(draft, name, decimal, na)
@@ -150,6 +154,8 @@ def _check(draft: Draft, choices: Choices) -> None:
     check_dates_option(choices.get("dates"))
     if choices.get("decimal") not in (None, ".", ","):
         raise PosterityError(f'decimal= (--decimal) must be "." or ","; got {choices["decimal"]!r}.')
+    if not isinstance(choices.get("na"), str | Real | None):
+        raise PosterityError(f'na= (--na) is one code, like -1 or "Trace", or "none"; got {choices["na"]!r}.')
     if draft.table.is_empty():
         raise PosterityError("The table is empty: it has no rows of data.")
 
@@ -194,7 +200,7 @@ def _refuse_surplus(draft: Draft) -> None:
         return
     if (surplus := draft.table[SURPLUS].is_not_null()).any():
         raise PosterityError(
-            f"There are more cells than columns in {counted(surplus, 'row')}, first {draft.first(surplus)}. "
+            f"There are more cells than columns in {draft.tally(surplus, 'row')}. "
             "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."
         )
     draft.table = draft.table.drop(SURPLUS)

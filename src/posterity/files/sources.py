@@ -17,10 +17,11 @@ from typing import IO, Any
 import polars as pl
 
 from posterity import limits
+from posterity.display import listed, quoted
 from posterity.errors import PosterityError
 from posterity.files.decoding import decode
 from posterity.files.delimited import KeptAsText, read_delimited
-from posterity.files.draft import Draft, check_width, listed, quoted
+from posterity.files.draft import Draft, check_width
 from posterity.files.json_tables import read_json
 
 FOREIGN = {

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
+from posterity.display import quoted
 from posterity.errors import PosterityError
-from posterity.files.draft import SAMPLE_ROWS, Draft, quoted, sample
+from posterity.files.draft import SAMPLE_ROWS, Draft, by_chunks, sample
 from posterity.files.spellings import CLOCK_AT_END, MONTH_NUMBERS, NOISE, ROMAN_NUMBERS, SPELLINGS, is_time
 
 ORDERS = {"dmy": ("day", "month", "year"), "mdy": ("month", "day", "year"), "ymd": ("year", "month", "day")}
@@ -40,10 +41,10 @@ def _from_iso(column: pl.Series) -> pl.Series | None:
         piece.format(found[name], digits=len(found[name])) for name, piece in ISO_PIECES.items() if found[name]
     )
     if found["joint"]:
-        times = column.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        times = by_chunks(lambda text: text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False), column)
         times = dates_if_midnight(times.dt.replace_time_zone("UTC") if found["utc"] else times)
     else:
-        times = column.str.to_date(pattern, strict=False)
+        times = by_chunks(lambda text: text.str.to_date(pattern, strict=False), column)
     if times.null_count() > column.null_count():  # footers are fine, but other spellings need the general rules
         others = column.filter(times.is_null()).drop_nulls().unique()
         if len(others) > SAMPLE_ROWS or any(map(is_time, others)):
@@ -81,11 +82,29 @@ def _parse_dates(draft: Draft, text: pl.Series, order: str | None) -> pl.DataFra
     if (short := fields["year"].filter(fields["year"].str.len_bytes() <= 2)).len():
         draft.notes.append(f"years of two digits taken to start in {_full_years(short).sort()[0]}")
     start = _first_days(fields)
+    if 0 < fields["first"].count() < fields["day"].count():
+        start = _unswapped(draft, fields, start)
     if len(short) and fields["day"].count() == 0 and _days_without_year(start.drop_nulls()):
         raise PosterityError(f"Dates such as {quoted(text[0])} have no year. Add it to them.")
     return pl.DataFrame({"date": text, "start": start}).with_columns(
         unit=pl.when(start.is_not_null()).then(fields["unit"])
     )
+
+
+def _unswapped(draft: Draft, fields: pl.DataFrame, days: pl.Series) -> pl.Series:
+    """A spreadsheet set to the other order leaves 13/01 as text, but turns 12/01 into a date: the 1st of December."""
+    converted = pl.col("first").is_null() & (pl.col("unit") == "day")
+    pairs = (("day", "month"), ("month", "day"))
+    swapped = _first_days(fields.with_columns(pl.when(converted).then(b).otherwise(a).alias(a) for a, b in pairs))
+
+    def travel(dates: pl.Series) -> float:
+        return float(dates.drop_nulls().cast(pl.Int64).diff().abs().sum())
+
+    if swapped.count() < days.count() or 2 * travel(swapped) >= travel(days):
+        return days
+    at = (swapped != days).arg_true()[0]
+    draft.notes.append(f"day and month, which a spreadsheet had swapped, put back: {days[at]} is {swapped[at]}")
+    return swapped
 
 
 def _days_without_year(starts: pl.Series) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from posterity.display import listed
 from posterity.errors import PosterityError
-from posterity.files.draft import Draft, listed, sample
+from posterity.files.draft import Draft, sample
 from posterity.files.header import COMPACT_DATE
 from posterity.files.numbers import holds_numbers, is_number
 from posterity.files.spellings import is_clock, is_time, meaning, month_number

@@ -13,9 +13,10 @@ UNIX_DAY_OF_EXCEL_ZERO = -25_569
 
 
 def check_dates_option(dates: str | None) -> None:
-    if dates not in (None, *ORDERS, "excel", "unix", "number") and "%" not in str(dates):
+    if dates not in (None, *ORDERS, "excel", "unix", "number", "none") and "%" not in str(dates):
         raise PosterityError(
-            f'dates= (--dates) must be dmy, mdy, ymd, excel, unix, number or a pattern like "%d.%m.%Y"; got {dates!r}.'
+            'dates= (--dates) must be dmy, mdy, ymd, excel, unix, number, none or a pattern like "%d.%m.%Y"; '
+            f"got {dates!r}."
         )
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from posterity.display import listed
 from posterity.errors import PosterityError
-from posterity.files.draft import Draft, listed, sample
+from posterity.files.draft import Draft, sample
 from posterity.files.numbers import holds_numbers, read_numbers, split_unit
 from posterity.files.time_columns import counts_rows, part_held
 

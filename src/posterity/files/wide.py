@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import polars as pl
 
+from posterity.display import listed
 from posterity.errors import PosterityError
 from posterity.files.dating import TOTAL
-from posterity.files.draft import SURPLUS, Draft, distinct_names, listed
+from posterity.files.draft import SURPLUS, Draft, distinct_names
 from posterity.files.header import COMPACT_DATE, YEAR
 from posterity.files.numbers import is_number
 from posterity.files.spellings import folded, is_clock, is_time, meaning, month_number
@@ -85,9 +86,9 @@ def stack_series(draft: Draft, series: Sequence[str], wanted: Collection[str | N
     """Put columns that are a series each below one another. The names of the new columns of keys and values."""
     labels = [name for name in draft.table.columns if name in wanted]
     key, value = distinct_names([*labels, SERIES, "value"])[-2:]
-    draft.notes.append(f"a series from each of {listed(series, 6)}")
     cell = pl.int_range((height := draft.table.height) * len(series), eager=True)
     _lengthen(draft, labels, series, pl.Series(key, series), value, cell % height, cell // height)
+    draft.heads = key
     return key, value
 
 

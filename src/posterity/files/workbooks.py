@@ -6,9 +6,10 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from posterity.display import listed
 from posterity.errors import PosterityError
 from posterity.files.columns import find_sheet
-from posterity.files.draft import Draft, check_padding, listed
+from posterity.files.draft import Draft, check_padding
 from posterity.files.header import HEAD_ROWS, Row, find_header, kinds_of
 
 

@@ -72,7 +72,7 @@ def correlations(values: Floats, count: int) -> Chart:
         Rule(0, GUIDE),
         boxes(lags, 0 * values, values, 0.6, Style(BLUE)),
     ]
-    return chart(marks, Axis("lag, in steps", whole=True), extent([values, np.array([-0.25, 0.25])]))
+    return chart(marks, Axis("lag, in steps", whole=True), extent([values, -chance, chance, np.array([-0.25, 0.25])]))
 
 
 def histogram(residuals: Floats) -> Chart:

@@ -95,7 +95,7 @@ def _draw(ax: Axes, chart: Chart, title: str, columns: int) -> None:
         names = [shortened(name, 36) for name in chart.rows]
         ax.set_yticks(range(len(names)), names, **_plain("".join(names), 9))
     title = shortened(title, 96 // columns)
-    ax.set_title(title, loc="left", **_plain(title, 10, INK))
+    ax.set_title(title, loc="left", y=1, **_plain(title, 10, INK))
     ax.grid(axis="x" if chart.rows else "y", color=_GRID, linewidth=0.8)
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(_FRAME)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from posterity.core.compiled import Floats, Ints
+from posterity.display import NOT_MATHS
 from posterity.plots.picture import INK, Axis, Band, Chart, Dots, Mark, Picture, Range, Rule, Style, shortened
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def templates() -> "Environment":
         lstrip_blocks=True,
     )
     environment.globals |= {"grid": _GRID, "outline": _outline, "x_ticks": _x_ticks, "y_ticks": _y_ticks}
+    environment.globals["not_maths"] = NOT_MATHS
     environment.filters |= {"paint": _paint, "shortened": shortened}
     environment.tests |= {"a": lambda thing, kind: type(thing).__name__ == kind}
     return environment

@@ -56,13 +56,17 @@ class DateLocator(dates.AutoDateLocator):
 
     def __init__(self, zone: datetime.tzinfo, most: int) -> None:
         super().__init__(zone, minticks=3, maxticks=most)
+        self._found: dict[object, Sequence[float]] = {}
         for unit, whole in ((dates.MONTHLY, 12), (dates.DAILY, 31), (dates.HOURLY, 24), (dates.MINUTELY, 60)):
             self.intervald[unit] = sorted({*self.intervald[unit], whole})  # or some spans would have no step that fits
         self.intervald[dates.SECONDLY] = self.intervald[dates.MINUTELY]
         self.intervald[dates.YEARLY] = [1, 2, 5, 10, 20, 25, 50, 100, 200, 500, 1000, 2000, 5000]
 
     def __call__(self) -> Sequence[float]:
-        return self.tick_values(*self.viewlim_to_dt())
+        view = self.viewlim_to_dt()
+        if view not in self._found:  # one drawing asks over a dozen times
+            self._found = {view: self.tick_values(*view)}
+        return self._found[view]
 
     def tick_values(self, vmin: Any, vmax: Any) -> Sequence[float]:
         places = np.asarray(super().tick_values(vmin, vmax))

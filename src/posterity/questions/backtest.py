@@ -25,6 +25,7 @@ from posterity.questions.scoring import DECILES, Yardsticks, known_mean, quantil
 from posterity.results.assembly import level_fractions, long_table, piece
 from posterity.results.base import Result
 from posterity.results.forecast import LEVELS, check_horizon
+from posterity.results.wording import steps_text
 from posterity.tables import Table
 from posterity.terms import Auto, Model, Season, as_model
 from posterity.terms.arguments import several
@@ -145,7 +146,8 @@ class Backtest(Result):
         best = min(models, key=lambda row: np.inf if row["quantile_loss"] is None else row["quantile_loss"])
         cutoffs = int(self._used.sum(axis=1).max())
         scope = f" of {int(self._used.any(axis=1).sum()):,} series" if self._run.panel.keys.width else ""
-        opening = f"From {count_text(cutoffs, 'cutoff')}{scope}, up to {count_text(self.horizon, 'step')} ahead"
+        reach = steps_text(self.horizon, self._run.panel.calendar)
+        opening = f"From {count_text(cutoffs, 'cutoff')}{scope}, up to {reach} ahead"
         sentences = [f"{opening}."]
         if best["mase"] is not None and naive["mase"]:
             ratio = best["mase"] / naive["mase"]

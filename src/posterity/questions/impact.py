@@ -1,7 +1,7 @@
 """Did it work? What happened after a start, less what the history before it forecasts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,7 +11,7 @@ from posterity.api import DEFAULT_MODEL, ModelLike, prepare
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.mixture import Distributions
 from posterity.core.uncertain import tails
-from posterity.display import Passage, count_text, number_text, percent_text, time_text
+from posterity.display import Passage, number_text, percent_text, time_text
 from posterity.estimation.loop import Part, Run, report_problems
 from posterity.forking import fork_safe
 from posterity.options import Options
@@ -23,6 +23,7 @@ from posterity.questions.pictures import impact_picture, ranked_picture
 from posterity.results.assembly import Piece, band, long_table, timed_piece
 from posterity.results.forecast import check_horizon
 from posterity.results.total import DRAWS, sums_of
+from posterity.results.wording import steps_text
 from posterity.tables import Table
 from posterity.terms import Model, as_model
 from posterity.terms.arguments import as_moment
@@ -39,6 +40,7 @@ class Impact(Effect):
     """
 
     _whole: Panel  # up to the end
+    _summaries: dict[float, Floats] = field(default_factory=dict, init=False)  # by level, as each takes many paths
 
     def percent(self, level: float | None = None) -> Table:
         """The same columns, in percent of the sum that was expected. They are null if that sum may well be zero."""
@@ -73,7 +75,7 @@ class Impact(Effect):
 
     def _summary(self, level: float | None) -> Floats:
         """(S, 2, 4): the sum and the percentage, each as its median, its bounds and the chance that it is positive."""
-        fractions = self._fractions(level)
+        level, fractions = self._level if level is None else level, self._fractions(level)
 
         def summarise(_: Part, actual: Floats, sums: Distributions) -> Floats:
             expected = sums.quantile(1 - fractions)[:, 0]
@@ -84,7 +86,9 @@ class Impact(Effect):
             positive = _under(sums, actual)
             return np.stack([np.hstack([actual - expected, positive]), np.hstack([percent, positive])], axis=1)
 
-        return self._from_sums(summarise)
+        if level not in self._summaries:
+            self._summaries[level] = self._from_sums(summarise)
+        return self._summaries[level].copy()
 
     def _quantile(self, q: Floats) -> Floats:
         return self._shaped(self._from_sums(lambda _, actual, sums: actual - sums.quantile(1 - q)[:, 0]))
@@ -139,10 +143,11 @@ class Impact(Effect):
             return [f"After the start, {panel.value} was {clear}, by {level} intervals.", table]
         (effect, low, high, positive), percent = summary[0]
         times = self._steps(None).drop_nulls("estimate")[panel.time]
+        span = steps_text(len(times), panel.calendar)
         verdict = "It went up" if low > 0 else "It went down" if high < 0 else "No clear effect"
         share = "" if np.isnan(percent[0]) else f", or {percent[0]:+.1f}% ({percent[1]:+.1f}% to {percent[2]:+.1f}%)"
         return [
-            f"{verdict}: over {count_text(len(times), 'step')}, from {time_text(times[0])} to {time_text(times[-1])}, "
+            f"{verdict}: over {span}, from {time_text(times[0])} to {time_text(times[-1])}, "
             f"{panel.value} totalled {number_text(abs(effect))} {'more' if effect >= 0 else 'less'} than expected "
             f"({level} interval {number_text(low)} to {number_text(high)}){share}. "
             f"The probability that the effect is positive is {percent_text(positive)}.",

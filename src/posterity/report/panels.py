@@ -74,11 +74,12 @@ def _close_up(
     for place, series in enumerate(shown):
         sign = reasons.get(series)
         chart = (whole if sign in (WILD, SET_ASIDE) else recent).charts[place]
-        note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out."
+        note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out." * bool(reasons)
         charts.append(replace(chart, title=panel.label(series), note=note))
     more = Aside(f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series.")
     picture = replace(recent, title="", caption="Each is on its own scale.", charts=charts)
-    return Section("The series that most need a look" if reasons else "The first series", [picture, *ends, more])
+    which = "The first series" if len(shown) + len(problems) < len(panel) else "The series"
+    return Section("The series that most need a look" if reasons else which, [picture, *ends, more])
 
 
 def _coefficients(run: Run) -> Section:

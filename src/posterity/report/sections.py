@@ -15,7 +15,7 @@ from posterity.options import Source
 from posterity.panel import Panel
 from posterity.plots.page import Aside, Caution, Grid, Item, Section
 from posterity.plots.picture import Picture
-from posterity.results.wording import note_sentences, range_text, rounded, steps_text
+from posterity.results.wording import range_text, rounded, steps_text
 
 FEW_ROWS, MOST_ROWS = 28, 40
 _FAILURES_SHOWN = 8
@@ -142,8 +142,12 @@ def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) ->
 def reading(source: Source, panel: Panel) -> Section:
     """How the data was read, and on what calendar."""
     origin = "standard input" if source.path == "-" else source.path or "a table in memory"
-    notes = note_sentences(panel)
-    items: list[Item] = [source.reading.describe(), f"Calendar: {panel.calendar}.", *notes, Aside(f"From {origin}.")]
+    items: list[Item] = [
+        source.reading.describe(),
+        f"Calendar: {panel.calendar}.",
+        *panel.notes,
+        Aside(f"From {origin}."),
+    ]
     return Section("How the data was read", items)
 
 

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -20,6 +21,7 @@ _MAKERS: tuple[Callable[..., Term], ...] = (
     *(holidays, event, step, noise, cycle, changepoint, ridge),
 )
 _TERMS = {maker.__name__: maker for maker in _MAKERS}
+_TEXT_OR_DATE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b(\d{4}-(?:Q\d|W?\d\d(?:-\d\d)?))\b""")
 _EXAMPLE = 'A model is a sum of terms, like trend(1) + season(12) + price + column("unit cost").'
 
 
@@ -40,19 +42,24 @@ def as_model(model: Model | Term | str) -> Model:
 def _parse(text: str) -> Model:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(text.strip().splitlines()), mode="eval")
+            tree = ast.parse(_quoted_dates(" ".join(text.strip().splitlines())), mode="eval")
         model = _sum(tree.body)
     except (RecursionError, MemoryError):
         raise PosterityError(f"The model is too long or nested too deeply. {_EXAMPLE}") from None
     except PosterityError:
         raise
     except (SyntaxError, ValueError) as error:
-        hint = "Leave out `y ~`, and name the value with value= (--value)." if "~" in text else "Dates go in quotes."
+        hint = "Leave out `y ~`, and name the value with value= (--value)." if "~" in text else "Text goes in quotes."
         reason = getattr(error, "msg", error)
         raise PosterityError(f"Cannot read the model {text[:200]!r}: {reason}. {_EXAMPLE} {hint}") from None
     if not model.terms and not model.intercept:
         raise PosterityError(f"The model has no terms. {_EXAMPLE}")
     return model
+
+
+def _quoted_dates(text: str) -> str:
+    """A shell eats quotes, and Python would take step(2020-11) for a subtraction."""
+    return _TEXT_OR_DATE.sub(lambda found: repr(found[1]) if found[1] else found[0], text)
 
 
 def _sum(node: ast.expr) -> Model:
