@@ -10,6 +10,7 @@ from scipy import signal, stats
 from posterity.core.ahead import Fitted
 from posterity.core.batch import solve
 from posterity.core.design import LAG, SHARED, Design
+from posterity.core.draws import SteadyGenerator
 from posterity.core.points import t_points
 from posterity.core.stability import explosive_probability
 from posterity.errors import PosterityError
@@ -205,3 +206,16 @@ def test_intervals_cover_on_a_short_series_with_persistent_noise(rng):
     held = ((bounds[..., 0] < y[:, 30:]) & (y[:, 30:] < bounds[..., 1])).mean(axis=0)
     assert 0.92 <= held[0] <= 0.97
     assert 0.84 <= held[11] <= 0.97
+
+
+def test_steady_draws_are_normal_never_repeat_and_are_the_same_for_every_series():
+    def draws():
+        generator = SteadyGenerator()
+        return [generator.standard_normal(size) for size in [(3, 100_000), 400_000, (2, 100_000), 100_000]]
+
+    first = draws()
+    every = np.concatenate([each.ravel() for each in first])
+    assert len(np.unique(every)) == 1_000_000
+    assert stats.kstest(every, "norm").pvalue > 0.01
+    first[0][:] = 0
+    assert_array_equal(np.concatenate([each.ravel() for each in draws()]), every)

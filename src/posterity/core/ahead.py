@@ -62,7 +62,8 @@ class Fitted:
         rows = self.posteriors.rows(self.design, self.y, np.zeros(1, np.int64), self.y.shape[1])
         forms = _forms(rows, self.posteriors, root)[0]
         curves: Floats = forms[:, 0] + (forms[:, 1:] @ t[: root.shape[1]]).T
-        curves[:, self.lengths[0] :][:, :horizon] = recursion.run(0, horizon, t, 0.0)
+        recursion.run(0, t, np.zeros((recursion.skip[0] + horizon, count)), steps := np.empty((count, horizon)))
+        curves[:, self.lengths[0] :][:, :horizon] = steps
         return curves
 
     def lag_coefficients(self) -> tuple[Floats, Floats]:

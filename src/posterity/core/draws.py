@@ -1,10 +1,34 @@
 """Distributions that are made from draws, or from another distribution."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from posterity.core.compiled import Floats
 from posterity.core.mixture import TRIM, Distributions
+
+_SHARED_NORMALS = 1 << 19
+
+
+class SteadyGenerator(np.random.Generator):
+    """Gives the same draws on every run and for every series. So its first normals are drawn once, and then copied."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.PCG64(0))
+        self._unused = _shared_normals()
+
+    def standard_normal(self, size: Any) -> Floats:  # type: ignore[override]
+        if (count := int(np.prod(size))) > len(self._unused):
+            return np.asarray(super().standard_normal(size))
+        normals, self._unused = self._unused[:count], self._unused[count:]
+        return normals.reshape(size).copy()
+
+
+@cache
+def _shared_normals() -> Floats:
+    return np.random.default_rng(1).standard_normal(_SHARED_NORMALS)
 
 
 class Draws(Distributions):

@@ -15,12 +15,14 @@ from posterity.core.compiled import Bools, Floats, Ints, kernel, vector_kernel
 from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.mixture import Distributions, Marginals
 from posterity.core.points import t_points
+from posterity.core.precise import inlined
 from posterity.errors import PosterityError
 
 _FEWEST, _MOST = 16, 65536  # points for one step
 _MOST_WITHOUT_NOISE = 4096  # such parts may have no width, and then no number of them would look enough
 _CELLS = 2**23  # the most that points times steps may come to, for one series
 _CACHED_CELLS = 2**17  # the same for the series that are worked together
+_TILE = 128  # paths at a time, whose draws stay in the first cache
 _FARTHEST = 30.0  # in scales: a part any farther from the rest does no more harm
 _HUGE = 1e150  # an explosive value is held here, where its square is still finite
 
@@ -76,10 +78,12 @@ class Recursion:
     def paths(self, series: int, horizon: int, count: int, generator: np.random.Generator) -> Floats:
         """(count, horizon): one series' steps, each path from its own independent draw of every unknown."""
         rows, paths = int(self.skip[series]) + horizon, np.empty((count, horizon))
-        for some in np.array_split(paths, 1 + count * (self.reach + rows + self.axes[series]) // _CELLS):
-            t, size = self.draw(series, len(some), generator)
-            noise = generator.standard_normal((rows, len(some))) * (self.sigma[series] * size)
-            some[:] = self.run(series, horizon, t, noise if self.noisy else 0.0)
+        most = max(1, _CELLS // int(rows + self.axes[series]))
+        for start in range(0, count, most):
+            t, size = self.draw(series, min(most, count - start), generator)
+            noise = generator.standard_normal((rows, len(size)))
+            noise *= self.sigma[series] * self.noisy * size
+            self.run(series, t, noise, paths[start : start + most])
         return paths
 
     def draw(self, series: int, count: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
@@ -87,16 +91,10 @@ class Recursion:
         size = np.sqrt(self.df[series] / generator.chisquare(self.df[series], count))
         return generator.standard_normal((self.axes[series], count)) * size, size
 
-    def run(self, series: int, horizon: int, t: Floats, noise: Floats | float) -> Floats:
-        """(count, horizon): one series' steps, given its `t` (axes, count) and `noise` (skip + horizon, count)."""
-        forms = self.forms[series, : self.reach + self.skip[series] + horizon, : 1 + len(t)]
-        values = forms[:, :1] + forms[:, 1:] @ t
-        values[self.reach :] += noise
-        if self.reach:
-            coefficients = self.coefficients[series, :, :1] + self.coefficients[series, :, 1:] @ t[: len(self.lags)]
-            _run_values(self.lags, self.reach, coefficients, values)
-        steps: Floats = values[len(values) - horizon :].T + self.centre[series]
-        return steps
+    def run(self, series: int, t: Floats, noise: Floats, steps: Floats) -> None:
+        """Fill a series' `steps` (count, horizon), given its `t` (axes, count) and `noise` (skip + horizon, count)."""
+        forms = self.forms[series, : self.reach + len(noise)]
+        _run_values(self.lags, self.coefficients[series], forms, self.centre[series], t, noise, steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,13 +251,40 @@ def _finish_parts(
 
 
 @kernel
-def _run_values(lags: Ints, past: int, coefficients: Floats, values: Floats) -> None:
-    """Run the recursion in place, for each column of `coefficients` (m, count) and `values` (P + N, count)."""
-    for row in range(past, len(values)):
-        for j, lag in enumerate(lags):
-            earlier, now = values[row - lag], values[row]
-            for k in range(len(now)):
-                now[k] += coefficients[j, k] * earlier[k]
-        for k in range(values.shape[1]):
-            if abs(values[row, k]) > _HUGE:
-                values[row, k] = np.sign(values[row, k]) * _HUGE
+def _run_values(
+    lags: Ints, coefficients: Floats, forms: Floats, centre: float, t: Floats, noise: Floats, steps: Floats
+) -> None:
+    """As `Recursion.run`, a tile of paths at a time."""
+    past, (count, horizon) = len(forms) - len(noise), steps.shape
+    drawn, values = np.empty((len(lags), _TILE)), np.empty((len(forms), _TILE))
+    for start in range(0, count, _TILE):
+        size = min(_TILE, count - start)
+        for j in range(len(lags)):
+            _evaluate(coefficients[j], t[: len(lags)], start, drawn[j, :size])
+        for row in range(len(forms)):
+            now = values[row, :size]
+            _evaluate(forms[row], t, start, now)
+            if row < past:
+                continue
+            for j in range(len(lags)):
+                earlier = values[row - lags[j]]
+                for k in range(size):
+                    now[k] += drawn[j, k] * earlier[k]
+            shocks = noise[row - past, start:]
+            for k in range(size):
+                value = now[k] + shocks[k]
+                now[k] = _HUGE if value > _HUGE else -_HUGE if value < -_HUGE else value
+        for k in range(size):
+            for h in range(horizon):
+                steps[np.uint64(start + k), h] = values[np.uint64(len(forms) - horizon + h), k] + centre
+
+
+@inlined
+def _evaluate(form: Floats, t: Floats, start: int, values: Floats) -> None:
+    """Fill `values` with a form's value under each draw of `t` (axes, count) from `start` on."""
+    for k in range(len(values)):
+        values[k] = form[0]
+    for axis in range(len(t)):
+        loading, draws = form[1 + axis], t[axis, start:]
+        for k in range(len(values)):
+            values[k] += loading * draws[k]

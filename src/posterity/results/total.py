@@ -10,7 +10,7 @@ import polars as pl
 from posterity import limits
 from posterity.blocks import Block
 from posterity.core.compiled import Bools, Floats
-from posterity.core.draws import Draws, Shifted
+from posterity.core.draws import Draws, Shifted, SteadyGenerator
 from posterity.core.mixture import Distributions
 from posterity.core.uncertain import Uncertain
 from posterity.display import Passage, time_text
@@ -202,14 +202,16 @@ def sums_of(part: Part, weights: Floats) -> Distributions:
     exact = part.estimate.total(part.block, weights)
     if exact is not None:
         return exact
-    counted = weights.any(axis=1, keepdims=True)
-    sums = [weights @ np.where(counted, paths, 0).swapaxes(1, 2) for paths in steady_paths(part, weights.shape[2])]
+    sums = []
+    for paths in steady_paths(part, weights.shape[2]):
+        paths.swapaxes(1, 2)[~weights.any(axis=1)] = 0
+        sums.append(weights @ paths.swapaxes(1, 2))
     return Draws(np.concatenate(sums, axis=2))
 
 
 def steady_paths(part: Part, horizon: int) -> Iterator[Floats]:
     """DRAWS paths that are the same on every run, in batches (S, some, horizon) of bounded size."""
-    generators = [np.random.default_rng(0) for _ in part.series]
+    generators = [SteadyGenerator() for _ in part.series]
     batch = max(1, _STEPS_AT_ONCE // horizon)
     for done in range(0, DRAWS, batch):
         yield part.estimate.paths(part.block, horizon, min(batch, DRAWS - done), generators)
