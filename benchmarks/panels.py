@@ -62,7 +62,8 @@ def command(verb, source, model=MODEL):
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     arguments = [sys.executable, "-c", between, sys.executable, "-m", "posterity", verb, source, *flags]
-    done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    as_installed = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # or a checkout's source is compiled on every run
+    done = subprocess.run(arguments, env=as_installed, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
     return int(done.stdout) * (1 if sys.platform == "darwin" else 1024)

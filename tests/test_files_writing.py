@@ -1,9 +1,11 @@
 import csv
 import io
+import itertools
 import json
 import os
 from datetime import date, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -42,6 +44,20 @@ def test_an_interrupted_write_changes_nothing(tmp_path, suffix, fault):
     with pytest.raises(fault):
         write_table(frames(), path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "before")
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_full_disk_stops_the_work_and_changes_nothing(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    endless = (pl.DataFrame({"n": np.random.default_rng(seed).random(50_000)}) for seed in itertools.count())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(PosterityError, match=r"too large.*Nothing was changed"):
+            write_table(endless, tmp_path / f"out.{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("link", [None, os.link, os.symlink])

@@ -164,6 +164,13 @@ def test_the_command_counts_failures_once_and_draws_no_bar_into_a_pipe(tmp_path,
     assert pl.read_csv(output if to_file else printed.out.encode())["problem"].count() == 8
 
 
+def test_people_see_a_failed_series_once(tmp_path, capsys):
+    spoiled(DATA, "shop 003").write_parquet(source := tmp_path / "in.parquet")
+    assert main(["forecast", str(source), *FLAGS]) == 0
+    printed = capsys.readouterr().out
+    assert (printed.count("shop 003"), printed.count("shop 004")) == (1, 4)
+
+
 def test_a_terminal_gets_one_bar_for_all_pieces(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(progress, "_PATIENCE", 0)
     monkeypatch.setattr(progress, "_REDRAW", 0)
@@ -237,7 +244,7 @@ def test_one_set_of_threads_serves_all_pieces(check, monkeypatch):
 
 
 @pytest.mark.parametrize("is_sorted", [True, False])
-def test_the_command_writes_the_coefficients_of_a_sorted_file_as_it_reads(tmp_path, capsys, is_sorted):
+def test_the_command_writes_the_coefficients_of_pieces_sorted_by_key(tmp_path, capsys, is_sorted):
     data = spoiled(DATA, "shop 003", "shop 011").sort("shop", maintain_order=True)
     (data if is_sorted else data.reverse()).write_parquet(source := tmp_path / "in.parquet")
     output = tmp_path / "out.parquet"
@@ -246,6 +253,6 @@ def test_the_command_writes_the_coefficients_of_a_sorted_file_as_it_reads(tmp_pa
         expected = po.fit(data, WRITTEN, **ROLES).coefficients(0.5)
     assert_same(pl.read_parquet(output), expected)
     printed = capsys.readouterr().err
-    assert ("in pieces" in printed) == is_sorted
+    assert "in pieces" in printed
     assert printed.count("2 of 24 series failed") == 1
     assert f"Wrote {len(expected):,} rows" in printed

@@ -11,8 +11,8 @@ import polars as pl
 
 from posterity import pieces
 from posterity.core.compiled import Ints
+from posterity.display import quoted
 from posterity.errors import PosterityError
-from posterity.files.draft import quoted
 from posterity.panel.grouping import key_hashes, key_order, run_offsets
 from posterity.panel.sampling import sampled_rows
 from posterity.tables import stack
@@ -55,26 +55,28 @@ class GroupedFile(pieces.Large):
 
     file: Parquet
     series: int
+    is_sorted: bool  # by key
     cuts: list[int]  # the rows between which pieces of whole series lie
     sample: Ints  # the rows, rising, of the series from which the calendar is found
 
     @classmethod
-    def of(cls, file: Parquet, by: Sequence[str], if_sorted: bool) -> "GroupedFile | None":
-        """None if a series' rows are apart or, `if_sorted`, the keys do not rise. One pass, and 16 bytes a series."""
-        hashes, starts = [], []
+    def of(cls, file: Parquet, by: Sequence[str]) -> "GroupedFile | None":
+        """None if some series' rows are apart. It takes one pass over the keys, and 16 bytes a series."""
+        hashes, starts, is_sorted = [], [], True
         for start in range(0, file.rows, pieces.PIECE_ROWS):
             overlap = min(start, 1)  # the row before shows whether its series goes on
             batch = file.read(by, start - overlap, start + pieces.PIECE_ROWS)
             keys = batch[runs := run_offsets(batch, by)[:-1]]
-            if _has_repeats(met := key_hashes(keys)) or (if_sorted and (np.diff(key_order(keys)) < 0).any()):
+            if _has_repeats(met := key_hashes(keys)):
                 return None
+            is_sorted = is_sorted and bool((np.diff(key_order(keys)) > 0).all())
             hashes.append(met[overlap:])
             starts.append(runs[overlap:] + (start - overlap))
         if _has_repeats(every := np.concatenate(hashes)):
             return None
         offsets = np.concatenate([*starts, [file.rows]])
         cuts = offsets[np.searchsorted(offsets, [*range(0, file.rows, pieces.PIECE_ROWS), file.rows])]
-        return cls(file, len(every), np.unique(cuts).tolist(), np.sort(sampled_rows(every, offsets)[0]))
+        return cls(file, len(every), is_sorted, np.unique(cuts).tolist(), np.sort(sampled_rows(every, offsets)[0]))
 
     def read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """These columns, in pieces of whole series."""

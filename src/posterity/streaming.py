@@ -13,23 +13,25 @@ import polars as pl
 from posterity import pieces
 from posterity.calendars import Calendar
 from posterity.core.uncertain import median_and_tails
+from posterity.display import listed
 from posterity.errors import LOG
 from posterity.estimation.base import Settings
 from posterity.estimation.loop import IN_THE_COLUMN, Failures, Part, Run
 from posterity.files import write_table
-from posterity.files.draft import listed
 from posterity.files.writing import PathLike
 from posterity.options import Options, Source, key_names, load, panel_of, read_future, shaping_of
 from posterity.panel import Panel, with_future
+from posterity.panel.grouping import key_order, ranges, run_offsets
 from posterity.parquet import GroupedFile, large_parquet
 from posterity.progress import progress
 from posterity.results.assembly import Answer, long_tables
 from posterity.results.forecast import Request, forecast_rows, with_problems
 from posterity.results.history import coefficient_rows
-from posterity.tables import Kind
+from posterity.tables import Kind, stack
 from posterity.terms import Model
 
 _CHUNK_ROWS = 500_000  # of forecasts, at a time
+_SORTED_ROWS = 100_000  # gathered at a time, while the last are written
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Stream:
     series: int
     calendar: Calendar
     source: Source  # whose table may be just the first row
+    is_sorted: bool = False  # whether that order is known to be that of the keys
 
 
 def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Stream:
@@ -70,14 +73,14 @@ def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Strea
     return Stream([panel], len(panel), panel.calendar, source)
 
 
-def in_pieces(data: Any, options: Options, covariates: Sequence[str], *, if_sorted: bool = False) -> Stream | None:
-    """The stream of a large Parquet file whose rows are grouped by key, or `if_sorted`, sorted by it."""
+def in_pieces(data: Any, options: Options, covariates: Sequence[str]) -> Stream | None:
+    """The stream of a large Parquet file whose rows are grouped by key."""
     if not (isinstance(data, str | os.PathLike) and key_names(options) and (file := large_parquet(Path(data)))):
         return None
     if (layout := pieces.find_layout(file.head(), options, covariates)) is None:
         return None
     roles = layout.roles
-    if (grouped := GroupedFile.of(file, roles.by, if_sorted)) is None:
+    if (grouped := GroupedFile.of(file, roles.by)) is None:
         return None
     plan = pieces.make_plan(grouped, layout, options)
     readings = map(plan.layout.reading, grouped.read(layout.stored))
@@ -86,7 +89,8 @@ def in_pieces(data: Any, options: Options, covariates: Sequence[str], *, if_sort
     LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
     for note in plan.calendar.notes:
         LOG.warning(note)
-    return Stream(panels, grouped.series, plan.calendar, Source(roles, Kind(), os.fspath(data), options))
+    source = Source(roles, Kind(), os.fspath(data), options)
+    return Stream(panels, grouped.series, plan.calendar, source, grouped.is_sorted)
 
 
 def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, format: str | None = None) -> int:
@@ -114,7 +118,7 @@ def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, f
 def write_coefficients(
     stream: Stream, model: Model, settings: Settings, level: float, output: PathLike, format: str | None = None
 ) -> int:
-    """Write every series' coefficients, keeping no fits, and count the rows."""
+    """Write every series' coefficients, sorted by key, and count the rows. They are held only if they need sorting."""
     failures, fractions = Failures(), median_and_tails(level)
 
     def rows(part: Part) -> Answer:
@@ -128,9 +132,20 @@ def write_coefficients(
         failures.check()
 
     with progress(stream.series):
-        count = write_table(tables(), output, format=format, source=stream.source.path)
+        ordered = tables() if stream.is_sorted else _sorted(tables(), stream.source.reading.by)
+        count = write_table(ordered, output, format=format, source=stream.source.path)
     failures.warn()
     return count
+
+
+def _sorted(tables: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Tables in which each series' rows are together, in the order of their keys."""
+    table = stack(list(tables))
+    offsets = run_offsets(table, by)
+    order = key_order(table[offsets[:-1], list(by)])
+    rows = ranges(offsets[order], np.diff(offsets)[order])
+    for some in np.array_split(rows, 1 + len(rows) // _SORTED_ROWS):
+        yield table[some]
 
 
 def _chunks(panel: Panel, most: int) -> Iterable[Panel]:

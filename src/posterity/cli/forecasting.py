@@ -71,7 +71,7 @@ def forecast(
     result = _table(steps, sums, request)
     write_pictures(pictures, [file, future], sums or steps, levels_of(level))
     show_chart(steps, levels_of(level), table)
-    show(result, table, [file, future])
+    show(result, table, [file, future], None if table.output or table.for_program else [_brief(result, steps)])
 
 
 def fit(
@@ -154,6 +154,12 @@ def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.
     return table.join(reasons, keys, "left", nulls_equal=True, maintain_order="left")
 
 
+def _brief(table: "pl.DataFrame", steps: "Forecast") -> "pl.DataFrame":
+    """The table for people, in which a series that failed has one row."""
+    keys = steps._run.panel.keys.columns
+    return table.filter(table["median"].is_not_null() | table[keys].to_struct().is_first_distinct()) if keys else table
+
+
 def _stream_forecasts(
     file: str,
     model: str,
@@ -176,13 +182,13 @@ def _stream_forecasts(
 
 
 def _stream_coefficients(file: str, model: str, options: "Options", level: float, to: TableFlags) -> bool:
-    """Write them as the file is read, and say whether that could be done: they come sorted by key, so it must be."""
+    """Write them without keeping the fits, if the file can be read in pieces. Gives whether it could."""
     from posterity.options import settings_of
     from posterity.streaming import in_pieces, write_coefficients
     from posterity.terms import as_model
 
     terms, settings = as_model(model), settings_of(options)
     start_work()
-    if stream := in_pieces(file, options, terms.covariates, if_sorted=True):
+    if stream := in_pieces(file, options, terms.covariates):
         say_written(write_coefficients(stream, terms, settings, level, str(to.output), to.for_program), to)
     return stream is not None

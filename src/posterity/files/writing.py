@@ -4,14 +4,19 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO, TypeAlias
 
 import polars as pl
 import polars.selectors as cs
+from polars.io.plugins import register_io_source
 
 from posterity.errors import PosterityError
 
@@ -59,8 +64,7 @@ def table_text(table: pl.DataFrame, format: str) -> str:
 def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds.
 
-    `source` is the input file, or several, which `path` must not be. The temporary path is alone in a folder that is
-    removed afterwards, so the block may keep scratch files beside it.
+    `source` is the input file, or several, which `path` must not be.
     """
     target = Path(path).expanduser()
     try:
@@ -137,17 +141,37 @@ def _write_json_lines(frames: Frames, file: IO[bytes]) -> None:
 
 
 def _write_parquet(frames: Frames, draft: Path) -> None:
-    """Polars cannot append to a Parquet file, so the frames wait on disk and are then streamed into one.
+    """Polars cannot append to a Parquet file, so it writes one on another thread, from frames that are handed over.
 
-    Handing polars the iterator instead would run the caller's code on its threads, out of reach of Ctrl-C.
+    Giving it the iterator itself would run the caller's code on its threads, out of reach of Ctrl-C.
     """
-    parts = []
-    for number, frame in enumerate(frames):
-        parts.append(draft.with_name(f"{number}.part"))
-        frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-    # One scan of all the parts takes flat memory, as a scan of each does not.
-    whole = pl.scan_parquet(parts, glob=False, hive_partitioning=False) if parts else pl.LazyFrame()
-    whole.sink_parquet(draft, compression="snappy")  # forecasts hardly compress, and zstd takes twice as long
+    frames = iter(frames)
+    first = next(frames, pl.DataFrame())
+    waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
+    room = threading.Semaphore(2)
+
+    def handed(*_: object) -> Iterator[pl.DataFrame]:
+        while (frame := waiting.get()) is not None:
+            room.release()
+            yield frame
+
+    source = register_io_source(handed, schema=first.schema, validate_schema=True)
+    with ThreadPoolExecutor(1) as writer:
+        # Forecasts hardly compress, and zstd takes twice as long.
+        written = writer.submit(source.sink_parquet, draft, compression="snappy")
+        try:
+            written.add_done_callback(lambda _: room.release())  # if it fails
+            for frame in chain([first], frames):
+                room.acquire()
+                if written.done():
+                    break
+                waiting.put(frame)
+        finally:
+            waiting.put(None)
+    try:
+        written.result()
+    except pl.exceptions.ComputeError as error:  # as when the disk is full
+        raise OSError(error) from error
 
 
 TEXT_WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {

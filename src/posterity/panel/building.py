@@ -61,7 +61,7 @@ def build_panel(
         merged = _merge_repeated_hours(grouped, reading, calendar, steps)
         if merged is not None:
             panel = build_panel(merged, covariates, shaping, calendar=calendar, levels=levels, sort=sort)
-            return replace(panel, notes=(*notes, "the hour that repeats when clocks go back was averaged"))
+            return replace(panel, notes=(*notes, "The hour that repeats when clocks go back was averaged."))
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
     problems |= checks.describe_faults(found, grouped, reading, calendar, steps)
     if untimed is not None:

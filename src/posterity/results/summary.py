@@ -1,25 +1,27 @@
 """A fit's summary, in plain words and one table."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from posterity.display import Passage, number_text, time_text, transformed_text
 from posterity.estimation.loop import Run
 from posterity.results import history
 from posterity.results.assembly import problems_table
-from posterity.results.wording import note_sentences, pick_text
+from posterity.results.wording import pick_text
 
-_STATISTICS = {
-    "sigma": "residual sigma {}",
-    "df": "{} degrees of freedom",
-    "r_squared": "R² {}",
-    "autocorrelation": "residual autocorrelation {} at lag 1",
+_STATISTICS: dict[str, Callable[[float], str]] = {
+    "sigma": lambda sigma: f"residual sigma {number_text(sigma)}",
+    "df": "{:,.0f} degrees of freedom".format,
+    "r_squared": lambda share: f"R² {number_text(share)}",
+    "autocorrelation": "residual autocorrelation {:z.2f} at lag 1".format,
 }
 _SERIES_SHOWN = 3
 
 
 def summary(run: Run, level: float = 0.95) -> list[Passage]:
     """What was fitted to what, the coefficients, and what to beware of."""
-    panel, title, notes = run.panel, _title(run), note_sentences(run.panel)
+    panel, title, notes = run.panel, _title(run), run.panel.notes
     if len(panel) > 1:
         return [*panel_lead(run), *_overview(run, level), *notes]
     if problems := run.problems:
@@ -82,10 +84,5 @@ def _extent(run: Run) -> str:
 
 def statistics_text(run: Run) -> str:
     row = history.diagnostics(run).row(0, named=True)
-    texts = {
-        name: f"{row[name]:,.0f}" if name == "df" else number_text(row[name])
-        for name in _STATISTICS
-        if row.get(name) is not None
-    }
-    line = "; ".join(_STATISTICS[name].format(text) for name, text in texts.items())
+    line = "; ".join(text(row[name]) for name, text in _STATISTICS.items() if row.get(name) is not None)
     return f"{line[:1].upper()}{line[1:]}." if line else ""

@@ -29,11 +29,6 @@ def titled(title: str, panel: Panel) -> str:
     return f"{title}, for {panel.label(0)}" if panel.keys.width and len(panel) == 1 else title
 
 
-def note_sentences(panel: Panel) -> list[str]:
-    """What had to be done to put the times on their calendar."""
-    return [f"{note[0].upper()}{note[1:].rstrip('.')}." for note in panel.notes]
-
-
 def pick_text(panel: Panel, series: int = 0) -> str:
     """How to pick one series of a fit, in Python."""
     return f"fit[{', '.join(map(repr, panel.key(series)))}]"
