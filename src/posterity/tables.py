@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -197,6 +197,14 @@ def _labels(names: tuple[str, ...]) -> Any:
     return pd.Index(names)
 
 
+@cache
+def _text_type() -> Any:
+    """The type that this release of pandas gives to text."""
+    import pandas as pd
+
+    return pd.api.types.pandas_dtype("str")
+
+
 def _to_pandas(column: pl.Series, dtype: Any) -> Any:
     import pandas as pd
 
@@ -207,9 +215,9 @@ def _to_pandas(column: pl.Series, dtype: Any) -> Any:
         is_own_type = isinstance(dtype, pd.CategoricalDtype) or hasattr(dtype, "numpy_dtype")
         return pd.array(numbers, dtype=dtype) if is_own_type and not pd.api.types.is_string_dtype(dtype) else numbers
     text = column if column.dtype == pl.String else column.cast(pl.String)
-    dtype = pd.api.types.pandas_dtype("str") if dtype is None else dtype
+    dtype = _text_type() if dtype is None else dtype
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
-        return pd.array(text.to_arrow(), dtype=dtype)
+        return dtype.__from_arrow__(text.to_arrow())
     if isinstance(dtype, np.dtype):
         return pd.Series(text.to_numpy(), dtype=object, copy=False)
     # Keys and names repeat, so each distinct one is converted once.

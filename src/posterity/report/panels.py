@@ -9,6 +9,7 @@ import polars as pl
 
 from posterity.core.compiled import Floats
 from posterity.estimation.loop import Run
+from posterity.files.wide import SERIES
 from posterity.options import Source
 from posterity.plots.page import Aside, Grid, Item, Page, Section
 from posterity.report import sections, signs
@@ -35,8 +36,10 @@ def overview(
     flagged = int(np.any(list(passed.values()), axis=0).sum())
     verdict = f"{flagged:,} of them need{'s' * (flagged == 1)} a look" if flagged else "None of them stands out"
     did = f"forecast {steps_text(horizon, panel.calendar)} ahead" if forecast else "fitted"
+    keys = panel.keys.columns
+    of_what = "" if keys == [SERIES] else f" of {panel.value}, by {', '.join(keys)},"
     answer = (
-        f"{len(panel) - len(problems):,} series of {panel.value}, by {', '.join(panel.keys.columns)}, were {did} with "
+        f"{len(panel) - len(problems):,} series{of_what} were {did} with "
         f"{model_text(run)}. {verdict}{f', and {len(problems):,} more failed' if problems else ''}."
     )
     counts = Grid(("Sign", "Series"), [(sign.name, f"{each.sum():,}") for sign, each in passed.items() if each.any()])
