@@ -7,9 +7,7 @@ import polars as pl
 
 from posterity import limits
 from posterity.core.compiled import in_parallel, thread_count
-from posterity.display import count_text
-from posterity.display import listed as listed
-from posterity.display import quoted as quoted
+from posterity.display import count_text, quoted
 from posterity.errors import PosterityError
 
 SURPLUS = "\0surplus"  # the column for cells beyond the last name of the header
