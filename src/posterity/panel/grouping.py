@@ -35,7 +35,7 @@ def group_rows(table: pl.DataFrame, by: Sequence[str], time: str | None) -> Grou
     """Series stay in the order in which they first appear. A table that is in order already is not copied."""
     keys, offsets, order = series_rows(table, by)
     # Keys are the widest columns to move, and are known from here on by `keys` and `offsets`.
-    source = pl.DataFrame([column for column in table if column.name not in by])
+    source = pl.DataFrame([column for column in table if column.name not in by]) if by else table
     table = source if order is None else source[order]
     if time is not None and not _rising(table[time], offsets):
         series = np.repeat(np.arange(len(offsets) - 1, dtype=np.uint32), np.diff(offsets))

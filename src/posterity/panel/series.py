@@ -134,7 +134,8 @@ class Panel:
         while start < len(order):
             fitting = _BLOCK_CELLS // (width * (int(lengths[start]) + horizon))
             next_ones = slice(start, start + max(1, min(most, fitting)))
-            stop = start + int(np.sum((kinds[next_ones] == kinds[start]) & (lengths[next_ones] <= 2 * lengths[start])))
+            alike = (kinds[next_ones] == kinds[start]) & (lengths[next_ones] <= 2 * lengths[start])
+            stop = start + int(np.count_nonzero(alike))
             yield order[start:stop]
             start = stop
 

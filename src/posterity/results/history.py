@@ -1,6 +1,6 @@
 """The tables that describe a fit: its coefficients, its curve and its checks."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -24,8 +24,9 @@ def coefficient_rows(fractions: Floats, part: Part) -> Piece:
     bands = band(posterior.quantile(fractions))
     shown = ~np.isnan(bands["estimate"])
     shown[list(part.estimate.problems)] = True
-    columns = {
-        "term": pl.Series(part.estimate.names, dtype=pl.String)[np.nonzero(shown)[1]],
+    terms = _tiled(tuple(part.estimate.names), len(shown))
+    columns: dict[str, Floats | pl.Series] = {
+        "term": terms if shown.all() else terms.filter(shown.ravel()),
         "estimate": bands.pop("estimate"),
         "stderr": posterior.spread(),
         **bands,
@@ -105,6 +106,11 @@ def diagnostics(run: Run) -> pl.DataFrame:
 
 def _rows_of(part: Part, horizon: int) -> Bools:
     return np.arange(part.block.values.shape[1]) < part.block.lengths[:, None] + horizon
+
+
+@lru_cache(maxsize=4)  # most blocks have as many series
+def _tiled(names: tuple[str, ...], times: int) -> pl.Series:
+    return pl.Series(names, dtype=pl.String)[np.tile(np.arange(len(names)), times)]
 
 
 def _repeated(name: str, shown: Bools) -> pl.Series:
