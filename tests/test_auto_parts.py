@@ -8,14 +8,14 @@ from posterity.auto.candidates import Candidates
 from posterity.auto.cleaning import shocks
 from posterity.auto.priors import family_of
 from posterity.auto.seasons import Season, Shape, calendar_shape, detect_periods
-from posterity.core.filter import whiten
+from posterity.core.filter import predict
 
 
 def test_the_monthly_candidates_have_the_documented_covariance(rng):
     family, t = family_of(None, "monthly"), np.arange(40)
-    system, _ = Candidates(family, Shape("monthly", (Season("year", 12, "year"),))).system(40)
+    system = Candidates(family, Shape("monthly", (Season("year", 12, "year"),))).system(40)
     y, apart, (layer,), j = rng.normal(size=40), abs(t[:, None] - t), family.layers, np.arange(1.0, 7)
-    white, log_det = whiten(system, y[None, None])
+    found = predict(system, y[None, None], np.array([40]), keep_errors=True)
     for k in range(len(system)):
         angle, rate = family.swing_angle[k], family.swing_rate[k]
         swing = np.exp(-rate * t) * (np.cos(angle * t) + np.tanh(rate) / np.tan(angle) * np.sin(angle * t))
@@ -25,8 +25,8 @@ def test_the_monthly_candidates_have_the_documented_covariance(rng):
         steady += family.swing[k] * swing + layer.size[k] * season @ shares / shares.sum()
         slopes = family.level[k] * (t == 0) + family.drift[k] + family.slope[k] * np.exp(-family.slope_rate[k] * t)
         factor = np.linalg.cholesky(np.diff(np.diff(steady[apart]), axis=0) + slopes[apart[1:, 1:]])
-        assert_allclose(white[0, k, 0, 1:], np.linalg.solve(factor, np.diff(y)), rtol=1e-6, atol=1e-6)
-        assert_allclose(log_det[0, k], 2 * np.log(np.diag(factor)).sum(), atol=1e-6)
+        assert_allclose(found.errors[0, 0, 1:, k], np.linalg.solve(factor, np.diff(y)), rtol=1e-6, atol=1e-6)
+        assert_allclose(found.log_variances[0, 0, k], 2 * np.log(np.diag(factor)).sum(), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -7,30 +7,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import solve_triangular
 
-from posterity.core.filter import NEVER, SEEN, System, kinds_of, predict, sharing_order, simulate, whiten
+from posterity.core.filter import NEVER, SEEN, System, kinds_of, predict, sharing_order, simulate
 from posterity.core.smoother import smooth
 
 ROWS = 30
 
 
 def random_system(rng, candidates=11, lead=3, rest=4, flat=False):
-    transition = rng.uniform(-0.5, 0.5, (candidates, lead, lead)) * (rng.random((lead, lead)) < 0.7)
-    transition[:, :, 0] = np.eye(lead)[0]
-    root = rng.normal(size=(candidates, lead, lead))
-    loadings = rng.normal(size=(ROWS, lead + rest))
-    loadings[:, 0] = 1
-    shocks, decay, variance = (rng.uniform(0.1, 1, (candidates, size)) for size in (lead, rest, rest))
+    size = lead + rest
+    pairs = np.array([(i, j) for i in range(lead) for j in range(1, lead) if i != j], int).reshape(-1, 2)
+    links = rng.permutation(pairs)[:5]
+    shocks, decay, variance = rng.uniform(0.3, 0.9, (3, candidates, size))
+    loadings = rng.normal(size=(ROWS, size))
+    loadings[:, 0] = decay[:, 0] = 1
+    linked = rng.uniform(-0.04, 0.04, (candidates, lead, lead))
+    start = np.hstack([variance, (linked + linked.swapaxes(1, 2))[:, *links.T]])
     noise = rng.random(candidates) * (rng.random(candidates) < 0.7)
-    return System(transition, shocks, root @ root.swapaxes(1, 2), decay, variance, noise, loadings, flat)
+    return System(links, rng.uniform(-0.4, 0.4, (candidates, len(links))), decay, shocks, start, noise, loadings, flat)
 
 
 def dense(system, k, left=1.0, right=1.0):
     """The covariance between the rows of two parts of candidate k's states."""
-    move = block_diag(system.transition[k], np.diag(system.decay[k]))
-    shocks = np.diag([*system.shocks[k], *system.variance[k] * (1 - system.decay[k] ** 2)])
-    state = block_diag(system.start[k], np.diag(system.variance[k]))
+    size = system.loadings.shape[1]
+    move, shocks, state = np.eye(size), np.diag(system.shocks[k]), np.diag(system.start[k, :size])
+    for (target, source), amount, both in zip(system.links, system.amounts[k], system.start[k, size:], strict=True):
+        move[target] += amount * move[source]
+        state[target, source] = state[source, target] = both
+    move *= system.decay[k, :, None]
     result = np.empty((ROWS, ROWS))
     for s in range(ROWS):
         cross = state
@@ -68,8 +73,9 @@ def gappy(rng, *shape):
 def test_whitening_is_the_inverse_cholesky_factor(seed, lead, rest):
     rng = np.random.default_rng(seed)
     system, values = random_system(rng, lead=lead, rest=rest), gappy(rng, 2, 3)
-    values[1, 2, 4] = np.nan
-    white, log_det = whiten(system, values)
+    values[1, 0, 4] = np.nan
+    found = predict(system, values, np.full(2, ROWS), keep_errors=True)
+    white, log_det = np.moveaxis(found.errors, 3, 1), found.log_variances[:, 0]
     for series, k in [(0, 0), (1, 10)]:
         seen = np.isfinite(values[series]).all(axis=0)
         factor = np.linalg.cholesky(covariance(system, k)[np.ix_(seen, seen)])
@@ -131,7 +137,9 @@ def test_a_restart_is_a_step_of_unknown_size(rng):
     factor = simulate(system, values[0, 0, :24], np.zeros(6, int), np.eye(6), restarts[:24])
     assert_allclose(factor.T @ factor, errors, atol=1e-4)
     values[..., 24:] = np.nan
-    assert_allclose(smooth(system, values[0], np.ones((1, 7)), restarts)[0][0, 0, 24:, 0], means[0, 0, :, 0], atol=1e-2)
+    assert_allclose(
+        smooth(system, values[0], np.array([0, 7]), restarts)[0][0, 0, 24:, 0], means[0, 0, :, 0], atol=1e-2
+    )
 
 
 @pytest.mark.parametrize("flat", [False, True])
@@ -146,9 +154,9 @@ def test_simulated_errors_have_the_joint_covariance(rng, flat):
 def test_smoothed_parts_are_the_conditional_normal(rng, flat):
     system, values = random_system(rng, candidates=5, flat=flat), gappy(rng, 2)
     parts = np.array([[1.0, 1, 1, 0, 0, 0, 0], [0, 0, 0, 1, 1, 0, 0]])
-    means, variances = smooth(system, values, parts)
+    means, variances = smooth(system, values, np.array([0, 3, 5]))
     if flat:
-        system = replace(system, start=system.start + 1e7 * np.diag([1, 0, 0]))
+        system = replace(system, start=system.start + 1e7 * (np.arange(system.start.shape[1]) == 0))
     seen = np.isfinite(values[0])
     for p, part in enumerate(parts):
         cross = dense(system, 3, part)[:, seen]

@@ -1,15 +1,17 @@
 """The candidates for a shape of series, as state-space models."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from posterity.auto.priors import Family, Layer
 from posterity.auto.seasons import Season, Shape
-from posterity.core.compiled import Floats
+from posterity.core.compiled import Floats, Ints
 from posterity.core.filter import System
 
-LEVEL, SLOPE, DRIFT, SWING, LAST_SWING, MEMORY = range(6)  # the states; the seasons' follow
+LEVEL, SLOPE, DRIFT, SWING, SWING_SLOPE, MEMORY = range(6)  # the states; the seasons' follow
+_LINKS = np.array([(LEVEL, SLOPE), (LEVEL, DRIFT), (SWING, SWING_SLOPE), (SWING_SLOPE, SWING)])
 LONGEST_WINDOW = 32_000  # three weeks of minutes
 
 _FIXED_HARMONICS = {"day": 12, "week": 14, "year": 6}
@@ -54,51 +56,47 @@ class Candidates:
     @property
     def fixed_sizes(self) -> list[int]:
         """How many columns each fixed season has."""
-        return [self.fixed_columns(season, np.zeros((1, 1))).shape[1] for season in self.fixed]
+        return [len(_places(season.period, self._fixed_harmonics(season))) for season in self.fixed]
 
-    def fixed_columns(self, season: Season, steps: Floats) -> Floats:
+    def fixed_columns(self, season: Season, steps: Ints) -> Floats:
         """(S, harmonics, T) for `steps` (S, T). Higher harmonics are smaller, so that one prior shrinks them more."""
-        harmonics = self._harmonics(season, _FIXED_HARMONICS[season.role])
-        waves, which = _waves(season.period, harmonics, steps)
-        return np.moveaxis(waves / harmonics[which], -1, 1)
+        harmonics = self._fixed_harmonics(season)
+        waves = _waves(season.period, harmonics, steps) / harmonics[_places(season.period, harmonics)]
+        return np.moveaxis(waves, -1, 1)
 
-    def system(self, rows: int) -> tuple[System, list[Season | None]]:
-        """The candidates over this many rows, and the season of each state."""
+    @property
+    def edges(self) -> Ints:
+        """Where the states of the level begin, then those of each moving season, and where the last end."""
+        sizes = [sum(len(which) for _, _, which in self._layers(season)) for season in self.moving]
+        return np.cumsum([0, MEMORY + 1, *sizes])
+
+    def system(self, rows: int) -> System:
+        """The candidates over this many rows."""
         family, pace = self.family, self.pace
-        damping, modulus = np.exp(-family.slope_rate / pace), np.exp(-family.swing_rate / pace)
-        first, second = 2 * modulus * np.cos(family.swing_angle / pace), -(modulus**2)
-        correlation, slope = first / (1 - second), family.slope / pace**2
+        ones, slope = np.ones(len(family.level)), family.slope / pace**2
+        # The swing is an AR(2), kept as its value and its next change. `first` and `-kept` are its coefficients.
+        kept = np.exp(-2 * family.swing_rate / pace)
+        first = 2 * np.sqrt(kept) * np.cos(family.swing_angle / pace)
+        correlation = first / (1 + kept)
+        change = 2 * family.swing * (1 - correlation)
+        amounts = np.column_stack([ones, ones, ones, (first - 1) / kept - 1])
+        linked = np.column_stack([0 * ones, 0 * ones, -change / 2, -change / 2])
 
-        transition, start = np.zeros((2, len(slope), MEMORY, MEMORY))
-        transition[:, LEVEL, [LEVEL, SLOPE, DRIFT]] = transition[:, DRIFT, DRIFT] = transition[:, LAST_SWING, SWING] = 1
-        transition[:, SLOPE, SLOPE], transition[:, SWING, SWING], transition[:, SWING, LAST_SWING] = (
-            damping,
-            first,
-            second,
-        )
-        start[:, SLOPE, SLOPE], start[:, DRIFT, DRIFT] = slope, family.drift / pace**2
-        start[:, SWING, SWING] = start[:, LAST_SWING, LAST_SWING] = family.swing
-        start[:, SWING, LAST_SWING] = start[:, LAST_SWING, SWING] = family.swing * correlation
-        shocks = np.zeros((len(slope), MEMORY))
-        shocks[:, LEVEL], shocks[:, SLOPE] = family.level / pace, slope * (1 - damping**2)
-        shocks[:, SWING] = family.swing * (1 - correlation**2) * (1 - second**2)
-
-        loadings = [np.tile(np.isin(range(MEMORY + 1), [LEVEL, SWING, MEMORY]), (rows, 1)).astype(float)]
-        variances, rates = [family.memory[:, None]], [family.memory_rate[:, None]]
-        owners: list[Season | None] = [None] * (MEMORY + 1)
-        for season, layer in ((each, layer) for each in self.moving for layer in family.layers):
-            if layer.role == season.role and len(harmonics := self._harmonics(season, self._most(layer))):
-                waves, which = _waves(season.period, harmonics, np.arange(rows, dtype=float))
+        variances = [0 * ones, slope, family.drift / pace**2, family.swing, change, family.memory]
+        rates = [0 * ones, family.slope_rate, 0 * ones, 0 * ones, 2 * family.swing_rate, family.memory_rate]
+        loadings = [np.broadcast_to([state in (LEVEL, SWING, MEMORY) for state in range(MEMORY + 1)], (rows, 6))]
+        for season in self.moving:
+            for layer, harmonics, which in self._layers(season):
                 variance, rate = spectrum(layer, season.period, harmonics)
-                loadings, variances, rates = (
-                    [*loadings, waves],
-                    [*variances, variance[:, which]],
-                    [*rates, rate[:, which]],
-                )
-                owners += [season] * len(which)
-        decay = np.exp(-np.hstack(rates) / pace)
-        loading = np.hstack(loadings)
-        return System(transition, shocks, start, decay, np.hstack(variances), family.noise, loading, flat=True), owners
+                variances.append(variance[:, which])
+                rates.append(rate[:, which])
+                loadings.append(_waves(season.period, harmonics, np.arange(rows)))
+        start, decay = np.column_stack(variances), np.exp(-np.column_stack(rates) / pace)
+        shocks = start * (1 - decay**2)  # which keeps a state with no source as it started
+        shocks[:, LEVEL] = family.level / pace
+        shocks[:, SWING_SLOPE] = family.swing * (1 - correlation**2) * (1 - kept**2)
+        start, loading = np.hstack([start, linked]), np.hstack(loadings, dtype=float)
+        return System(_LINKS, amounts, decay, shocks, start, family.noise, loading, flat=True)
 
     def calmed(self) -> "Candidates":
         """With what passes within a few steps counted as white noise, so that the states make up a curve."""
@@ -112,11 +110,20 @@ class Candidates:
         layers = tuple(replace(layer, harmonics=min(layer.harmonics, 4)) for layer in self.family.layers)
         return replace(self, family=replace(self.family, layers=layers))
 
+    def _layers(self, season: Season) -> Iterator[tuple[Layer, Floats, list[int]]]:
+        """A moving season's layers, each with its harmonics and the place of each state's among them."""
+        for layer in self.family.layers:
+            if layer.role == season.role and len(harmonics := self._harmonics(season, self._most(layer))):
+                yield layer, harmonics, _places(season.period, harmonics)
+
     def _most(self, layer: Layer) -> int:
         """Finer steps show more of the day, and beyond quarters of an hour the week gives up some detail for speed."""
         if layer.role == "day":
             return layer.harmonics * (2 if self.pace > 1 else 1)
         return layer.harmonics // (2 if self.pace > 4 else 1)
+
+    def _fixed_harmonics(self, season: Season) -> Floats:
+        return self._harmonics(season, _FIXED_HARMONICS[season.role])
 
     def _harmonics(self, season: Season, most: int) -> Floats:
         return harmonics_of(season.period, most, self.shape.periods)
@@ -134,13 +141,18 @@ def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats
 def spectrum(layer: Layer, period: float, harmonics: Floats) -> tuple[Floats, Floats]:
     """(K, harmonics): the variance of each harmonic, and its rate of forgetting."""
     shares = (harmonics + layer.knee[:, None]) ** -layer.falloff[:, None] / (1 + (2 * harmonics == period))
-    return layer.size[:, None] * shares / shares.sum(1)[:, None], layer.rate[:, None] * harmonics ** layer.hurry[
-        :, None
-    ]
+    rates = layer.rate[:, None] * harmonics ** layer.hurry[:, None]
+    return layer.size[:, None] * shares / shares.sum(axis=1, keepdims=True), rates
 
 
-def _waves(period: float, harmonics: Floats, steps: Floats) -> tuple[Floats, list[int]]:
-    """Cosines and then sines along a new last axis, and the place of each one's harmonic."""
+def _places(period: float, harmonics: Floats) -> list[int]:
+    """For each cosine and then each sine, the place of its harmonic. At half the period there is no sine."""
+    return [*range(len(harmonics)), *np.flatnonzero(2 * harmonics != period).tolist()]
+
+
+def _waves(period: float, harmonics: Floats, steps: Ints) -> Floats:
+    """Those cosines and sines at `steps`, along a new last axis."""
+    if period % 1 == 0 and steps.size > period:
+        return _waves(period, harmonics, np.arange(int(period)))[steps % int(period)]
     angles = 2 * np.pi / period * (steps % period)[..., None] * harmonics
-    (visible,) = np.nonzero(2 * harmonics != period)
-    return np.concatenate([np.cos(angles), np.sin(angles[..., visible])], -1), [*range(len(harmonics)), *visible]
+    return np.concatenate([np.cos(angles), np.sin(angles[..., 2 * harmonics != period])], axis=-1)

@@ -144,7 +144,7 @@ def _clean_and_regress(candidates: Candidates, history: History, groups: Ints) -
 
 def _history(candidates: Candidates, rows: Rows, unit: Floats, allowed: Bools) -> tuple[Rows, History]:
     if candidates.fixed:
-        waves = [candidates.fixed_columns(season, rows.steps.astype(float)) for season in candidates.fixed]
+        waves = [candidates.fixed_columns(season, rows.steps) for season in candidates.fixed]
         rows = rows._replace(columns=np.concatenate([rows.columns, *waves], axis=1))
     values, columns = rows.gridded(rows.values / unit[:, None]), rows.columns
     if rows.places is not None:

@@ -75,13 +75,13 @@ class Past:
         stretch = draw_stretch(generator, self.df, count)[:, None]
         for read, kept in _segments(z):
             rows = read.stop - read.start
-            system = candidates.system(rows)[0].take(self.likeliest)
-            quiet = replace(system, noise=1e-9 * (system.noise + system.variance.sum(axis=1)))
+            system = candidates.system(rows).take(self.likeliest)
+            quiet = replace(system, noise=1e-9 * (system.noise + system.start.sum(axis=1)))
             curves = np.zeros((count, rows))
             curves[:, 1:] = simulate(quiet, np.zeros(1), lanes, generator.standard_normal((count, rows - 1)))
             noise = np.sqrt(system.noise[lanes, None]) * generator.standard_normal((count, rows))
             size = stretch * self.sigma[lanes, None]
-            whole = np.ones((1, system.loadings.shape[1]))
+            whole = candidates.edges[[0, -1]]
             means, _ = smooth(system, z[read] - size * (curves + noise), whole, jumps[read], spreads=False)
             pieces.append((means[np.arange(count), 0, :, lanes] + size * curves)[:, kept])
         errors = stretch * generator.standard_normal((count, len(self.root))) @ self.root.T
@@ -93,7 +93,7 @@ class Past:
         errors = []
         for read, kept in _segments(self.z):
             z = self.z[read]
-            system = self.candidates.system(len(z))[0].take(self.likeliest[:1])
+            system = self.candidates.system(len(z)).take(self.likeliest[:1])
             found = predict(system, z[None, None], np.array([len(z)]), restarts=self.jumps[read], keep_errors=True)
             errors.append(np.where(np.isnan(z), np.nan, found.errors[0, 0, :, 0])[kept])
         joined: Floats = np.concatenate(errors)
@@ -115,13 +115,11 @@ class Past:
     def _smoothed(self, since: int, whole: bool) -> list[Normal]:
         """The sum of all the states, or else the level and each moving season."""
         z, jumps, steps, candidates = self._coarse(since)
-        _, owners = candidates.system(1)
-        masks = np.array([[owner == each for owner in owners] for each in (None, *candidates.moving)], float)
-        masks = masks.sum(axis=0, keepdims=True) if whole else masks
+        edges = candidates.edges[[0, -1]] if whole else candidates.edges
 
         def moments(segment: _Segment) -> Floats:
-            system = candidates.system(segment.read.stop - segment.read.start)[0].take(self.likeliest)
-            means, variances = smooth(system, z[None, segment.read], masks, jumps[segment.read])
+            system = candidates.system(segment.read.stop - segment.read.start).take(self.likeliest)
+            means, variances = smooth(system, z[None, segment.read], edges, jumps[segment.read])
             mean = means[0] @ self.chances
             variance = (variances * self.sigma**2 + (means[0] - mean[..., None]) ** 2) @ self.chances
             return np.stack([mean, variance], axis=1)[..., segment.kept]

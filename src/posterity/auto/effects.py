@@ -44,7 +44,7 @@ def fit_effects(candidates: Candidates, history: History, groups: Ints) -> Effec
     if not size:
         return effects
     ends = ends_of(history.values)
-    system, _ = candidates.system(min(int(ends.max()), _SEGMENT))
+    system = candidates.system(min(int(ends.max()), _SEGMENT))
     for long in np.unique(ends > candidates.window):
         pilots = system.take(np.arange(LANES)) if long else system  # a long history takes only the likeliest
         (series,) = np.nonzero((ends > candidates.window) == long)

@@ -41,7 +41,7 @@ def passes(candidates: Candidates, history: History, effects: Effects, steps: In
     recent, starts, ends = history.latest(candidates.window)
     leads = np.maximum(steps - (starts + ends)[:, None], 0)
     horizon = int(leads.max(initial=-1)) + 1
-    system, _ = candidates.system(int(ends.max()) + horizon)
+    system = candidates.system(int(ends.max()) + horizon)
     added = recent.columns.shape[1] if horizon else 0
     for tile in recent.tiles(ends, (len(POWERS) + added) * (ends.max() + (horizon + SPANS) * len(system))):
         window, own = recent.take(tile), effects.take(tile)

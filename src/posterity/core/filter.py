@@ -4,16 +4,16 @@ A candidate is a state-space model of errors with unit scale. Its gains depend o
 values, so series with the same gaps share them, and covariates go through the filter as y does.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.lanes import LANES, fused, load, magnitude, root, store
 from posterity.core.precise import inlined
-from posterity.core.riccati import Motion, advance, aligned, assign, follow, in_lanes, observe, set_gain
+from posterity.core.riccati import Motion, advance, aligned, assign, begin, follow, in_lanes, observe
 
 GAP, SEEN, RESTART = 0, 1, 2  # what a row is
 SPANS = 3  # of the errors' sums, each of which forgets at its own rate
@@ -26,18 +26,19 @@ _SHARING = 600  # the most columns that share those gains
 
 @dataclass(frozen=True)
 class System:
-    """K candidates. Row t is `loadings[t]` @ state + noise, for d linked states followed by r separate ones.
+    """K candidates, of m states. Row t is `loadings[t]` @ state + noise.
 
-    The linked states move by `transition`. Each separate state is a stationary AR(1), or a constant at decay 1.
+    From one row to the next, each link in turn adds some of its source to its target. Then every state decays, and
+    takes a shock. A state with no link is an AR(1), or at decay 1 a random walk.
     """
 
-    transition: Floats  # (K, d, d); entries that are zero in every candidate cost nothing
-    shocks: Floats  # (K, d): the variance that each linked state gains at a step
-    start: Floats  # (K, d, d): their covariance at row 0
-    decay: Floats  # (K, r)
-    variance: Floats  # (K, r)
+    links: Ints  # (n, 2): each one's target and source
+    amounts: Floats  # (K, n)
+    decay: Floats  # (K, m), above 0 for a source
+    shocks: Floats  # (K, m): their variances
+    start: Floats  # (K, m + n): at row 0, each state's variance and then the covariance of each link's two
     noise: Floats  # (K,): the variance of white noise, which may be 0
-    loadings: Floats  # (T or more, d + r)
+    loadings: Floats  # (T or more, m)
     flat: bool = False  # whether state 0 is a level, of loading 1, with a flat prior: the first value only sets it
 
     def __len__(self) -> int:
@@ -45,22 +46,21 @@ class System:
 
     def take(self, candidates: Ints) -> "System":
         """The system of some of these candidates."""
-        own = (field.name for field in fields(self) if field.name not in ("loadings", "flat"))
+        own = "amounts", "decay", "shocks", "start", "noise"
         return replace(self, **{name: getattr(self, name)[candidates] for name in own})
+
+    def loadings_for(self, rows: int) -> Floats:
+        """The loadings as kernels take them, which check no index."""
+        if len(self.loadings) < rows:
+            raise IndexError(f"{len(self.loadings)} rows of loadings for {rows} rows of values")
+        return np.require(self.loadings, float, ["C", "W"])
 
     @cached_property
     def groups(self) -> list[tuple[Motion, Floats, Floats]]:
-        """The motion, the first covariance and the noise of each eight candidates, as the kernels take them."""
-        lead, size = self.shocks.shape[1], self.loadings.shape[1]
-        rows, columns = np.nonzero(self.transition.any(axis=0))
-        places = rows.astype(np.uint64), columns.astype(np.uint64)
-        start = np.zeros((len(self), size, size))
-        start[:, :lead, :lead] = self.start
-        start[:, range(lead, size), range(lead, size)] = self.variance
-        decay = np.hstack([np.ones_like(self.shocks), self.decay])
-        shocks = np.hstack([self.shocks, self.variance * (1 - self.decay**2)])
-        arrays = map(in_lanes, (self.transition[:, rows, columns], decay, shocks, start, self.noise))
-        return [(Motion(*places, *moves), first, noise) for *moves, first, noise in zip(*arrays, strict=True)]
+        """The motion, the start and the noise of each eight candidates, as the kernels take them."""
+        links = self.links.astype(np.uint64)
+        arrays = map(in_lanes, (self.amounts, self.decay, self.shocks, self.start, self.noise[:, None]))
+        return [(Motion(links, *moves), start, noise[0]) for *moves, start, noise in zip(*arrays, strict=True)]
 
 
 class Predictions(NamedTuple):
@@ -86,7 +86,9 @@ class _Stride(NamedTuple):
     sharpness: Floats  # (stride, 8): what turns a surprise into an error
     log_variances: Floats  # (SPANS, 8), so far
     predicted: Floats  # (bunch, stride, 8)
-    spare: Floats  # (m, m, 8)
+    covariance: Floats  # (m, m, 8), during a forecast
+    cross: Floats  # (m + 1, 8)
+    variances: Floats  # (H, 8)
 
 
 def predict(
@@ -106,11 +108,11 @@ def predict(
     """
     count, columns, rows = values.shape
     ends = np.minimum(ends, rows).astype(np.int64)
-    loadings, kinds = _loadings(system, ends.max() + horizon), kinds_of(values[:, 0], restarts, system.flat)
+    loadings, kinds = system.loadings_for(ends.max() + horizon), kinds_of(values[:, 0], restarts, system.flat)
     shapes = [(columns, horizon), (horizon,), (columns,), (columns, SPANS), (SPANS,), (columns, rows * keep_errors)]
     found = Predictions(*(aligned(count, *shape, len(system.groups) * LANES) for shape in shapes))
     size = loadings.shape[1]
-    shapes = [(_STRIDE, size + 1), (_STRIDE,), (SPANS,), (_BUNCH, _STRIDE), (size, size)]
+    shapes = [(_STRIDE, size + 1), (_STRIDE,), (SPANS,), (_BUNCH, _STRIDE), (size, size), (size + 1,), (horizon,)]
     stride = _Stride(np.empty(rows, np.int64), *(aligned(*shape, LANES) for shape in shapes))
     space = workspace(system, columns * min(count, max(_SHARING // columns, 1)))
     values, fading = np.require(values, float, ["C", "W"]), np.exp(-np.full(SPANS, rates))
@@ -133,16 +135,6 @@ def sharing_order(kinds: Ints, ends: Ints) -> Ints:
     return np.lexsort((ends, patterns.view(f"S{patterns.shape[1]}")[:, 0]))
 
 
-def whiten(system: System, values: Floats) -> tuple[Floats, Floats]:
-    """The columns of `values` (S, C, T) with each candidate's correlation removed, (S, K, C, T), and log|K| (S, K).
-
-    A row with a NaN in any column is a gap. It comes back as zeros, as does the row that sets a flat level.
-    """
-    values = np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, values)
-    found = predict(system, values, np.full(len(values), values.shape[2]), keep_errors=True)
-    return np.moveaxis(found.errors[..., : len(system)], 3, 1), found.log_variances[:, 0, : len(system)]
-
-
 def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, restarts: Bools = NEVER) -> Floats:
     """(N, H): joint draws of the forecast errors of the H rows after `history` (T,), of which only the gaps matter.
 
@@ -151,7 +143,7 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, 
     """
     horizon = shocks.shape[1]
     kinds = np.append(kinds_of(history, restarts, system.flat), np.full(horizon, SEEN))
-    loadings, draws = _loadings(system, len(kinds)), np.empty(shocks.shape)
+    loadings, draws = system.loadings_for(len(kinds)), np.empty(shocks.shape)
     for group, (motion, start, noise) in enumerate(system.groups):
         # Each lane takes its own candidate's draws, so the columns are as many as the likeliest one has.
         (chosen,) = np.nonzero(candidates // LANES == group)
@@ -165,31 +157,25 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, 
     return draws
 
 
-def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    """Room for a kernel's covariance, loading, cross, gain, work and states."""
-    lead, size = system.shocks.shape[1], system.loadings.shape[1]
-    loading, cross, gain = aligned(3, size + 1, LANES)
-    matrix, work = aligned(size, size, LANES), aligned(3, lead, size, LANES)
-    return matrix, loading, cross, gain, work, aligned(columns, size + 1, LANES)
-
-
-def _loadings(system: System, rows: int) -> Floats:
-    """The loadings as kernels take them. Those check no index."""
-    if len(system.loadings) < rows:
-        raise IndexError(f"{len(system.loadings)} rows of loadings for {rows} rows of values")
-    return np.require(system.loadings, float, ["C", "W"])
+def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Room for a kernel's covariance, two vectors, and the states of some columns."""
+    size = system.loadings.shape[1]
+    vectors = aligned(2 + columns, size + 1, LANES)
+    return aligned(size, size, LANES), vectors[0], vectors[1], vectors[2:]
 
 
 @inlined
-def _learn(covariance: Floats, cross: Floats, kind: int, motion: Motion, gain: Floats, work: Floats) -> None:
-    """Set the gain of a row, and move the covariance on to the next."""
-    set_gain(cross, kind == SEEN, gain)
+def _learn(
+    covariance: Floats, cross: Floats, noise: Floats, kind: int, motion: Motion, loadings: Floats, row: int,
+    gain: Floats,
+) -> None:  # fmt: skip
+    """`advance` past a row of any kind."""
     if kind == RESTART:  # the level becomes this value less everything else in it
         for i in range(len(covariance)):
             store(covariance, (i, 0, 0), load(covariance, (i, 0, 0)) - load(cross, (i, 0)))
-        rest = load(cross, (len(covariance), 0)) - load(cross, (0, 0))
+        rest = load(cross, (len(covariance), 0)) + load(noise, (0,)) - load(cross, (0, 0))
         store(covariance, (0, 0, 0), load(covariance, (0, 0, 0)) + rest)
-    advance(covariance, gain, cross, motion, work)
+    advance(covariance, cross, noise, kind == SEEN, motion, loadings[min(row + 1, len(loadings) - 1)], gain)
     if kind == RESTART:
         store(gain, (0, 0), 1.0)
 
@@ -212,39 +198,34 @@ def _gather(kinds: Ints, ends: Ints, first: int, most: int, shared: Ints) -> tup
 def _filter(
     motion: Motion, start: Floats, noise: Floats, loadings: Floats,
     values: Floats, kinds: Ints, ends: Ints, fading: Floats, lane: int, found: Predictions, stride: _Stride,
-    covariance: Floats, loading: Floats, cross: Floats, gain: Floats, work: Floats, states: Floats,
+    covariance: Floats, cross: Floats, gain: Floats, states: Floats,
 ) -> None:  # fmt: skip
-    columns, horizon, size, first = values.shape[1], found.means.shape[2], len(start), 0
-    gap: Any = np.int64(GAP)  # a constant would compile `_learn` a second time
+    columns, horizon, size, first = values.shape[1], found.means.shape[2], len(covariance), 0
     while first < len(values):
         after, last = _gather(kinds, ends, first, len(states) // columns, stride.kinds)
         count = (after - first) * columns
-        assign(covariance, start)
+        begin(covariance, start, motion)
+        observe(covariance, loadings[0], 0, size, cross)
         states[:count].fill(0.0)
         stride.log_variances.fill(0.0)
         for top in range(0, last + horizon + 1, _STRIDE):
             for row in range(top, min(top + _STRIDE, last + 1)):
-                twin = -1  # a series that ends here too, and already has its variances
+                looked = horizon == 0  # series that end together share their variances
                 for series in range(first, after):
                     if ends[series] == row:
+                        if not looked:
+                            _look_ahead(covariance, cross, noise, motion, loadings, row, gain, stride)
+                            looked = True
+                        for h in range(horizon):
+                            store(found.variances, (series, h, lane), load(stride.variances, (h, 0)))
                         for span in range(SPANS):
                             store(found.log_variances, (series, span, lane), load(stride.log_variances, (span, 0)))
-                        if twin < 0 < horizon:
-                            assign(stride.spare, covariance)
-                        for h in range(horizon):
-                            if twin < 0:
-                                observe(stride.spare, loadings, row + h, noise, loading, cross)
-                                _learn(stride.spare, cross, gap, motion, gain, work)
-                            variance = load(cross, (size, 0)) if twin < 0 else load(found.variances, (twin, h, lane))
-                            store(found.variances, (series, h, lane), variance)
-                        twin = series
                 if row < last:
-                    observe(covariance, loadings, row, noise, loading, cross)
-                    _learn(covariance, cross, stride.kinds[row], motion, stride.gains[row - top], work)
-                    _note(cross[size], stride.kinds[row] == SEEN, fading, row - top, stride)
+                    _learn(covariance, cross, noise, stride.kinds[row], motion, loadings, row, stride.gains[row - top])
+                    _note(stride.kinds[row] == SEEN, fading, row - top, stride)
             for c in range(0, count, _BUNCH):
                 bunch = states[c : min(c + _BUNCH, count)]
-                _run(bunch, first * columns + c, top, values, ends, horizon, stride, motion, loadings, work)
+                _run(bunch, first * columns + c, top, values, ends, horizon, stride, motion, loadings)
                 for b in range(len(bunch)):
                     series, column = divmod(first * columns + c + b, columns)
                     _record(series, column, top, ends[series], values, stride, b, fading, lane, found)
@@ -252,11 +233,28 @@ def _filter(
 
 
 @inlined
-def _note(variance: Floats, counted: bool, fading: Floats, place: int, stride: _Stride) -> None:
-    """Keep what the errors of a row share, given the `variance` (8,) of its prediction."""
-    store(stride.sharpness, (place, 0), root(load(stride.gains, (place, stride.gains.shape[1] - 1, 0))))
+def _look_ahead(
+    covariance: Floats, cross: Floats, noise: Floats, motion: Motion, loadings: Floats, row: int, gain: Floats,
+    stride: _Stride,
+) -> None:  # fmt: skip
+    """Set the variances of a forecast from this row on."""
+    size = len(covariance)
+    assign(stride.covariance, covariance)
+    for i in range(size + 1):
+        store(stride.cross, (i, 0), load(cross, (i, 0)))
+    for h in range(len(stride.variances)):
+        store(stride.variances, (h, 0), load(stride.cross, (size, 0)) + load(noise, (0,)))
+        loading = loadings[min(row + h + 1, len(loadings) - 1)]
+        advance(stride.covariance, stride.cross, noise, h < 0, motion, loading, gain)  # False would compile it again
+
+
+@inlined
+def _note(counted: bool, fading: Floats, place: int, stride: _Stride) -> None:
+    """Keep what the errors of a row share."""
+    size = stride.gains.shape[1] - 1
+    store(stride.sharpness, (place, 0), root(load(stride.gains, (place, size, 0))))
     for lane in range(LANES):
-        log = np.log(variance[lane]) if counted else 0.0
+        log = -np.log(stride.gains[place, size, lane]) if counted else 0.0
         for span in range(SPANS):
             stride.log_variances[span, lane] = stride.log_variances[span, lane] * fading[span] + log
 
@@ -264,7 +262,7 @@ def _note(variance: Floats, counted: bool, fading: Floats, place: int, stride: _
 @inlined
 def _run(
     bunch: Floats, number: int, top: int, values: Floats, ends: Ints, horizon: int, stride: _Stride,
-    motion: Motion, loadings: Floats, work: Floats,
+    motion: Motion, loadings: Floats,
 ) -> None:  # fmt: skip
     """Predict a stride of rows from `top` on. `bunch` has the states of some columns, from this `number` on."""
     size, columns, stop = len(motion.decay), values.shape[1], 0
@@ -280,7 +278,7 @@ def _run(
             else:
                 store(bunch, (b, size, 0), 0.0)
             series, column = (series, column + 1) if column + 1 < columns else (series + 1, 0)
-        follow(bunch, stride.gains[row - top], motion, loadings, min(row + 1, len(loadings) - 1), work)
+        follow(bunch, stride.gains[row - top], motion, loadings[min(row + 1, len(loadings) - 1)])
 
 
 @inlined
@@ -309,18 +307,18 @@ def _record(
 @kernel
 def _simulate(
     motion: Motion, start: Floats, noise: Floats, loadings: Floats, kinds: Ints, paths: Floats,
-    covariance: Floats, loading: Floats, cross: Floats, gain: Floats, work: Floats, states: Floats,
+    covariance: Floats, cross: Floats, gain: Floats, states: Floats,
 ) -> None:  # fmt: skip
     """Turn the shocks in `paths` (H, columns, 8) into values, each a prediction from those before plus a surprise."""
-    size, origin = len(start), len(kinds) - len(paths)
-    assign(covariance, start)
+    size, origin = len(covariance), len(kinds) - len(paths)
+    begin(covariance, start, motion)
+    observe(covariance, loadings[0], 0, size, cross)
     for row in range(len(kinds)):
-        observe(covariance, loadings, row, noise, loading, cross)
-        _learn(covariance, cross, kinds[row], motion, gain, work)
+        deviation = root(load(cross, (size, 0)) + load(noise, (0,)))
+        _learn(covariance, cross, noise, kinds[row], motion, loadings, row, gain)
         if row >= origin:
-            deviation = root(load(cross, (size, 0)))
             for c in range(len(states)):
                 surprise = load(paths, (row - origin, c, 0)) * deviation
                 store(paths, (row - origin, c, 0), load(states, (c, size, 0)) + surprise)
                 store(states, (c, size, 0), surprise)
-            follow(states, gain, motion, loadings, min(row + 1, len(kinds) - 1), work)
+            follow(states, gain, motion, loadings[min(row + 1, len(kinds) - 1)])

@@ -1,6 +1,6 @@
 """Eight doubles in one vector register, for kernels whose loops are too short for the compiler to vectorise.
 
-Inside a kernel, lanes take `+`, `-`, `*` and `fused`, with each other or with a float, which stands for eight copies.
+Inside a kernel, lanes take `+ - * /` and `fused`, with each other or with a float, which stands for eight copies.
 Each lane gets exactly the IEEE result, so the bits are the same whatever vectors the processor really has.
 """
 
@@ -135,4 +135,5 @@ def _teach(operation: Any, instruction: str) -> None:
 _teach(operator.add, "fadd")
 _teach(operator.sub, "fsub")
 _teach(operator.mul, "fmul")
+_teach(operator.truediv, "fdiv")
 _teach(operator.neg, "fneg")

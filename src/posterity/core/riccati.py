@@ -15,13 +15,12 @@ from posterity.core.precise import inlined
 
 
 class Motion(NamedTuple):
-    """How m states move from one row to the next: the first d by a sparse matrix, and each of the rest alone."""
+    """How m states move from one row to the next: each link in turn adds one state to another, and then all decay."""
 
-    rows: NDArray[np.uint64]  # (entries,), in order; unsigned, so that no index is checked for a sign
-    columns: NDArray[np.uint64]
-    entries: Floats  # (entries, 8)
-    decay: Floats  # (m, 8), of which the first d are 1
-    shocks: Floats  # (m, 8): the variance that each state gains
+    links: NDArray[np.uint64]  # (n, 2): the target and the source; unsigned, so that no index is checked for a sign
+    amounts: Floats  # (n, 8)
+    decay: Floats  # (m, 8)
+    shocks: Floats  # (m, 8): the variance that each state then gains
 
 
 def aligned(*shape: int) -> Floats:
@@ -33,12 +32,24 @@ def aligned(*shape: int) -> Floats:
 
 
 def in_lanes(values: Floats) -> Floats:
-    """(K, ...) as (groups, ..., 8). The last candidate fills the last group."""
+    """(K, n) as (groups, n, 8). The last candidate fills the last group."""
     groups = -(-len(values) // LANES)
-    picked = values[np.minimum(np.arange(groups * LANES), len(values) - 1)]
-    lanes = aligned(groups, *values.shape[1:], LANES)
-    lanes[...] = np.moveaxis(picked.reshape(groups, LANES, *values.shape[1:]), 1, -1)
+    lanes = aligned(groups, values.shape[1], LANES)
+    lanes[...] = values[np.minimum(np.arange(groups * LANES), len(values) - 1).reshape(groups, LANES)].swapaxes(1, 2)
     return lanes
+
+
+@inlined
+def begin(covariance: Floats, start: Floats, motion: Motion) -> None:
+    """Set the covariance from `start` (m + n, 8): each state's variance, and then each link's covariance."""
+    size = len(covariance)
+    for i in range(size):
+        for j in range(i):
+            store(covariance, (i, j, 0), 0.0)
+        store(covariance, (i, i, 0), load(start, (i, 0)))
+    for n in range(len(motion.links)):
+        target, source = motion.links[n, 0], motion.links[n, 1]
+        store(covariance, (max(target, source), min(target, source), 0), load(start, (size + n, 0)))
 
 
 @inlined
@@ -50,111 +61,115 @@ def assign(target: Floats, source: Floats) -> None:
 
 
 @inlined
-def multiply(matrix: Floats, vector: Floats, product: Floats) -> None:
-    """Set `product` (m + 1, 8) to matrix @ vector, followed by vector @ matrix @ vector."""
-    size = len(matrix)
+def observe(covariance: Floats, loading: Floats, start: int, stop: int, cross: Floats) -> None:
+    """Set `cross` (m + 1, 8) to each state's covariance with a sum of states by their `loading`, then its variance.
+
+    The sum is of the states from `start` to `stop`.
+    """
+    variance = spread(0.0)
+    for i in range(len(covariance)):
+        total = spread(0.0)
+        for j in range(np.uint64(start), np.uint64(min(i, stop))):
+            total = fused(load(covariance, (i, j, 0)), loading[j], total)
+        for j in range(np.uint64(max(i, start)), np.uint64(stop)):
+            total = fused(load(covariance, (j, i, 0)), loading[j], total)
+        store(cross, (i, 0), total)
+        if start <= i < stop:
+            variance = fused(total, loading[i], variance)
+    store(cross, (len(covariance), 0), variance)
+
+
+@inlined
+def move(vector: Floats, motion: Motion) -> None:
+    """Move a vector of states on a row."""
+    for n in range(len(motion.links)):
+        target, source = motion.links[n, 0], motion.links[n, 1]
+        store(
+            vector,
+            (target, 0),
+            fused(load(motion.amounts, (n, 0)), load(vector, (source, 0)), load(vector, (target, 0))),
+        )
+    for i in range(len(motion.decay)):
+        store(vector, (i, 0), load(vector, (i, 0)) * load(motion.decay, (i, 0)))
+
+
+@inlined
+def link(matrix: Floats, motion: Motion) -> None:
+    """Apply the links to the rows and the columns of a symmetric matrix."""
+    for n in range(len(motion.links)):
+        target, source, amount = motion.links[n, 0], motion.links[n, 1], load(motion.amounts, (n, 0))
+        low, high = min(target, source), max(target, source)
+        own = fused(amount, load(matrix, (high, low, 0)), load(matrix, (target, target, 0)))
+        for i in range(high + np.uint64(1)):
+            place, added = (max(i, target), min(i, target), 0), load(matrix, (max(i, source), min(i, source), 0))
+            store(matrix, place, fused(amount, added, load(matrix, place)))
+        for i in range(high + np.uint64(1), np.uint64(len(matrix))):
+            store(matrix, (i, target, 0), fused(amount, load(matrix, (i, source, 0)), load(matrix, (i, target, 0))))
+        store(matrix, (target, target, 0), fused(amount, load(matrix, (high, low, 0)), own))
+
+
+@inlined
+def advance(
+    covariance: Floats, cross: Floats, noise: Floats, seen: bool, motion: Motion, loading: Floats, gain: Floats
+) -> None:
+    """Learn from a row if it is `seen`, and move the covariance on to the next, whose `loading` is given.
+
+    `cross` is as `observe` sets it: of this row on the way in, and of the next on the way out. `gain` (m + 1, 8)
+    becomes how far each state of the next row follows this one's surprise, and then that surprise's precision.
+    """
+    size = len(covariance)
+    variance = load(cross, (size, 0)) + load(noise, (0,))
+    precision = 1.0 / variance if seen else spread(0.0)
     for i in range(size):
-        here = load(vector, (i, 0))
-        total, other = load(matrix, (i, i, 0)) * here, spread(0.0)  # two sums, so that neither waits for the other
+        store(gain, (i, 0), load(cross, (i, 0)) * precision)
+    store(gain, (size, 0), precision)
+    move(gain, motion)
+    link(covariance, motion)
+    for i in range(size):  # one pass does both, as a large covariance does not fit in the fastest cache
+        kept, minus_cross, here = load(motion.decay, (i, 0)), -load(gain, (i, 0)) * variance, spread(loading[i])
+        total, other = spread(0.0), spread(0.0)  # two sums, so that neither waits for the other
         for j in range(i):
-            entry = load(matrix, (i, j, 0))
-            total, other = other, fused(entry, load(vector, (j, 0)), total)
-            store(product, (j, 0), fused(entry, here, load(product, (j, 0))))
-        store(product, (i, 0), total + other)
+            entry = load(covariance, (i, j, 0)) * (kept * load(motion.decay, (j, 0)))
+            entry = fused(minus_cross, load(gain, (j, 0)), entry)
+            store(covariance, (i, j, 0), entry)
+            store(cross, (j, 0), fused(entry, here, load(cross, (j, 0))))
+            total, other = other, fused(entry, loading[j], total)
+        entry = fused(minus_cross, load(gain, (i, 0)), load(covariance, (i, i, 0)) * (kept * kept))
+        entry = entry + load(motion.shocks, (i, 0))
+        store(covariance, (i, i, 0), entry)
+        store(cross, (i, 0), fused(entry, here, total + other))
     total = spread(0.0)
     for i in range(size):
-        total = fused(load(product, (i, 0)), load(vector, (i, 0)), total)
-    store(product, (size, 0), total)
+        total = fused(load(cross, (i, 0)), loading[i], total)
+    store(cross, (size, 0), total)
 
 
 @inlined
-def observe(covariance: Floats, loadings: Floats, row: int, noise: Floats, loading: Floats, cross: Floats) -> None:
-    """Set `loading` to the row's, and `cross` to each state's covariance with its value, then that value's variance."""
-    size = len(covariance)
-    for i in range(size):
-        store(loading, (i, 0), loadings[row, i])
-    multiply(covariance, loading, cross)
-    store(cross, (size, 0), load(cross, (size, 0)) + load(noise, (0,)))
-
-
-@inlined
-def set_gain(cross: Floats, seen: bool, gain: Floats) -> None:
-    """Set `gain` (m + 1, 8) to how far each state follows a surprise, then the surprise's precision."""
-    size = len(cross) - 1
-    for lane in range(LANES):
-        gain[size, lane] = 1 / cross[size, lane] if seen else 0.0
-    for i in range(size):
-        store(gain, (i, 0), load(cross, (i, 0)) * load(gain, (size, 0)))
-
-
-@inlined
-def advance(covariance: Floats, gain: Floats, cross: Floats, motion: Motion, work: Floats) -> None:
-    """Take gain × cross from the covariance, and move it on a row. `work` is (3, d, m, 8)."""
-    size, lead = len(covariance), work.shape[1]
-    for i in range(lead, size):
-        kept = load(motion.decay, (i, 0))
-        minus_gain = -load(gain, (i, 0))
-        for j in range(lead, i + 1):
-            entry = fused(minus_gain, load(cross, (j, 0)), load(covariance, (i, j, 0)))
-            store(covariance, (i, j, 0), entry * (kept * load(motion.decay, (j, 0))))
-    for j in range(lead):
-        minus_cross = -load(cross, (j, 0))
-        for i in range(size):
-            entry = load(covariance, (max(i, j), min(i, j), 0))
-            store(work, (0, j, i, 0), fused(minus_cross, load(gain, (i, 0)), entry) * load(motion.decay, (i, 0)))
-            store(work, (1, j, i, 0), 0.0)
-    for n in range(len(motion.rows)):
-        entry, j, source = load(motion.entries, (n, 0)), motion.rows[n], motion.columns[n]
-        for i in range(size):
-            store(work, (1, j, i, 0), fused(entry, load(work, (0, source, i, 0)), load(work, (1, j, i, 0))))
-    for j in range(lead):
-        for i in range(lead):
-            store(covariance, (i, j, 0), 0.0)
-        for i in range(lead, size):
-            store(covariance, (i, j, 0), load(work, (1, j, i, 0)))
-        for n in range(len(motion.rows)):
-            i, moved = motion.rows[n], load(work, (1, j, motion.columns[n], 0))
-            store(covariance, (i, j, 0), fused(load(motion.entries, (n, 0)), moved, load(covariance, (i, j, 0))))
-    for i in range(size):
-        store(covariance, (i, i, 0), load(covariance, (i, i, 0)) + load(motion.shocks, (i, 0)))
-
-
-@inlined
-def follow(states: Floats, gain: Floats, motion: Motion, loadings: Floats, row: int, work: Floats) -> None:
-    """Let each of `states` (any, m + 1, 8) follow its surprise, and move them on to `row`.
+def follow(states: Floats, gain: Floats, motion: Motion, loading: Floats) -> None:
+    """Move each of `states` (any, m + 1, 8) on to a row with this `loading`, and let it follow its surprise.
 
     A state's last entry is its surprise on the way in, and its prediction of the row on the way out.
     """
-    count, size, lead = len(states), len(motion.decay), work.shape[1]
+    count, size = len(states), len(motion.decay)
+    for n in range(len(motion.links)):
+        target, source, amount = motion.links[n, 0], motion.links[n, 1], load(motion.amounts, (n, 0))
+        for a in range(count):
+            store(states, (a, target, 0), fused(amount, load(states, (a, source, 0)), load(states, (a, target, 0))))
     for a in range(0, count, 3):  # three at a time share their loads, and the cost of such short loops
-        b, c, n = min(a + 1, count - 1), min(a + 2, count - 1), 0
+        b, c = min(a + 1, count - 1), min(a + 2, count - 1)
         surprises = load(states, (a, size, 0)), load(states, (b, size, 0)), load(states, (c, size, 0))
-        for i in range(lead):
-            share = load(gain, (i, 0))
-            store(work, (0, 0, i, 0), fused(share, surprises[0], load(states, (a, i, 0))))
-            store(work, (1, 0, i, 0), fused(share, surprises[1], load(states, (b, i, 0))))
-            store(work, (2, 0, i, 0), fused(share, surprises[2], load(states, (c, i, 0))))
         mean_a = mean_b = mean_c = spread(0.0)
         for i in range(size):
-            if i < lead:
-                state_a = state_b = state_c = spread(0.0)
-                while n < len(motion.rows) and motion.rows[n] == i:
-                    entry, j = load(motion.entries, (n, 0)), motion.columns[n]
-                    state_a = fused(entry, load(work, (0, 0, j, 0)), state_a)
-                    state_b = fused(entry, load(work, (1, 0, j, 0)), state_b)
-                    state_c = fused(entry, load(work, (2, 0, j, 0)), state_c)
-                    n += 1
-            else:
-                share, kept = load(gain, (i, 0)), load(motion.decay, (i, 0))
-                state_a = fused(share, surprises[0], load(states, (a, i, 0))) * kept
-                state_b = fused(share, surprises[1], load(states, (b, i, 0))) * kept
-                state_c = fused(share, surprises[2], load(states, (c, i, 0))) * kept
+            share, kept = load(gain, (i, 0)), load(motion.decay, (i, 0))
+            state_a = fused(share, surprises[0], load(states, (a, i, 0)) * kept)
+            state_b = fused(share, surprises[1], load(states, (b, i, 0)) * kept)
+            state_c = fused(share, surprises[2], load(states, (c, i, 0)) * kept)
             store(states, (a, i, 0), state_a)
             store(states, (b, i, 0), state_b)
             store(states, (c, i, 0), state_c)
-            mean_a = fused(state_a, loadings[row, i], mean_a)
-            mean_b = fused(state_b, loadings[row, i], mean_b)
-            mean_c = fused(state_c, loadings[row, i], mean_c)
+            mean_a = fused(state_a, loading[i], mean_a)
+            mean_b = fused(state_b, loading[i], mean_b)
+            mean_c = fused(state_c, loading[i], mean_c)
         store(states, (a, size, 0), mean_a)
         store(states, (b, size, 0), mean_b)
         store(states, (c, size, 0), mean_c)
