@@ -12,7 +12,7 @@ from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 import posterity as po
 from posterity.core.autoregression import Autoregressions, Rows
-from posterity.core.band import Band, band_width
+from posterity.core.band import band_width, whitened
 
 
 def covariance(partials, rows):
@@ -39,8 +39,10 @@ def test_second_order_noise_equals_the_dense_mixture():
 @given(st.lists(st.floats(-0.9, 0.9), min_size=1, max_size=4), st.sets(st.integers(0, 29), max_size=12))
 def test_the_band_is_the_inverse_of_the_covariance(partials, gaps):
     seen = ~np.isin(np.arange(30), list(gaps))
-    band = Band.of(Autoregressions.of(np.array([partials]), np.zeros(1)), seen, band_width(seen, len(partials)))
-    inverse = band.times(np.eye(seen.sum())[None])[0]
+    noise, same = Autoregressions.of(np.array([partials]), np.zeros(1)), np.eye(seen.sum())
+    white, band = whitened(noise, np.eye(30)[:, seen].copy(), seen, band_width(seen, len(partials)))
+    np.testing.assert_allclose(band.apply(same[None]), white, atol=1e-9)
+    inverse = band.transposed(white)[0]
     np.testing.assert_allclose(inverse @ covariance(partials, 30)[np.ix_(seen, seen)], np.eye(seen.sum()), atol=1e-6)
 
 
@@ -91,6 +93,12 @@ def test_a_long_series_does_not_collapse_onto_one_candidate(coefficients):
     error = np.sqrt((1 - coefficients[-1] ** 2) / 10_000)
     assert abs(mean - coefficients[-1]) < 3 * error
     assert np.sqrt(posterior.weights @ (last - mean) ** 2) == pytest.approx(error, rel=0.15)
+
+
+def test_noise_that_dwarfs_its_shocks_is_still_known_a_step_ahead():
+    y = autoregression(8, 2000, 1.0).cumsum().cumsum()
+    expected = 3 * y[-1] - 3 * y[-2] + y[-3] + np.array([-1.96, 1.96])
+    np.testing.assert_allclose(po.fit(y, "trend(1) + noise(ar=3)").forecast(1).interval()[0], expected, 0, 0.3)
 
 
 def test_forecasts_and_effects_hold_their_level():

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
 from posterity.core.lanes import LANES, fused, load, root, spread, store
 from posterity.core.precise import aligned_zeros, inlined
 
 _TILE = 32  # whitened rows at a time: they stay in the first cache
+_JOB = 20_000_000  # rows times products times candidates, in one thread's job
 _SETTLED = 1e-14  # a covariance that moves by less than this share of the variance stays put until the next gap
 
 
@@ -95,7 +96,14 @@ class Autoregressions:
         products, log_det = np.empty((count, summed, summed)), np.zeros(count)
         means, variances = np.empty((count, columns, predicted)), np.empty((count, predicted))
         given = np.ascontiguousarray(rows.values), np.ascontiguousarray(rows.seen), rows.ends
-        _filter(self.coefficients, self.white, series, *given, products, log_det, means, variances, covariances)
+        most = LANES * (1 + _JOB // (LANES * rows.seen.shape[1] * (summed + 2) ** 2))
+
+        def work(first: int) -> None:
+            some = slice(first, first + most)
+            results = products[some], log_det[some], means[some], variances[some], covariances[some]
+            _filter(self.coefficients[some], self.white[some], series[some], *given, *results)
+
+        list(in_parallel(work, range(0, count, most)))
         return products, log_det, means, variances, covariances
 
 
@@ -193,11 +201,14 @@ def _learn(model: Floats, covariance: Floats, known: bool, gain: Floats, updated
         gain[order + 1, lane] = 1 / gain[order, lane] if known else 0.0
     precision, corner = load(gain, (order + 1, 0)), spread(1.0)
     store(gain, (order + 1, 0), root(precision))
+    # Not by subtraction: with no white noise, a value that is seen must leave exactly no doubt of itself.
+    doubt = load(model, (order, 0)) * precision if known else spread(1.0)
     for i in range(order):
-        share, with_next = load(covariance, (i, 0, 0)) * precision, spread(0.0)
+        share, with_next = load(covariance, (i, 0, 0)) * precision if i else 1.0 - doubt, spread(0.0)
         store(gain, (i, 0), share)
         for j in range(order):
-            entry = fused(-share, load(covariance, (j, 0, 0)), load(covariance, (i, j, 0)))
+            entry = load(covariance, (i, j, 0))
+            entry = fused(-share, load(covariance, (j, 0, 0)), entry) if i and j else entry * doubt
             store(updated, (i, j, 0), entry)
             with_next = fused(entry, load(model, (j, 0)), with_next)
         store(updated, (order, i, 0), with_next)

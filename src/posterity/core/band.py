@@ -1,4 +1,4 @@
-"""The inverse of the covariance of autoregressive noise, written out. It is zero away from the diagonal."""
+"""The whitening of autoregressive noise, written out for the scans. A value needs only the few before it."""
 
 from dataclasses import dataclass
 
@@ -18,51 +18,79 @@ def band_width(seen: Bools, order: int) -> int:
 
 @dataclass(frozen=True)
 class Band:
-    """K symmetric matrices over one series' n values."""
+    """K whitenings W of n values: value i becomes the sum over j of `weights[:, j, i]` times value i - j."""
 
-    entries: Floats  # (K, b, n): those at row i and column i + j are `entries[:, j, i]`
+    weights: Floats  # (K, b, n)
 
-    @classmethod
-    def of(cls, noise: Autoregressions, seen: Bools, width: int) -> "Band":
-        """Read the whitening off the filter's response to combs, whose teeth are too far apart to overlap."""
-        (rows,), combs = seen.nonzero(), np.zeros((1, len(seen), width))
-        combs[0, rows, np.arange(len(rows)) % width] = 1.0
-        given = Rows(combs, seen[None], np.array([len(seen)]))
-        return cls(_entries(*noise.predict(np.zeros(len(noise.white), np.int64), given, len(seen)), rows))
+    def apply(self, values: Floats) -> Floats:
+        """W @ v for each row v of `values` (K, C, n)."""
+        white = self.weights[:, None, 0] * values
+        for j in range(1, self.weights.shape[1]):
+            white[..., j:] += self.weights[:, None, j, j:] * values[..., :-j]
+        return white
 
-    def times(self, values: Floats) -> Floats:
-        """Each matrix times each row of its `values` (K, C, n)."""
-        product = np.empty(values.shape)
-        _times(self.entries, np.ascontiguousarray(values), product)
-        return product
+    def transposed(self, white: Floats) -> Floats:
+        """W' @ w for each row w of `white` (K, C, n)."""
+        return _transposed(self.weights, white)
+
+    def pairs(self) -> Floats:
+        """(K, b, n): at j and i, what |W @ z|² multiplies z[i] * z[i + j] by."""
+        return _pairs(self.weights)
+
+
+def whitened(noise: Autoregressions, values: Floats, seen: Bools, width: int) -> tuple[Floats, Band]:
+    """The rows `seen` (T,) of `values` (T, C), whitened by each candidate (K, C, n); and the band that does it.
+
+    The band is read off the filter's response to combs, whose teeth are too far apart to overlap.
+    """
+    (rows,), columns = seen.nonzero(), values.shape[1]
+    both = np.zeros((1, len(seen), columns + width))
+    both[0, :, :columns], both[0, rows, columns + np.arange(len(rows)) % width] = values, 1.0
+    given = Rows(both, seen[None], np.array([len(seen)]))
+    white, weights = _read(values, *noise.predict(np.zeros(len(noise.white), np.int64), given, len(seen)), rows)
+    return white, Band(weights)
+
+
+# Indices that are sums are unsigned in these kernels, so that none is checked for a sign.
 
 
 @kernel
-def _entries(means: Floats, variances: Floats, rows: Ints) -> Floats:
-    count, width, _ = means.shape
-    entries, weights = np.zeros((count, width, len(rows))), np.empty(width)
+def _read(values: Floats, means: Floats, variances: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    count, columns, n = len(means), values.shape[1], len(rows)
+    width = means.shape[1] - columns
+    white, weights = np.empty((count, columns, n)), np.zeros((count, width, n))
     for k in range(count):
-        comb = 0  # that has a tooth at this value
-        for i in range(len(rows)):
-            precision = 1 / variances[k, rows[i]]
-            for back in range(min(width, i + 1)):
-                weights[back] = -means[k, comb - back, rows[i]] if back else 1.0
-                for nearer in range(back + 1):
-                    entries[k, back - nearer, i - back] += precision * weights[back] * weights[nearer]
-            comb = comb + 1 if comb + 1 < width else 0
-    return entries
-
-
-@kernel
-def _times(entries: Floats, values: Floats, product: Floats) -> None:
-    count, columns, n = values.shape
-    for k in range(count):
+        for i in range(n):
+            weights[k, 0, i] = 1 / np.sqrt(variances[k, np.uint64(rows[i])])
         for c in range(columns):
             for i in range(n):
-                product[k, c, i] = entries[k, 0, i] * values[k, c, i]
-            for apart in range(1, entries.shape[1]):
-                later = np.uint64(apart)  # unsigned, so that no index is checked for a sign
-                for i in range(np.uint64(n - apart)):
-                    product[k, c, i] += entries[k, apart, i] * values[k, c, i + later]
-                for i in range(np.uint64(n - apart)):
-                    product[k, c, i + later] += entries[k, apart, i] * values[k, c, i]
+                row = np.uint64(rows[i])
+                white[k, c, i] = (values[row, c] - means[k, c, row]) * weights[k, 0, i]
+        for back in range(1, width):
+            for comb in range(width):
+                for i in range(np.uint64(comb + back), np.uint64(n), np.uint64(width)):
+                    weights[k, back, i] = -means[k, columns + comb, np.uint64(rows[i])] * weights[k, 0, i]
+    return white, weights
+
+
+@kernel
+def _transposed(weights: Floats, white: Floats) -> Floats:
+    values, n = np.zeros(white.shape), np.uint64(white.shape[2])
+    for k in range(len(white)):
+        for c in range(white.shape[1]):
+            for back in range(np.uint64(weights.shape[1])):
+                for i in range(n - back):
+                    values[k, c, i] += weights[k, back, i + back] * white[k, c, i + back]
+    return values
+
+
+@kernel
+def _pairs(weights: Floats) -> Floats:
+    factors, n = np.zeros(weights.shape), np.uint64(weights.shape[2])
+    for k in range(len(weights)):
+        for far in range(np.uint64(weights.shape[1])):
+            for near in range(far + np.uint64(1)):
+                twice = 2.0 if near < far else 1.0
+                for i in range(n - far):
+                    factors[k, far - near, i] += twice * weights[k, far, i + far] * weights[k, near, i + far]
+    return factors

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from posterity.core.compiled import Floats, kernel
+from posterity.core.compiled import Floats, kernel, vector_kernel
 from posterity.core.precise import inlined
 
 Complexes = NDArray[np.complex128]
@@ -59,17 +59,21 @@ def _blend(x: float, weights: Floats) -> int:
 def _deposit(places: Floats, values: Floats, grid: Floats, row: int) -> None:
     """Add `values` (K, C, n) to `grid` (K, R, any) from its `row` on, spreading those that fall between places."""
     weights = np.empty(2 * REACH)
+    for k in range(len(values)):
+        for c in range(values.shape[1]):
+            for i in range(len(places)):
+                place = np.uint64(places[i])
+                grid[k, row + c, place] += values[k, c, i] if place == places[i] else 0.0
     for i in range(len(places)):
-        first, width, weights[0] = int(places[i]), 1, 1.0
-        if first != places[i]:
-            first, width = _blend(places[i], weights), 2 * REACH
-        for k in range(len(values)):
-            for c in range(values.shape[1]):
-                for j in range(width):
-                    grid[k, row + c, first + j] += values[k, c, i] * weights[j]  # a negative place wraps around
+        if places[i] != int(places[i]):
+            first = _blend(places[i], weights)
+            for k in range(len(values)):
+                for c in range(values.shape[1]):
+                    for j in range(2 * REACH):
+                        grid[k, row + c, first + j] += values[k, c, i] * weights[j]  # a negative place wraps around
 
 
-@kernel
+@vector_kernel
 def _interpolate(sums: Complexes, places: Floats, length: int) -> Complexes:
     """The real FFT `sums` (K, R, any), of this `length`, at `places` (M,) between its own."""
     between = np.empty((len(sums), sums.shape[1], len(places)), np.complex128)
@@ -80,14 +84,15 @@ def _interpolate(sums: Complexes, places: Floats, length: int) -> Complexes:
         turn = complex(np.cos(angle), np.sin(angle))
         for i in range(2 * REACH):
             blend[i], turn = weights[i] * turn, complex(-turn.imag, turn.real)
+        low, high = max(-first, 0), min(sums.shape[2] - first, 2 * REACH)  # past either end, the sums are mirrored
         for k in range(len(sums)):
             for r in range(sums.shape[1]):
                 total = 0j
-                for i in range(2 * REACH):
-                    place = first + i
-                    if 0 <= place <= length // 2:
-                        total += blend[i] * sums[k, r, place]
-                    else:
-                        total += blend[i] * sums[k, r, -place if place < 0 else length - place].conjugate()
+                for i in range(low):
+                    total += blend[i] * sums[k, r, -first - i].conjugate()
+                for i in range(low, high):
+                    total += blend[np.uint64(i)] * sums[k, r, np.uint64(first + i)]
+                for i in range(high, 2 * REACH):
+                    total += blend[i] * sums[k, r, length - first - i].conjugate()
                 between[k, r, m] = total
     return between

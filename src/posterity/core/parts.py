@@ -1,14 +1,15 @@
 """The parts of some series' posteriors: a regression for each candidate value of a series' other unknowns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, kernel, vector_kernel
 from posterity.core.mixture import Marginals
 from posterity.core.quadrature import thin
+from posterity.core.student import draw_stretch
 
 ROUNDING = 1e-14  # of a sum of squares is as little of it as subtraction can be trusted to leave
 
@@ -42,7 +43,12 @@ class Parts:
     @property
     def starts(self) -> Ints:
         """(S,): each series' first part."""
-        return run_starts(self.series)
+        return _run_starts(self.series)
+
+    @property
+    def leaders(self) -> Ints:
+        """(G,): each group's first part."""
+        return _run_starts(self.group)
 
     @property
     def members(self) -> Ints:
@@ -66,6 +72,11 @@ class Parts:
         """(K,): each part's estimate of the noise."""
         return self.unit * np.sqrt(self.squares / self.df)
 
+    def by_series(self) -> Iterator[tuple[int, slice]]:
+        """Each member, and its parts."""
+        starts = self.starts.tolist()
+        return zip(self.members.tolist(), map(slice, starts, [*starts[1:], len(self)]), strict=True)
+
     def mean(self, values: Floats | Bools) -> Floats:
         """(S,): each series' posterior mean of `values` (K,)."""
         return np.add.reduceat(self.weights * values, self.starts)
@@ -80,7 +91,7 @@ class Parts:
     def take(self, parts: Ints) -> "Parts":
         """Some of the parts. One may be taken more than once."""
         group = self.group[parts]
-        groups = group[run_starts(group)]
+        groups = group[_run_starts(group)]
         axes = self.axes if np.array_equal(groups, np.arange(len(self.axes))) else self.axes.take(groups, axis=0)
         arrays: dict[str, Any] = {name: getattr(self, name).take(parts, axis=0) for name in _BY_PART}
         unknowns = {name: values.take(parts, axis=0) for name, values in self.unknowns.items()}
@@ -127,17 +138,36 @@ class Parts:
         return Marginals(weights, centres, scales, self.df[starts, None])
 
     def standardised(self, parts: slice, columns: Floats, varying: Floats | None = None) -> Floats:
-        """(k, p + m + 1, n): a series' columns times some parts' roots, and then their residuals.
+        """(k, p + m + 1, n): a series' columns times k parts' roots, and then their residuals.
 
-        `columns` (p + 1, n) ends with y, and `varying` is (k, m, n). The parts share a group, or have one each.
+        `columns` (1 or k, p + 1, n) end with y, and `varying` is (k, m, n). The parts share a group, or have one each.
         """
-        (count, p), groups = self.stretch[parts].shape, self.group[parts]
-        maps = np.zeros((count, self.coef.shape[1] + 1, self.coef.shape[1] + 1))
-        maps[:, :p, :p] = self.stretch[parts, :, None] * self.axes[groups[0] : groups[-1] + 1].mT
-        maps[:, p:-1, :-1], maps[:, -1, :-1] = self.border[parts].mT, -self.coef[parts]
-        extra = 0 if varying is None else maps[..., p:-1] @ varying
-        maps[:, -1, p], maps[:, :-1, p] = 1.0, 0.0
-        return np.asarray(maps[..., : p + 1] @ columns + extra)
+        fixed, (count, p), groups = columns[:, :-1], self.stretch[parts].shape, self.group[parts]
+        both = np.dstack([self.border[parts], -self.coef[parts]]).mT
+        result = np.empty((count, p + both.shape[1], columns.shape[2]))
+        np.multiply(self.stretch[parts, :, None], self.axes[groups[0] : groups[-1] + 1].mT @ fixed, out=result[:, :p])
+        np.matmul(both[..., :p], fixed, out=result[:, p:])
+        if varying is not None:
+            result[:, p:] += both[..., p:] @ varying
+        result[:, -1] += columns[:, -1]
+        return result
+
+    def draw(
+        self, fixed: Floats, varying: Floats, count: int, generator: np.random.Generator
+    ) -> tuple[Floats, Ints, Floats]:
+        """Draws (count, N) of one series' `linear`, with each draw's group and sigma."""
+        chosen, p = generator.choice(len(self), count, p=self.weights), fixed.shape[1]
+        groups, sigma = self.group[chosen], self.sigma[chosen] * draw_stretch(generator, self.df[0], count)
+        normals = sigma[:, None] * generator.standard_normal((count, self.coef.shape[1]))
+        coef, along = (
+            self.coef[chosen] + np.matvec(self.border[chosen], normals[:, p:]),
+            normals[:, :p] * self.stretch[chosen],
+        )
+        draws = np.vecmat(coef[:, p:], varying[chosen])
+        for group in np.unique(groups).tolist():
+            own = np.flatnonzero(groups == group)
+            draws[own] += (coef[own, :p] + along[own] @ self.axes[group].T) @ fixed[group % len(fixed)]
+        return draws, groups, sigma
 
     def bordered(self, sums: Floats) -> "Parts":
         """The parts with j more columns each, of flat prior, without going back to the rows.
@@ -146,7 +176,7 @@ class Parts:
         other. The weights take no determinant from them: it would favour a column that is about to vanish.
         """
         (count, size, m), j = self.border.shape, sums.shape[2]
-        squares = self.squares * share_left(self.squares, sums[:, :, None])[:, 0]
+        squares = self.squares * share_left(self.squares, sums[..., None])[:, 0]
         border, coef = np.zeros((count, size + j, m + j)), np.zeros((count, size + j))
         border[:, :size, :m], coef[:, :size] = self.border, self.coef
         _border(self.group, self.axes, self.stretch, sums, np.isfinite(squares), border, coef)
@@ -166,7 +196,7 @@ def joined(pieces: Sequence[Parts]) -> Parts:
     return Parts(**arrays, group=group, unknowns=unknowns).take(arrays["series"].argsort(kind="stable"))
 
 
-def run_starts(labels: Ints) -> Ints:
+def _run_starts(labels: Ints) -> Ints:
     """Where each run of equal `labels` starts."""
     return _opens_run(labels).nonzero()[0]
 
@@ -185,29 +215,32 @@ def _opens_run(labels: Ints) -> Bools:
 def share_left(squares: Floats, sums: Floats) -> Floats:
     """(K, M): the share of `squares` (K,) that each of M choices of one or two more columns leaves.
 
-    `sums` (K, any, M, j) is as in `Parts.bordered`. Where the other columns already span a choice, the share is
+    `sums` (K, any, j, M) is as in `Parts.bordered`. Where the other columns already span a choice, the share is
     infinite, which gives it no weight.
     """
-    count, rows, choices, j = sums.shape
-    last, y, shares = j - 1, rows - j - 1, np.empty((count, choices))
+    count, rows, j, choices = sums.shape
+    y, shares = rows - j - 1, np.empty((count, choices))
+    left = np.empty((3, choices))  # of the first column's square, of the two's product, and of the second's square
     for k in range(count):
-        for m in range(choices):
-            first, shared, second = sums[k, y + 1, m, 0], sums[k, y + 1, m, last], sums[k, y + j, m, last]
-            floor = 1e3 * ROUNDING * (first + last * second)
+        for pair in range(2 * j - 1):
+            a, b = pair // 2, min(pair, 1)
+            for m in range(choices):
+                left[pair, m] = sums[k, y + 1 + a, b, m]
             for i in range(y):
-                a, b = sums[k, i, m, 0], sums[k, i, m, last]
-                first, shared, second = first - a * a, shared - a * b, second - b * b
-            toward = sums[k, y, m, 0] / first
-            gain = toward * sums[k, y, m, 0]
-            if last:
-                second -= shared * shared / first
-                rest = sums[k, y, m, 1] - shared * toward
-                gain += rest * rest / second
-            shares[k, m] = max(1 - gain / squares[k], ROUNDING) if first > floor and second > floor else np.inf
+                for m in range(choices):
+                    left[pair, m] -= sums[k, i, a, m] * sums[k, i, b, m]
+        for m in range(choices):
+            least, size, toward = left[0, m], sums[k, y + 1, 0, m], sums[k, y, 0, m]
+            gain = toward * toward / least
+            if j == 2:
+                slope = left[1, m] / least
+                second, rest = left[2, m] - slope * left[1, m], sums[k, y, 1, m] - slope * toward
+                least, size, gain = min(least, second), size + sums[k, y + 2, 1, m], gain + rest * rest / second
+            shares[k, m] = max(1 - gain / squares[k], ROUNDING) if least > 1e3 * ROUNDING * size else np.inf
     return shares
 
 
-@kernel
+@vector_kernel
 def _border(
     group: Ints, axes: Floats, stretch: Floats, sums: Floats, usable: Bools, border: Floats, coef: Floats
 ) -> None:

@@ -51,8 +51,8 @@ def pooled(histograms: Sequence[Histogram]) -> Histogram:
 class Regressions(NamedTuple):
     """K regressions of one series, on its n values."""
 
-    standardised: Floats  # (K, any, n), as `Parts.standardised` gives them
-    band: Band  # the inverse of their noise's covariance
+    standardised: Floats  # (K, any, n), `Parts.standardised` of the whitened columns
+    band: Band  # which would whiten more columns
     log_weight: Floats  # (K,)
     squares: Floats  # (K,)
     df: float
@@ -95,7 +95,7 @@ class Scan(ABC):
         return log_mass, picks, Histogram(edges, weights.sum(axis=0), float(log_total))
 
     def _log_density(self, sums: Floats) -> Floats:
-        """(K, M), from `sums` (K, any, M, j)."""
+        """(K, M), from `sums` (K, any, j, M)."""
         regressions = self._regressions
         density = np.log(left := share_left(regressions.squares, sums), out=left)
         density *= -regressions.df / 2
@@ -128,38 +128,38 @@ class ChangeScan(Scan):
         (rows,), band = seen.nonzero(), regressions.band
         t = t[rows[0] : rows[-1] + 1].copy()
         self._edges = t[: len(t) - slope]
-        self._every = _running_sums(band.times(regressions.standardised), band.entries, t, rows - rows[0], slope)
+        self._every = _running_sums(band.transposed(regressions.standardised), band.pairs(), t, rows - rows[0], slope)
 
     def _cells(self) -> tuple[Floats, Floats, Floats]:
         return self._edges, self._edges[1:], self._log_density(self._every)
 
     def _sums(self, which: Ints, values: Floats) -> Floats:
-        return self._every[which, :, self._edges.searchsorted(values) - 1]
+        return self._every[which, :, :, self._edges.searchsorted(values) - 1]
 
 
 @kernel
-def _running_sums(weighted: Floats, band: Floats, t: Floats, rows: Ints, slope: bool) -> Floats:
-    """(K, C + 1, M, 1): each change's products with `weighted` (K, C, n), whose `rows` those are, and with itself.
+def _running_sums(weighted: Floats, pairs: Floats, t: Floats, rows: Ints, slope: bool) -> Floats:
+    """(K, C + 1, 1, M): each change's products with `weighted` (K, C, n), whose `rows` those are, and with itself.
 
     They are summed from the end: moving a step a row earlier adds that row to it, and moving a ramp adds a step.
     """
     count, columns, n = weighted.shape
-    sums = np.empty((count, columns + 1, len(t) - 1 - slope, 1))
+    sums = np.empty((count, columns + 1, 1, len(t) - 1 - slope))
     for k in range(count):
         for c in range(columns + 1):
-            step, ramp, both, i = 0.0, 0.0, 0.0, n - 1  # `both` is the product of the step and the ramp
+            step, ramp, both, i = 0.0, 0.0, 0.0, n - 1  # `both` is twice the product of the step and the ramp
             for row in range(len(t) - 1, 0, -1):
                 if rows[i] == row:
-                    step += weighted[k, c, i] if c < columns else band[k, 0, i]
-                    for apart in range(1, min(band.shape[1], n - i) if c == columns else 0):
-                        step += 2 * band[k, apart, i]
-                        both += band[k, apart, i] * (t[rows[i + apart]] - t[row])
+                    step += weighted[k, c, i] if c < columns else pairs[k, 0, i]
+                    for apart in range(1, min(pairs.shape[1], n - i) if c == columns else 0):
+                        step += pairs[k, apart, i]
+                        both += pairs[k, apart, i] * (t[rows[i + apart]] - t[row])
                     i -= 1
-                if row <= sums.shape[2]:
-                    sums[k, c, row - 1, 0] = ramp if slope else step
+                if row <= sums.shape[3]:
+                    sums[k, c, 0, row - 1] = ramp if slope else step
                 spacing = t[row] - t[row - 1]
-                ramp += spacing * (step if c < columns else 2 * both + spacing * step)
-                both += spacing * step
+                ramp += spacing * (step if c < columns else both + spacing * step)
+                both += 2 * spacing * step
     return sums
 
 
@@ -174,17 +174,16 @@ class CycleScan(Scan):
         self._lowest = 2 / (times[-1] - times[0] + 1)
         # A product of two waves is a wave in the sum of their times, plus one in the difference.
         band, n = regressions.band, len(times)
-        lags = range(band.entries.shape[1])
-        halves = np.concatenate([band.entries[:, None, apart, : n - apart] for apart in lags], axis=2)
-        halves[..., :n] /= 2
+        pairs, lags = band.pairs(), range(band.weights.shape[1])
+        halves = np.concatenate([pairs[:, None, apart, : n - apart] for apart in lags], axis=2) / 2
         later, earlier = np.concatenate([(times[apart:], times[: n - apart]) for apart in lags], axis=1)
-        sets = [(times, band.times(regressions.standardised)), (later + earlier, halves)]
+        sets = [(times, band.transposed(regressions.standardised)), (later + earlier, halves)]
         sets += [((later - earlier)[n:], halves[..., n:])] if len(lags) > 1 else []
         self._spectrum, self._at_zero = Spectrum(sets, self._size), halves[:, 0, :n].sum(axis=1)
 
     def _sums(self, which: Ints, values: Floats) -> Floats:
         distinct, place = np.unique(values, return_inverse=True)
-        return self._at(distinct)[which, :, place]
+        return self._at(distinct)[which, :, :, place]
 
     def _at(self, frequencies: Floats) -> Floats:
         return self._products(self._spectrum.at(frequencies), 0, len(frequencies))
@@ -225,17 +224,17 @@ class CycleScan(Scan):
 
 @kernel
 def _wave_products(spectra: Complexes, start: int, stop: int, columns: int, at_zero: Floats) -> Floats:
-    """(K, C + 2, M, 2): the products of some frequencies' cosine and sine, from a `CycleScan`'s spectra."""
-    sums = np.empty((len(spectra), columns + 2, stop - start, 2))
+    """(K, C + 2, 2, M): the products of some frequencies' cosine and sine, from a `CycleScan`'s spectra."""
+    sums, first = np.empty((len(spectra), columns + 2, 2, stop - start)), np.uint64(start)
     for k in range(len(spectra)):
-        for c in range(columns):
-            for m in range(stop - start):
-                sums[k, c, m, 0], sums[k, c, m, 1] = spectra[k, c, start + m].real, -spectra[k, c, start + m].imag
-        for m in range(stop - start):
-            by_sum = spectra[k, columns, start + m]
-            steady = at_zero[k] + (spectra[k, columns + 1, start + m].real if spectra.shape[1] > columns + 1 else 0.0)
-            sums[k, columns, m, 0], sums[k, columns + 1, m, 1] = steady + by_sum.real, steady - by_sum.real
-            sums[k, columns, m, 1] = sums[k, columns + 1, m, 0] = -by_sum.imag
+        for c in range(columns + 1):
+            for m in range(np.uint64(stop - start)):
+                sums[k, c, 0, m], sums[k, c, 1, m] = spectra[k, c, first + m].real, -spectra[k, c, first + m].imag
+        for m in range(np.uint64(stop - start)):
+            by_difference = spectra[k, columns + 1, first + m].real if spectra.shape[1] > columns + 1 else 0.0
+            steady, by_sum = at_zero[k] + by_difference, sums[k, columns, 0, m]
+            sums[k, columns, 0, m], sums[k, columns + 1, 1, m] = steady + by_sum, steady - by_sum
+            sums[k, columns + 1, 0, m] = sums[k, columns, 1, m]
     return sums
 
 

@@ -207,12 +207,13 @@ def _by_seasons(panel: Panel, problems: dict[int, str]) -> dict[tuple[Season, ..
     """The series that have no problem, by the seasons that their own values can support."""
     periods, groups = _periods(panel.calendar), defaultdict(list)
     for chunk in panel.chunks():
-        block = panel.block(chunk)
-        for series, t, values in zip(
-            chunk.tolist(), np.broadcast_to(block.t, block.values.shape), block.values, strict=True
-        ):
+        block, chosen = panel.block(chunk), {}
+        times = np.broadcast_to(block.t, block.values.shape)
+        for series, t, known in zip(chunk.tolist(), times, ~np.isnan(block.values), strict=True):
             if series not in problems:
-                groups[_seasons(periods, t[~np.isnan(values)])].append(series)
+                if (key := t[known].tobytes()) not in chosen:
+                    chosen[key] = _seasons(periods, t[known])
+                groups[chosen[key]].append(series)
     return {seasons: np.sort(series) for seasons, series in groups.items()}
 
 

@@ -18,8 +18,9 @@ from posterity.errors import PosterityError
 from posterity.estimation import findings
 from posterity.estimation.base import Estimate, Settings
 from posterity.estimation.mixed import sentences
-from posterity.estimation.mixed.fitting import NUMBERS_AT_ONCE, dense, fit_batches, varying_count
+from posterity.estimation.mixed.fitting import dense, fit_batches, varying_count
 from posterity.estimation.mixed.lags import Lagged
+from posterity.estimation.mixed.search import NUMBERS_AT_ONCE
 from posterity.estimation.mixed.series import Series
 from posterity.estimation.mixed.unknowns import PERIOD, STEP, Coefficients, Unknown
 from posterity.estimation.written import transformed

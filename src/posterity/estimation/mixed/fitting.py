@@ -10,15 +10,13 @@ from posterity.blocks import Block
 from posterity.core.autoregression import Rows
 from posterity.core.basis import shift
 from posterity.core.batch import Posteriors, solve
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.design import LAG, OWN, Design
-from posterity.core.parts import Parts, run_starts
+from posterity.core.parts import Parts
 from posterity.estimation.mixed.regression import Sample
-from posterity.estimation.mixed.search import GRID, PARTS, Found, Search
+from posterity.estimation.mixed.search import GRID, NUMBERS_AT_ONCE, PARTS, Found, Search
 from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
 from posterity.terms.model import lagged
-
-NUMBERS_AT_ONCE = 2_000_000  # in the largest arrays of a batch of series
 
 _FEWEST_DF = 2  # with one, every candidate for the noise is as good as any other
 _SHORTEST_FOR_CYCLE = 6
@@ -122,8 +120,8 @@ def _fit(
             to_user[s, ~shrunk, :flat] = shift(plain.root[s].T, plain.origin[s], plain.gram.power, plain.gram.anchor).T
     values[..., p] /= np.where(plain.sigma > 0, plain.sigma, np.inf)[:, None]
     to_user[:, ~shrunk] *= plain.kept[..., None]
-    standard, centre, scale = _standardised(extra, rows.seen, model.intercept)
-    values[..., flat:p], to_user[:, shrunk, np.arange(flat, p)] = standard.mT, scale
+    centre, scale = _standardise(np.ascontiguousarray(extra), rows.seen, model.intercept, values, flat)
+    to_user[:, shrunk, np.arange(flat, p)] = scale
     if model.intercept:
         to_user[:, 0, flat:] = -centre * scale
     values[~rows.seen] = 0.0
@@ -135,28 +133,37 @@ def _fit(
     return found and found._replace(parts=_in_user_units(found.parts, to_user, offset, plain.sigma))
 
 
-def _standardised(columns: Floats, seen: Bools, centred: bool) -> tuple[Floats, Floats, Floats]:
-    """`columns` (S, q, T) less a centre and times a scale, (S, q) each. The scale of one that is constant is 0."""
+@kernel
+def _standardise(columns: Floats, seen: Bools, centred: bool, values: Floats, first: int) -> Floats:
+    """Write `columns` (S, q, T) into `values` (S, T, any) from its column `first` on, less a centre and times a scale.
 
-    def mean(values: Floats) -> Floats:  # summed in order, so that padding changes no digit
-        return np.asarray(values.cumsum(axis=2)[..., -1:] / seen.sum(axis=1)[:, None, None])
-
-    columns = np.where(seen[:, None], columns, 0.0)
-    centre = centred * mean(columns)
-    columns -= centre * seen[:, None]
-    reach = abs(columns).max(axis=2, keepdims=True).clip(1e-300)
-    size = reach * np.sqrt(mean(np.square(columns / reach)))
-    scale = 1 / np.where(size > 1e-14 * abs(centre), size, np.inf)
-    return columns * scale, centre[..., 0], scale[..., 0]
+    Gives the two, (2, S, q). The scale of a constant column is 0.
+    """
+    count, q, length = columns.shape
+    centres_and_scales = np.empty((2, count, q))
+    for s in range(count):
+        for j in range(q):
+            rows, total, reach, squares = 0, 0.0, 1e-300, 0.0
+            for row in range(length):
+                if seen[s, row]:
+                    rows, total, reach = rows + 1, total + columns[s, j, row], max(reach, abs(columns[s, j, row]))
+            centre = total / rows if centred else 0.0
+            for row in range(length):
+                squares += ((columns[s, j, row] - centre) / reach) ** 2 if seen[s, row] else 0.0
+            size = reach * np.sqrt(squares / rows)
+            scale = 1 / size if size > 1e-14 * abs(centre) else 0.0
+            for row in range(length):
+                values[s, row, first + j] = (columns[s, j, row] - centre) * scale
+            centres_and_scales[0, s, j], centres_and_scales[1, s, j] = centre, scale
+    return centres_and_scales
 
 
 def _in_user_units(parts: Parts, to_user: Floats, offset: Floats, unit: Floats) -> Parts:
     """The parts on the model's own columns. Each series has a map `to_user` (p, p), an `offset` and a `unit`."""
-    p, starts = to_user.shape[1], parts.starts.tolist()
-    coef, border = parts.coef.copy(), parts.border.copy()
-    for s, start, stop in zip(parts.members.tolist(), starts, [*starts[1:], len(parts)], strict=True):
-        coef[start:stop, :p] = coef[start:stop, :p] @ to_user[s].T
+    p, coef, border = to_user.shape[1], parts.coef.copy(), parts.border.copy()
+    for s, own in parts.by_series():
+        coef[own, :p] = coef[own, :p] @ to_user[s].T
         for j in range(border.shape[2]):
-            border[start:stop, :p, j] = border[start:stop, :p, j] @ to_user[s].T
-    axes, unit = to_user[parts.series[run_starts(parts.group)]] @ parts.axes, unit[parts.series]
+            border[own, :p, j] = border[own, :p, j] @ to_user[s].T
+    axes, unit = to_user[parts.series[parts.leaders]] @ parts.axes, unit[parts.series]
     return replace(parts, coef=unit[:, None] * coef + offset[parts.series], axes=axes, border=border, unit=unit)

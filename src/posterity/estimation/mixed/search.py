@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core.autoregression import Autoregressions
-from posterity.core.band import Band, band_width
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.band import Band, band_width, whitened
+from posterity.core.compiled import Bools, Floats, Ints, in_parallel
 from posterity.core.lanes import LANES
 from posterity.core.parts import Parts, joined
 from posterity.core.quadrature import integrate
@@ -25,7 +25,6 @@ from posterity.core.scans import (
     Histogram,
     Picks,
     Regressions,
-    Scan,
     change_column,
     cycle_columns,
     pooled,
@@ -37,9 +36,9 @@ UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has
 WHITE = 0.25  # that of white noise on top, in a model that allows it
 GRID = 24  # candidates along one axis
 PARTS = 256  # the most that are kept
+NUMBERS_AT_ONCE = 2_000_000  # in the largest arrays of a piece of work
 
 _WIDEST_NOISE = 1e12  # times the variance of its shocks; the filter has no digits left for more
-_NUMBERS_AT_ONCE = 2_000_000
 
 
 class Found(NamedTuple):
@@ -64,8 +63,8 @@ class _Tile(NamedTuple):
     parts: slice
     t: Floats  # (T,)
     seen: Bools  # (T,)
-    columns: Floats  # (p + 1, n)
-    band: Band
+    values: Floats  # (T, p + 1)
+    width: int  # of the noise's band
 
 
 _Round = tuple[Parts, Mapping[int, list[Histogram]]]  # the histograms are of a tile each
@@ -96,8 +95,8 @@ class Search:
                     scanned[s] += histograms[s]
         if not pieces:
             return None
-        parts, name = joined(pieces), ChangeScan.name if self.change else CycleScan.name
-        whole = {s: {name: pooled(scanned[s])} for s in parts.members.tolist()} if scanned else {}
+        parts = joined(pieces)
+        whole = {s: {self._scanned: pooled(scanned[s])} for s in parts.members.tolist()} if scanned else {}
         for s in whole if self._both else ():
             whole[s][CycleScan.name] = _reweighted(self._proposals[s], parts.between(s, s))
         return Found(parts.thinned(PARTS), whole)
@@ -105,6 +104,14 @@ class Search:
     @property
     def _both(self) -> bool:
         return self.cycle and self.change is not None
+
+    @property
+    def _scanned(self) -> str:
+        return ChangeScan.name if self.change else CycleScan.name
+
+    @property
+    def _slope(self) -> bool:
+        return self.change is not None and self.change.kind == "slope"
 
     @cached_property
     def _independent(self) -> Decomposition:
@@ -145,49 +152,50 @@ class Search:
 
     def _scan(self, parts: Parts) -> tuple[Floats, _Round]:
         """The log mass (K,) of each part over all changes, or all cycles, and parts that have one each."""
-        log_mass, picked, histograms = np.empty(len(parts)), [], defaultdict(list)
-        for series, some, t, seen, columns, band in self._tiles(parts):
-            waves = cycle_columns(t[seen], parts.unknowns[CycleScan.name][some]) if self._both else None
-            standardised, df = parts.standardised(some, columns, waves), self.sample.df[series]
-            regressions = Regressions(standardised, band, parts.log_weight[some], parts.squares[some], df)
-            scan: Scan
-            if self.change:
-                scan = ChangeScan(regressions, t, seen, self.change.kind == "slope")
-            else:
-                scan = CycleScan(regressions, t[seen])
-            log_mass[some], picks, histogram = scan.mix(PARTS)
-            picked.append(picks._replace(which=picks.which + some.start))
-            histograms[series].append(histogram)
-        picks = Picks(*map(np.concatenate, zip(*picked, strict=True)))
-        chosen = parts.take(picks.which).bordered(picks.sums).assuming(**{scan.name: picks.values})
-        return log_mass, (replace(chosen, log_weight=picks.log_weight), histograms)
+        # A thread takes memory in proportion to the rows, so the longest series keep to one.
+        each = in_parallel if self.sample.rows.values.size < NUMBERS_AT_ONCE else map
+        series, log_mass, picked, wholes = zip(*each(partial(self._scan_tile, parts), self._tiles(parts)), strict=True)
+        picks, histograms = Picks(*map(np.concatenate, zip(*picked, strict=True))), defaultdict(list)
+        for s, whole in zip(series, wholes, strict=True):
+            histograms[s].append(whole)
+        chosen = parts.take(picks.which).bordered(picks.sums).assuming(**{self._scanned: picks.values})
+        return np.concatenate(log_mass), (replace(chosen, log_weight=picks.log_weight), histograms)
+
+    def _scan_tile(self, parts: Parts, tile: _Tile) -> tuple[int, Floats, Picks, Histogram]:
+        some, times, (white, band) = tile.parts, tile.t[tile.seen], self._whitened(parts, tile)
+        waves = band.apply(cycle_columns(times, parts.unknowns[CycleScan.name][some])) if self._both else None
+        standardised, df = parts.standardised(some, white, waves), self.sample.df[tile.series]
+        regressions = Regressions(standardised, band, parts.log_weight[some], parts.squares[some], df)
+        scan = ChangeScan(regressions, tile.t, tile.seen, self._slope) if self.change else CycleScan(regressions, times)
+        log_mass, picks, histogram = scan.mix(PARTS)
+        return tile.series, log_mass, picks._replace(which=picks.which + some.start), histogram
 
     def _with_cycle(self, parts: Parts) -> Parts:
         """The parts, each with the cycle that its turn picks from its series' proposal."""
         frequency, log_stretch, sums = np.empty(len(parts)), np.empty(len(parts)), []
-        for series, some, t, seen, columns, band in self._tiles(parts):
-            frequency[some], log_stretch[some] = _quantiles(self._proposals[series], parts.unknowns["turn"][some])
-            waves = cycle_columns(t[seen], frequency[some])
-            sums.append(np.hstack([parts.standardised(some, columns), waves]) @ band.times(waves).mT)
+        for tile in self._tiles(parts):
+            some, proposal, (white, band) = tile.parts, self._proposals[tile.series], self._whitened(parts, tile)
+            frequency[some], log_stretch[some] = _quantiles(proposal, parts.unknowns["turn"][some])
+            waves = band.apply(cycle_columns(tile.t[tile.seen], frequency[some]))
+            sums.append(np.hstack([parts.standardised(some, white), waves]) @ waves.mT)
         parts = replace(parts, log_weight=parts.log_weight + log_stretch).assuming(frequency=frequency)
         return parts.bordered(np.concatenate(sums))
 
     def _tiles(self, parts: Parts) -> Iterator[_Tile]:
-        starts, (values, every, ends) = parts.starts.tolist(), self.sample.rows
-        for series, start, stop in zip(parts.members.tolist(), starts, [*starts[1:], len(parts)], strict=True):
+        values, every, ends = self.sample.rows
+        for series, own in parts.by_series():
             t, seen = self.sample.t[series, : ends[series]], every[series, : ends[series]]
-            columns = values[series, : len(t)].T.compress(seen, axis=1)
             width = band_width(seen, self.noise.order) if self.noise else 1
-            size = (len(columns) + width) * (len(columns) + len(t) * (8 if self.cycle else 1))
-            most = max(1, _NUMBERS_AT_ONCE // size // LANES) * LANES if size < _NUMBERS_AT_ONCE else 1
-            for first in range(start, stop, most):
-                some = slice(first, min(first + most, stop))
-                if self.noise:
-                    noise = Autoregressions.of(parts.unknowns["partials"][some], parts.unknowns["white"][some])
-                    band = Band.of(noise, seen, width)
-                else:
-                    band = Band(np.ones((some.stop - first, 1, columns.shape[1])))
-                yield _Tile(series, some, t, seen, columns, band)
+            size = (values.shape[2] + width) * len(t) * (8 if self.cycle else 1)
+            most = max(1, NUMBERS_AT_ONCE // size // LANES) * LANES if size < NUMBERS_AT_ONCE else 1
+            for first in range(own.start, own.stop, most):
+                yield _Tile(series, slice(first, min(first + most, own.stop)), t, seen, values[series, : len(t)], width)
+
+    def _whitened(self, parts: Parts, tile: _Tile) -> tuple[Floats, Band]:
+        if self.noise:
+            return whitened(noise_of(parts, tile.parts), tile.values, tile.seen, tile.width)
+        columns = tile.values.T.compress(tile.seen, axis=1)[None]
+        return columns, Band(np.ones((tile.parts.stop - tile.parts.start, 1, columns.shape[2])))
 
     @cached_property
     def _proposals(self) -> dict[int, Histogram]:
@@ -198,7 +206,7 @@ class Search:
         cycles, changes = replace(self, change=None), replace(self, cycle=False)
         found = cycles.run()
         for search in (changes, cycles):
-            found = found and search._given(found.parts.likeliest(), self.change == Changepoint("slope")).run()
+            found = found and search._given(found.parts.likeliest(), self._slope).run()
         proposals = {}
         for series, histograms in found.histograms.items() if found else ():
             narrow = histograms[CycleScan.name]
@@ -214,6 +222,11 @@ class Search:
         values[best.series, :, : columns.shape[1]] = columns.mT * rows.seen[best.series, :, None]
         sample = replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
         return replace(self, sample=sample)
+
+
+def noise_of(parts: Parts, some: Ints | slice) -> Autoregressions:
+    """The noise that some of the parts assume."""
+    return Autoregressions.of(parts.unknowns["partials"][some], parts.unknowns["white"][some])
 
 
 def varying_columns(t: Floats, unknowns: Mapping[str, Floats], slope: bool) -> Floats:

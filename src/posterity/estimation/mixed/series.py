@@ -7,10 +7,8 @@ import numpy as np
 from posterity.core.autoregression import Autoregressions, Rows, earliest_needed
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.mixture import Marginals
-from posterity.core.parts import Parts, run_starts
-from posterity.core.student import draw_stretch
-from posterity.estimation.mixed.fitting import NUMBERS_AT_ONCE
-from posterity.estimation.mixed.search import varying_columns
+from posterity.core.parts import Parts
+from posterity.estimation.mixed.search import NUMBERS_AT_ONCE, noise_of, varying_columns
 
 _CURVE_CELLS = 3_000_000  # parts times rows, past which a curve takes fewer parts
 
@@ -65,8 +63,7 @@ class Series:
     def paths(self, horizon: int, count: int, generator: np.random.Generator) -> Floats:
         """(count, horizon): joint draws of new values, each with its own draw of every unknown."""
         fixed, varying, carried, _ = self._ahead(horizon)
-        curves, chosen, sigma = self._draw(fixed, varying, count, generator)
-        groups = self.parts.group[chosen]
+        curves, groups, sigma = self.parts.draw(fixed, varying, count, generator)
         if self._is_correlated:
             return curves + carried[groups] + sigma[:, None] * self._errors().draw(groups, horizon, generator)
         return curves + sigma[:, None] * generator.standard_normal((count, horizon))
@@ -74,7 +71,7 @@ class Series:
     def curves(self, count: int, generator: np.random.Generator) -> Floats:
         """(count, T): draws of the fitted curve."""
         some = self.with_parts(self.parts.thinned(4 * count))
-        return some._draw(self.fixed, some.varying(self.t), count, generator)[0]
+        return some.parts.draw(self.fixed, some.varying(self.t), count, generator)[0]
 
     def residuals(self) -> Floats:
         """(S, T): the standardised shocks under the likeliest part."""
@@ -82,7 +79,7 @@ class Series:
         errors = self.y - (best.parts.coef[..., None] * np.hstack([self.fixed, best.varying(self.t)])).sum(axis=1)
         if self._is_correlated:
             rows = Rows(errors[..., None], ~np.isnan(errors), np.full(count, length))
-            means, variances = best._noise(np.arange(count)).predict(np.arange(count), rows, length)
+            means, variances = noise_of(best.parts, slice(None)).predict(np.arange(count), rows, length)
             errors = (errors - means[:, 0]) / np.sqrt(variances)
         return np.asarray(errors / np.where(best.parts.sigma > 0, best.parts.sigma, np.inf)[:, None])
 
@@ -93,11 +90,7 @@ class Series:
     @property
     def _of_groups(self) -> Ints:
         """(G,): each group's series."""
-        return self.parts.owner[run_starts(self.parts.group)]
-
-    def _noise(self, parts: Ints) -> Autoregressions:
-        """That of some of the parts."""
-        return Autoregressions.of(self.parts.unknowns["partials"][parts], self.parts.unknowns["white"][parts])
+        return self.parts.owner[self.parts.leaders]
 
     def _recent(self) -> tuple[Ints, Bools, Ints]:
         """The rows (S, L) that still say something of the noise ahead, which of those were fitted, and how many."""
@@ -113,7 +106,7 @@ class Series:
         """Those of each group, in forecasting its noise."""
         _, seen, counts = self._recent()
         rows = Rows(np.empty((*seen.shape, 0)), seen, counts)
-        return self._noise(run_starts(self.parts.group)).after(self._of_groups, rows)
+        return noise_of(self.parts, self.parts.leaders).after(self._of_groups, rows)
 
     def _at(self, rows: Ints) -> tuple[Floats, Floats]:
         """The fixed columns (S, p, N) and the varying ones (K, m, N) at each series' `rows` (S, N)."""
@@ -133,11 +126,11 @@ class Series:
         rows, seen, counts = self._recent()
         fixed_before, varying_before = self._at(rows)
         before = np.dstack([fixed_before.mT, np.take_along_axis(self.y, rows, axis=1)])
-        noise = self._noise(run_starts(parts.group))
+        noise = noise_of(parts, parts.leaders)
         means, variances = noise.predict(series, Rows(before, seen, counts + horizon), horizon)
         if varying.size:
             each, own = np.arange(len(parts)), Rows(varying_before.mT, seen[parts.owner], counts[parts.owner] + horizon)
-            varying -= self._noise(each).predict(each, own, horizon)[0]
+            varying -= noise_of(parts, each).predict(each, own, horizon)[0]
         return fixed[series] - means[:, :-1], varying, means[:, -1], variances
 
     def _mixture(self, fixed: Floats, varying: Floats, carried: Floats, noise: Floats) -> Marginals:
@@ -145,16 +138,3 @@ class Series:
         location += carried.take(self.parts.group, axis=0)
         variance += noise.take(self.parts.group, axis=0)
         return self.parts.mixture(location, variance)
-
-    def _draw(
-        self, fixed: Floats, varying: Floats, count: int, generator: np.random.Generator
-    ) -> tuple[Floats, Ints, Floats]:
-        """Draws (count, N) of rows times the coefficients, with each draw's part and sigma."""
-        parts, draws = self.parts, np.empty((count, fixed.shape[2]))
-        chosen = generator.choice(len(parts), count, p=parts.weights)
-        sigma = parts.sigma[chosen] * draw_stretch(generator, parts.df[0], count)
-        for k in np.unique(chosen).tolist():
-            rows, own = np.vstack([fixed[parts.group[k] % len(fixed)], varying[k]]), np.flatnonzero(chosen == k)
-            normals = generator.standard_normal((len(own), len(rows)))
-            draws[own] = parts.coef[k] @ rows + sigma[own, None] * (normals @ (parts.root(k).T @ rows))
-        return draws, chosen, sigma
