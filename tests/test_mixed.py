@@ -8,6 +8,7 @@ import pytest
 from dense_mixture import assert_bounds, autoregression, with_gaps
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 from scipy import stats
 
 import posterity as po
@@ -79,6 +80,31 @@ def test_doubling_the_grids_changes_little(model, monkeypatch):
     for module, name in [(search, "GRID"), (search, "PARTS"), (scans, "OVERSAMPLING")]:
         monkeypatch.setattr(module, name, 2 * getattr(module, name))
     assert_bounds(fit(example(1, 250), model).forecast(4).quantile(Q), usual, 0.01)
+
+
+@pytest.mark.parametrize("model", ["cycle() + noise(ar=1)", 'ridge(x) + changepoint("level") + noise(ar=2)'])
+def test_a_long_series_gets_the_same_answer_without_the_shortcut(model, monkeypatch):
+    t, x = np.arange(search.LONG + 104), autoregression(1, search.LONG + 104, 0)
+    y = x + 3 * np.sin(t / 40) + 2.5 * np.sin(2 * t) + 4 * (t > 900) + autoregression(2, len(t), 0.6)
+    table = pl.DataFrame({"time": t, "x": x, "y": with_gaps(y, 7, 500, *t[-4:])})
+    short = fit(table, model)
+    monkeypatch.setattr(search, "_MISPLACED", 0)  # which distrusts it
+    full = fit(table, model)
+    assert not np.array_equal(short.posterior.weights, full.posterior.weights)
+    assert_bounds(short.forecast(4).quantile(Q), full.forecast(4).quantile(Q), 0.005)
+    assert_bounds(short.posterior.quantile(Q), full.posterior.quantile(Q), 0.02)
+
+
+def test_a_series_that_fails_leaves_the_rest_of_its_batch_alone():
+    model, rows = "trend(1) + changepoint() + noise(ar=1)", [40, 41, 42, 43, 44, 45, 46, 47] * 3
+    tables = [example(seed, count).with_columns(key=seed) for seed, count in enumerate(rows)]
+    tables[9] = tables[9].with_columns(y=pl.when(pl.col("time") % 20 == 0).then("y"))
+    with pytest.warns(po.PosterityWarning, match="Too few rows: 3 usable"):
+        panel = po.fit(pl.concat(tables), model, by="key", time="time", value="y")
+    for key in (1, 10, 17):
+        alone = fit(tables[key], model)
+        for ask in (po.Fit.coefficients, po.Fit.changepoint_posterior, po.Fit.residuals, po.Fit.fitted):
+            assert_frame_equal(ask(panel).filter(key=key).select(ask(alone).columns), ask(alone), rel_tol=1e-11)
 
 
 def test_lags_beside_a_certain_change_forecast_as_the_plain_model_does():
@@ -153,3 +179,8 @@ def test_thinning_keeps_the_distribution(seed, count, unevenness):
     chosen, kept = thin(weights, np.array([200, 400]), np.array([count, count]))
     assert np.bincount(chosen // 200).max() <= count
     assert abs(np.bincount(chosen, kept, 400).cumsum() - weights.cumsum()).max() <= 0.5 / count + 1e-5
+
+
+def test_thinning_is_not_upset_by_a_weight_that_rounding_loses():
+    weights = np.concatenate([np.full(50_000, 0.1), [1e-11], np.zeros(1000)])
+    assert len(thin(weights, np.array([len(weights)]), np.array([50_000]))[0]) == 50_000

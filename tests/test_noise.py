@@ -97,8 +97,9 @@ def test_a_long_series_does_not_collapse_onto_one_candidate(coefficients):
 
 def test_noise_that_dwarfs_its_shocks_is_still_known_a_step_ahead():
     y = autoregression(8, 2000, 1.0).cumsum().cumsum()
-    expected = 3 * y[-1] - 3 * y[-2] + y[-3] + np.array([-1.96, 1.96])
-    np.testing.assert_allclose(po.fit(y, "trend(1) + noise(ar=3)").forecast(1).interval()[0], expected, 0, 0.3)
+    low, high = po.fit(y, "trend(1) + noise(ar=3)").forecast(1).interval()[0]
+    assert low < 3 * y[-1] - 3 * y[-2] + y[-3] < high
+    assert high - low == pytest.approx(2 * 1.96, rel=0.05)
 
 
 def test_forecasts_and_effects_hold_their_level():

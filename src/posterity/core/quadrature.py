@@ -63,12 +63,14 @@ def thin(weights: Floats, stops: Ints, counts: Ints) -> tuple[Ints, Floats]:
         for k in range(start, stops[run]):
             chosen[end], kept[end] = k, weights[k]
             end += weights[k] > least
-        step, last = (np.inf, -1) if end - taken > count else (least, count)
-        while last < count:  # each pass lowers the step, until no more of them rise above it
+        step, before = np.inf if end - taken > count else least, -1
+        while step > least:  # each pass lowers the step, until no more of them rise above it
             heavy, light = 0, 0.0
             for k in range(taken, end):
                 heavy, light = heavy + (kept[k] > step), light + (kept[k] if kept[k] <= step else 0.0)
-            step, last = light / (count - heavy), heavy if heavy > last else count
+            if not before < heavy < count:
+                break
+            step, before = light / (count - heavy), heavy
         start, due = stops[run], 0.5
         for k in range(taken, end):
             due -= min(kept[k] / step, 1.0)

@@ -20,7 +20,8 @@ from posterity.estimation.base import Estimate, Settings
 from posterity.estimation.mixed import sentences
 from posterity.estimation.mixed.fitting import dense, fit_batches, varying_count
 from posterity.estimation.mixed.lags import Lagged
-from posterity.estimation.mixed.search import NUMBERS_AT_ONCE
+from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE
+from posterity.estimation.mixed.scanning import is_slope
 from posterity.estimation.mixed.series import Series
 from posterity.estimation.mixed.unknowns import PERIOD, STEP, Coefficients, Unknown
 from posterity.estimation.written import transformed
@@ -244,7 +245,7 @@ class Mixed(Estimate):
     def _with_rows(self, block: Block, pieces: Iterable[Parts]) -> Iterator[tuple[Ints, Series]]:
         """Each piece's series, with their places in the block."""
         columns, y = self.model.columns(block), transformed(block, self.power)[0]
-        t, slope = np.broadcast_to(block.t, y.shape), self.model.find(Changepoint) == Changepoint("slope")
+        t, slope = np.broadcast_to(block.t, y.shape), is_slope(self.model.find(Changepoint))
         for parts in pieces:
             s = parts.members
             yield s, Series(parts, dense(columns, y, s), self.lags, y[s], t[s], block.lengths[s], slope)

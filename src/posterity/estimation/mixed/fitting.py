@@ -13,8 +13,8 @@ from posterity.core.batch import Posteriors, solve
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.design import LAG, OWN, Design
 from posterity.core.parts import Parts
-from posterity.estimation.mixed.regression import Sample
-from posterity.estimation.mixed.search import GRID, NUMBERS_AT_ONCE, PARTS, Found, Search
+from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE, Sample
+from posterity.estimation.mixed.search import GRID, PARTS, Found, Search
 from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
 from posterity.terms.model import lagged
 

@@ -1,13 +1,16 @@
 """Some series' regressions, for any number of candidates for their noise and their ridge."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.autoregression import Rows
+from posterity.core.autoregression import Autoregressions, Rows
 from posterity.core.compiled import Floats, Ints, kernel
 from posterity.core.parts import ROUNDING, Parts
+
+NUMBERS_AT_ONCE = 2_000_000  # in the largest arrays of a piece of work
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,18 @@ class Sample:
     def has_ridge(self) -> bool:
         return bool(self.rows.values.shape[2] > self.flat + 1)
 
+    def take(self, series: Ints) -> "Sample":
+        rows = Rows(self.rows.values[series], self.rows.seen[series], self.rows.ends[series])
+        return Sample(self.t[series], rows, self.flat, self.shrunk[series], self.df[series])
+
     def products(self) -> Floats:
         """(S, p + 1, p + 1): those of the columns. Each series is summed alone, so that padding changes no digit."""
         return np.array([each[:end].T @ each[:end] for each, end in zip(self.rows.values, self.rows.ends, strict=True)])
+
+
+def noise_of(unknowns: Mapping[str, Floats], some: Ints | slice = slice(None)) -> Autoregressions:
+    """The noise that some candidates assume."""
+    return Autoregressions.of(unknowns["partials"][some], unknowns["white"][some])
 
 
 class Decomposition(NamedTuple):
@@ -57,22 +69,23 @@ class Decomposition(NamedTuple):
     def take(self, some: Ints) -> "Decomposition":
         return Decomposition(*(each[some] for each in self))
 
-    def parts(self, series: Ints, spread: Floats, log_prior: Floats, df: Floats) -> Parts:
-        """A part for each `spread` (K,) of the ridge's prior, in units of sigma: K / G in turn for each regression."""
-        count, (groups, p), q = len(spread), self.coef.shape, self.lengths.shape[1]
+    def parts(self, series: Ints, df: Floats, unknowns: Mapping[str, Floats]) -> Parts:
+        """A part for each of K candidates, which differ only in the ridge's spread where they share a regression."""
+        count, (groups, p), q = len(series), self.coef.shape, self.lengths.shape[1]
         group = np.arange(groups).repeat(count // groups)
         coef, squares, stretch = self.coef.take(group, axis=0), self.squares[group], np.ones((count, p))
-        log_weight = log_prior + self.log_weight[group]
+        log_weight = unknowns["log_prior"] + self.log_weight[group]
         if q:
-            kept = 1 / (1 + spread[:, None] ** 2 * self.lengths[group])  # of an axis' prior variance
-            stretch[:, -q:] = spread[:, None] * np.sqrt(kept)
+            spread = unknowns["spread"][:, None]
+            kept = 1 / (1 + spread**2 * self.lengths[group])  # of an axis' prior variance
+            stretch[:, -q:] = spread * np.sqrt(kept)
             moved = self.along[group] * stretch[:, -q:] ** 2
             coef += (moved.reshape(groups, -1, q) @ self.axes[..., -q:].mT).reshape(count, p)
             squares = np.maximum(squares - np.vecdot(moved, self.along[group]), ROUNDING * squares)
             log_weight += np.log(kept).sum(axis=1) / 2
         log_weight -= df / 2 * np.log(squares)
         unit, border = np.ones(count), np.empty((count, p, 0))
-        return Parts(series, log_weight, coef, squares, df, unit, group, self.axes, stretch, border)
+        return Parts(series, log_weight, coef, squares, df, unit, group, self.axes, stretch, border, unknowns)
 
 
 @kernel

@@ -8,7 +8,8 @@ from posterity.core.autoregression import Autoregressions, Rows, earliest_needed
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.mixture import Marginals
 from posterity.core.parts import Parts
-from posterity.estimation.mixed.search import NUMBERS_AT_ONCE, noise_of, varying_columns
+from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE, noise_of
+from posterity.estimation.mixed.scanning import varying_columns
 
 _CURVE_CELLS = 3_000_000  # parts times rows, past which a curve takes fewer parts
 
@@ -79,7 +80,7 @@ class Series:
         errors = self.y - (best.parts.coef[..., None] * np.hstack([self.fixed, best.varying(self.t)])).sum(axis=1)
         if self._is_correlated:
             rows = Rows(errors[..., None], ~np.isnan(errors), np.full(count, length))
-            means, variances = noise_of(best.parts, slice(None)).predict(np.arange(count), rows, length)
+            means, variances = noise_of(best.parts.unknowns).predict(np.arange(count), rows, length)
             errors = (errors - means[:, 0]) / np.sqrt(variances)
         return np.asarray(errors / np.where(best.parts.sigma > 0, best.parts.sigma, np.inf)[:, None])
 
@@ -106,7 +107,7 @@ class Series:
         """Those of each group, in forecasting its noise."""
         _, seen, counts = self._recent()
         rows = Rows(np.empty((*seen.shape, 0)), seen, counts)
-        return noise_of(self.parts, self.parts.leaders).after(self._of_groups, rows)
+        return noise_of(self.parts.unknowns, self.parts.leaders).after(self._of_groups, rows)
 
     def _at(self, rows: Ints) -> tuple[Floats, Floats]:
         """The fixed columns (S, p, N) and the varying ones (K, m, N) at each series' `rows` (S, N)."""
@@ -126,11 +127,11 @@ class Series:
         rows, seen, counts = self._recent()
         fixed_before, varying_before = self._at(rows)
         before = np.dstack([fixed_before.mT, np.take_along_axis(self.y, rows, axis=1)])
-        noise = noise_of(parts, parts.leaders)
+        noise = noise_of(parts.unknowns, parts.leaders)
         means, variances = noise.predict(series, Rows(before, seen, counts + horizon), horizon)
         if varying.size:
             each, own = np.arange(len(parts)), Rows(varying_before.mT, seen[parts.owner], counts[parts.owner] + horizon)
-            varying -= noise_of(parts, each).predict(each, own, horizon)[0]
+            varying -= noise_of(parts.unknowns).predict(each, own, horizon)[0]
         return fixed[series] - means[:, :-1], varying, means[:, -1], variances
 
     def _mixture(self, fixed: Floats, varying: Floats, carried: Floats, noise: Floats) -> Marginals:
