@@ -1,7 +1,7 @@
 """The candidates for a shape of series, as state-space models."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _LINKS = np.array([(LEVEL, SLOPE), (LEVEL, DRIFT), (SWING, SWING_SLOPE), (SWING_
 LONGEST_WINDOW = 32_000  # three weeks of minutes
 
 _FIXED_HARMONICS = {"day": 12, "week": 14, "year": 6}
+_FINEST = 4  # steps an hour at which a curve is worked out; it is interpolated between them
 _FLEETING = 0.5  # a rate above which a component is as good as noise
 
 
@@ -25,7 +26,7 @@ class Candidates:
     family: Family
     shape: Shape
 
-    @property
+    @cached_property
     def pace(self) -> float:
         """The steps in one of those that the priors were fitted on: 4 for quarters of an hour."""
         days = [season.period / 24 for season in self.shape.seasons if season.role == "day"]
@@ -36,7 +37,7 @@ class Candidates:
         """(3,): how fast an error's weight fades in the long, the middling and the short span, by the step."""
         return self.family.span_rates / self.pace
 
-    @property
+    @cached_property
     def moving(self) -> tuple[Season, ...]:
         """The seasons that are states, and may change."""
         roles = {layer.role for layer in self.family.layers}
@@ -64,14 +65,24 @@ class Candidates:
         waves = _waves(season.period, harmonics, steps) / harmonics[_places(season.period, harmonics)]
         return np.moveaxis(waves, -1, 1)
 
-    @property
+    @cached_property
     def edges(self) -> Ints:
         """Where the states of the level begin, then those of each moving season, and where the last end."""
-        sizes = [sum(len(which) for _, _, which in self._layers(season)) for season in self.moving]
+        sizes = [
+            sum(len(_places(season.period, harmonics)) for owner, _, harmonics in self._layers if owner == season)
+            for season in self.moving
+        ]
         return np.cumsum([0, MEMORY + 1, *sizes])
 
     def system(self, rows: int) -> System:
         """The candidates over this many rows."""
+        first = np.broadcast_to([state in (LEVEL, SWING, MEMORY) for state in range(MEMORY + 1)], (rows, MEMORY + 1))
+        waves = [_waves(season.period, harmonics, np.arange(rows)) for season, _, harmonics in self._layers]
+        return replace(self._states, loadings=np.hstack([first, *waves], dtype=float))
+
+    @cached_property
+    def _states(self) -> System:
+        """How the states start and move. It has no rows yet."""
         family, pace = self.family, self.pace
         ones, slope = np.ones(len(family.level)), family.slope / pace**2
         # The swing is an AR(2), kept as its value and its next change. `first` and `-kept` are its coefficients.
@@ -84,37 +95,41 @@ class Candidates:
 
         variances = [0 * ones, slope, family.drift / pace**2, family.swing, change, family.memory]
         rates = [0 * ones, family.slope_rate, 0 * ones, 0 * ones, 2 * family.swing_rate, family.memory_rate]
-        loadings = [np.broadcast_to([state in (LEVEL, SWING, MEMORY) for state in range(MEMORY + 1)], (rows, 6))]
-        for season in self.moving:
-            for layer, harmonics, which in self._layers(season):
-                variance, rate = spectrum(layer, season.period, harmonics)
-                variances.append(variance[:, which])
-                rates.append(rate[:, which])
-                loadings.append(_waves(season.period, harmonics, np.arange(rows)))
+        for season, layer, harmonics in self._layers:
+            variance, rate = spectrum(layer, season.period, harmonics)
+            variances.append(variance[:, _places(season.period, harmonics)])
+            rates.append(rate[:, _places(season.period, harmonics)])
         start, decay = np.column_stack(variances), np.exp(-np.column_stack(rates) / pace)
         shocks = start * (1 - decay**2)  # which keeps a state with no source as it started
         shocks[:, LEVEL] = family.level / pace
         shocks[:, SWING_SLOPE] = family.swing * (1 - correlation**2) * (1 - kept**2)
-        start, loading = np.hstack([start, linked]), np.hstack(loadings, dtype=float)
-        return System(_LINKS, amounts, decay, shocks, start, family.noise, loading, flat=True)
+        return System(_LINKS, amounts, decay, shocks, np.hstack([start, linked]), family.noise, np.empty(0), flat=True)
 
-    def calmed(self) -> "Candidates":
+    @property
+    def coarseness(self) -> int:
+        """The steps that one of the `calm` candidates' steps is the mean of."""
+        return max(int(self.pace // _FINEST), 1)
+
+    @cached_property
+    def calm(self) -> "Candidates":
         """With what passes within a few steps counted as white noise, so that the states make up a curve."""
         family = self.family
         memory, swing = family.memory * (family.memory_rate < _FLEETING), family.swing * (family.swing_rate < _FLEETING)
         noise = family.noise + (family.memory - memory) + (family.swing - swing)
-        return replace(self, family=replace(family, memory=memory, swing=swing, noise=noise))
+        seasons = tuple(season._replace(period=season.period / self.coarseness) for season in self.moving)
+        return Candidates(replace(family, memory=memory, swing=swing, noise=noise), Shape(self.shape.family, seasons))
 
     def roughened(self) -> "Candidates":
         """With few harmonics: far quicker, and enough beside a season that is much longer than they are."""
         layers = tuple(replace(layer, harmonics=min(layer.harmonics, 4)) for layer in self.family.layers)
         return replace(self, family=replace(self.family, layers=layers))
 
-    def _layers(self, season: Season) -> Iterator[tuple[Layer, Floats, list[int]]]:
-        """A moving season's layers, each with its harmonics and the place of each state's among them."""
-        for layer in self.family.layers:
-            if layer.role == season.role and len(harmonics := self._harmonics(season, self._most(layer))):
-                yield layer, harmonics, _places(season.period, harmonics)
+    @cached_property
+    def _layers(self) -> list[tuple[Season, Layer, Floats]]:
+        """The layers of the moving seasons, each with its harmonics."""
+        pairs = ((season, layer) for season in self.moving for layer in self.family.layers if layer.role == season.role)
+        layers = ((season, layer, self._harmonics(season, self._most(layer))) for season, layer in pairs)
+        return [each for each in layers if len(each[2])]
 
     def _most(self, layer: Layer) -> int:
         """Finer steps show more of the day, and beyond quarters of an hour the week gives up some detail for speed."""

@@ -13,7 +13,7 @@ import numpy as np
 from posterity.auto.candidates import Candidates
 from posterity.auto.cohort import Cohort, Rows
 from posterity.auto.history import POWERS, from_z, mean_of, on_grid, padded, range_of
-from posterity.auto.seasons import Season, Shape
+from posterity.auto.seasons import Season
 from posterity.core.compiled import Bools, Floats, Ints, in_parallel
 from posterity.core.filter import predict, simulate
 from posterity.core.lanes import LANES
@@ -21,7 +21,6 @@ from posterity.core.smoother import smooth
 from posterity.core.student import draw_stretch
 
 _SEGMENT, _MARGIN = 4000, 700  # steps smoothed at a time, and those read on each side of them
-_FINEST = 4  # steps an hour at which a curve is worked out; it is interpolated between them
 
 
 class Normal(NamedTuple):
@@ -70,7 +69,7 @@ class Past:
 
     def draws(self, count: int, generator: np.random.Generator) -> Floats:
         """(count, T) curves: the smoothed one, plus the error that the smoother makes on a series from the prior."""
-        z, jumps, steps, candidates = self._coarse(0)
+        (z, jumps, steps), candidates = self._coarse(0), self.candidates.calm
         lanes, pieces = generator.choice(LANES, count, p=self.chances), []
         stretch = draw_stretch(generator, self.df, count)[:, None]
         for read, kept in _segments(z):
@@ -114,7 +113,7 @@ class Past:
 
     def _smoothed(self, since: int, whole: bool) -> list[Normal]:
         """The sum of all the states, or else the level and each moving season."""
-        z, jumps, steps, candidates = self._coarse(since)
+        (z, jumps, steps), candidates = self._coarse(since), self.candidates.calm
         edges = candidates.edges[[0, -1]] if whole else candidates.edges
 
         def moments(segment: _Segment) -> Floats:
@@ -127,15 +126,12 @@ class Past:
         joined = np.concatenate(list(in_parallel(moments, _segments(z))), axis=-1)
         return [Normal(*each) for each in _between(joined, steps)]
 
-    def _coarse(self, since: int) -> tuple[Floats, Bools, Floats, Candidates]:
-        """The history from row `since` in means of a few steps; its jumps, the rows' places and its candidates."""
-        size, shape, first = max(int(self.candidates.pace // _FINEST), 1), self.candidates.shape, self.steps[since]
+    def _coarse(self, since: int) -> tuple[Floats, Bools, Floats]:
+        """The history from row `since` as the calm candidates read it, with its jumps and the rows' places in it."""
+        size, first = self.candidates.coarseness, self.steps[since]
         z, places = self.z[first:], np.arange(len(self.z) - first) // size
         means = padded(on_grid(z[None], places[None], ~np.isnan(z[None]))[0], places[-1] + 1)
-        seasons = tuple(season._replace(period=season.period / size) for season in self.candidates.moving)
-        candidates = replace(self.candidates, shape=Shape(shape.family, seasons)).calmed()
-        steps = (self.steps[since:] - first - (size - 1) / 2) / size
-        return means, np.bincount(places, self.jumps[first:]) > 0, steps, candidates
+        return means, np.bincount(places, self.jumps[first:]) > 0, (self.steps[since:] - first - (size - 1) / 2) / size
 
 
 def pasts(cohort: Cohort, rows: Rows, horizon: int, wanted: Bools) -> Iterator[tuple[int, Past]]:
