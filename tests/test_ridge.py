@@ -62,8 +62,8 @@ def test_with_a_change_it_equals_the_dense_mixture():
 
 
 def test_repeated_columns_share_an_effect_and_a_constant_one_is_left_out():
-    x = autoregression(5, 80, 0)
-    table = pl.DataFrame({"a": x, "b": x, "c": 0.1 + 0 * x, "y": 4 * x + 0.1 * autoregression(6, 80, 0)})
+    x = autoregression(5, 5000, 0)
+    table = pl.DataFrame({"a": x, "b": x, "c": 0.1 + 0 * x, "y": 4 * x + 0.1 * autoregression(6, 5000, 0)})
     fit = po.fit(table, "ridge(a + b + c)")
     assert fit.coefficients()["term"].to_list() == ["intercept", "a", "b"]
     np.testing.assert_allclose(fit.posterior.coef[1:], 2, atol=0.02)

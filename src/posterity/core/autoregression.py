@@ -25,6 +25,9 @@ class Rows(NamedTuple):
     seen: Bools  # (S, T)
     ends: Ints  # (S,): where the filter stops. Rows past T are gaps
 
+    def take(self, series: Ints) -> "Rows":
+        return Rows(self.values[series], self.seen[series], self.ends[series])
+
 
 @dataclass(frozen=True, eq=False)
 class Autoregressions:

@@ -18,7 +18,7 @@ from posterity.errors import PosterityError
 from posterity.estimation import findings
 from posterity.estimation.base import Estimate, Settings
 from posterity.estimation.mixed import sentences
-from posterity.estimation.mixed.fitting import dense, fit_batches, varying_count
+from posterity.estimation.mixed.fitting import dense, fit_block, varying_count
 from posterity.estimation.mixed.lags import Lagged
 from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE
 from posterity.estimation.mixed.scanning import is_slope
@@ -36,10 +36,8 @@ def estimate(model: Model, block: Block, settings: Settings) -> "Mixed":
     power, lower = settings.written_power, settings.written_lower
     columns = model.columns(block)
     y, refused = transformed(block, power)
-    fitted = list(fit_batches(model, block, columns, y))
-    batches = [found.parts for found, _ in fitted if found]
-    histograms = {s: each for found, _ in fitted if found for s, each in found.histograms.items()}
-    problems = {s: why for _, some in fitted for s, why in some.items()} | refused
+    batches, histograms, problems = fit_block(model, block, columns, y)
+    problems |= refused
     lags = np.where(columns.design.kind == LAG, columns.design.index, 0)
     return Mixed(model, *_rows(model, columns), lags, len(block), batches, histograms, problems, power, lower)
 
@@ -102,14 +100,14 @@ class Mixed(Estimate):
         return MixedPosterior(parts.weights, parts.coef[:, columns], root, parts.df[0], sigma, names, unknowns)
 
     def coefficients(self) -> Marginals:
-        each = []
-        for parts in self.batches:
-            (count, size, m), rows = parts.border.shape, np.eye(parts.coef.shape[1])[:, self.places]
+        def of(parts: Parts) -> Marginals:
+            (count, size, m), is_column = parts.border.shape, self.places >= 0
+            rows = np.eye(size)[:, self.places]
             variance = parts.linear(rows[None, : size - m], np.tile(rows[size - m :], (count, 1, 1)))[1]
             location = np.where(_kept(parts)[parts.group], parts.coef, np.nan)[:, self.places]
-            each.append(
-                (parts.members, parts.mixture(*(np.where(self.places >= 0, x, 0) for x in (location, variance))))
-            )
+            return parts.mixture(np.where(is_column, location, 0), np.where(is_column, variance, 0))
+
+        each = [(parts.members, of(parts)) for parts in self.batches]
         unknowns = [{self.names.index(name): u for name, u in self.unknowns(s).items()} for s in range(self.count)]
         return Coefficients(*self._padded(each, len(self.names)), unknowns=unknowns)
 
@@ -233,9 +231,12 @@ class Mixed(Estimate):
     def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
         """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
 
+        # Under noise, a part's own columns are carried forward from as far back as the whole history.
+        history = block.values.shape[1] if rows and self.model.find(Noise) and varying_count(self.model) else 0
+
         def pieces() -> Iterator[Parts]:
             for parts in self.batches:
-                members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * (rows or 0)
+                members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * ((rows or 0) + history)
                 most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
                 for start in range(0, len(members), most):
                     yield parts.between(*members[start : start + most][[0, -1]])

@@ -1,7 +1,9 @@
 """From a block's columns to its series' parts, in the user's units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from posterity.core.batch import Posteriors, solve
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.design import LAG, OWN, Design
 from posterity.core.parts import Parts
+from posterity.core.scans import Histogram
 from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE, Sample
 from posterity.estimation.mixed.search import GRID, PARTS, Found, Search
 from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
@@ -23,37 +26,36 @@ _SHORTEST_FOR_CYCLE = 6
 _CYCLE_GRID = 2  # times the memory that a step takes otherwise
 
 
-def fit_batches(
-    model: Model, block: Block, columns: Columns, y: Floats
-) -> Iterator[tuple[Found | None, dict[int, str]]]:
-    """The posteriors of a few series at a time, and why the others among them have none. `y` (S, T) is transformed."""
-    ridge, noise, p = model.find(Ridge), model.find(Noise), len(columns.names)
-    shrunk = np.zeros(p, np.bool_)
+class Fits(NamedTuple):
+    """What became of a block's series, each known by its place in it."""
+
+    batches: list[Parts]
+    histograms: dict[int, Mapping[str, Histogram]]
+    problems: dict[int, str]
+
+
+def fit_block(model: Model, block: Block, columns: Columns, y: Floats) -> Fits:
+    """Fit as many series at a time as memory allows. `y` (S, T) is transformed."""
+    ridge, shrunk = model.find(Ridge), np.zeros(len(columns.names), np.bool_)
     shrunk[columns.spans[ridge] if ridge else slice(0)] = True
-    design = _flat_design(columns.design, ~shrunk, y)
-    names = [name for name, is_shrunk in zip(columns.names, shrunk, strict=True) if not is_shrunk]
-    groups, t = GRID * (noise.order + 1 + 4 * noise.white) if noise else 1, np.broadcast_to(block.t, y.shape)
-    most = max(1, NUMBERS_AT_ONCE // ((p + 4) * (y.shape[1] + PARTS + groups * p)))
-    for start in range(0, len(y), most):
-        series = np.arange(start, min(start + most, len(y)))
+    design, t, fits = _flat_design(columns.design, ~shrunk, y), np.broadcast_to(block.t, y.shape), Fits([], {}, {})
+    spanned = f"In {model}, the other terms already span every change or cycle that could be tried. Remove some."
+    for series in _batches(model, len(shrunk), *y.shape):
         extra = dense(columns, y, series)[:, shrunk] if ridge else np.empty((len(series), 0, y.shape[1]))
         own = np.where(np.isnan(extra).any(axis=1), np.nan, y[series])
-        plain = solve(design.take(series), own)
-        rows = plain.rows(design.take(series), own, np.zeros(len(series), np.int64), y.shape[1])
-        seen = ~np.isnan(own + rows @ np.ones(len(names)))
-        ends = y.shape[1] - seen[:, ::-1].argmax(axis=1)
-        refused = _refusals(model, plain, names, p, t[series, ends - 1] if model.find(Cycle) else ends)
-        problems, found = {start + s: why for s, why in refused.items()}, None
-        if len(fit := np.setdiff1d(np.arange(len(series)), list(refused))):
-            plain, series, given = plain.take(fit), series[fit], Rows(rows[fit], seen[fit], ends[fit])
-            found = _fit(model, plain, given, own[fit], t[series], extra[fit], shrunk)
-            found = found and Found(
-                replace(found.parts, series=series[found.parts.series]),
-                {int(series[s]): each for s, each in found.histograms.items()},
-            )
-            why = f"In {model}, the other terms already span every change or cycle that could be tried. Remove some."
-            problems |= dict.fromkeys(np.setdiff1d(series, found.parts.members if found else []).tolist(), why)
-        yield found, problems
+        plain, rows = _least_squares(design.take(series), own)
+        spans = t[series, rows.ends - 1] if model.find(Cycle) else rows.ends
+        refusals = _refusals(model, plain, list(compress(columns.names, ~shrunk)), len(shrunk), spans)
+        problems = {s: refusals.get(s, spanned) for s in range(len(series))}
+        if len(rest := np.delete(np.arange(len(series)), list(refusals))):
+            found = _fit(model, plain.take(rest), rows.take(rest), own[rest], t[series[rest]], extra[rest], shrunk)
+            if found:
+                fits.batches.append(replace(found.parts, series=series[rest][found.parts.series]))
+                fits.histograms.update({int(series[rest[s]]): each for s, each in found.histograms.items()})
+                for s in rest[found.parts.members].tolist():
+                    del problems[s]
+        fits.problems.update({int(series[s]): why for s, why in problems.items()})
+    return fits
 
 
 def dense(columns: Columns, y: Floats, series: Ints) -> Floats:
@@ -67,6 +69,22 @@ def varying_count(model: Model) -> int:
     return 2 * bool(model.find(Cycle)) + bool(model.find(Changepoint))
 
 
+def _batches(model: Model, columns: int, count: int, length: int) -> list[Ints]:
+    """Runs of the series. Each series takes room for its rows, for its parts, and for a matrix for each noise."""
+    noise = model.find(Noise)
+    matrices = GRID * (noise.order + 1 + 4 * noise.white) if noise else 1
+    most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + PARTS + matrices * columns)))
+    return np.split(np.arange(count), range(most, count, most))
+
+
+def _least_squares(design: Design, y: Floats) -> tuple[Posteriors, Rows]:
+    """The plain fit, and the columns in its basis."""
+    plain = solve(design, y)
+    values = plain.rows(design, y, np.zeros(len(y), np.int64), y.shape[1])
+    seen = ~np.isnan(y + values @ np.ones(values.shape[2]))
+    return plain, Rows(values, seen, y.shape[1] - seen[:, ::-1].argmax(axis=1))
+
+
 def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
     """The design of some of the columns. Lags are written out, so that a row of y can be left out by itself."""
     kind, index, own = design.kind[flat], design.index[flat], design.own
@@ -76,7 +94,9 @@ def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
     return design._replace(own=own, kind=kind, index=index, power=design.power[flat], rank=design.rank[flat])
 
 
-def _refusals(model: Model, plain: Posteriors, names: Sequence[str], columns: int, spans: Floats) -> dict[int, str]:
+def _refusals(
+    model: Model, plain: Posteriors, names: Sequence[str], columns: int, spans: Floats | Ints
+) -> dict[int, str]:
     """Why some series cannot be fitted, given the fit of their flat columns, and the steps that they span."""
     noise, cycle = model.find(Noise), model.find(Cycle)
     coefficients = np.where(plain.failed, len(names), plain.kept.sum(axis=1)) + varying_count(model)
@@ -143,11 +163,11 @@ def _standardise(columns: Floats, seen: Bools, centred: bool, values: Floats, fi
     centres_and_scales = np.empty((2, count, q))
     for s in range(count):
         for j in range(q):
-            rows, total, reach, squares = 0, 0.0, 1e-300, 0.0
+            rows, centre, reach, squares = 0, 0.0, 1e-300, 0.0
             for row in range(length):
-                if seen[s, row]:
-                    rows, total, reach = rows + 1, total + columns[s, j, row], max(reach, abs(columns[s, j, row]))
-            centre = total / rows if centred else 0.0
+                if seen[s, row]:  # a running mean, as a long sum would round a constant into a column that varies
+                    rows, reach = rows + 1, max(reach, abs(columns[s, j, row]))
+                    centre += (columns[s, j, row] - centre) * (centred / rows)
             for row in range(length):
                 squares += ((columns[s, j, row] - centre) / reach) ** 2 if seen[s, row] else 0.0
             size = reach * np.sqrt(squares / rows)

@@ -28,8 +28,7 @@ class Sample:
         return bool(self.rows.values.shape[2] > self.flat + 1)
 
     def take(self, series: Ints) -> "Sample":
-        rows = Rows(self.rows.values[series], self.rows.seen[series], self.rows.ends[series])
-        return Sample(self.t[series], rows, self.flat, self.shrunk[series], self.df[series])
+        return Sample(self.t[series], self.rows.take(series), self.flat, self.shrunk[series], self.df[series])
 
     def products(self) -> Floats:
         """(S, p + 1, p + 1): those of the columns. Each series is summed alone, so that padding changes no digit."""

@@ -53,10 +53,11 @@ class Series:
         """(S, N): sums of the steps ahead, by `weights` (S, N, horizon)."""
         fixed, varying, carried, _ = self._ahead(weights.shape[2])
         errors = self._errors() if self._is_correlated else None
-        fixed = np.where(weights.any(axis=1, keepdims=True)[self._of_groups], fixed, 0)  # others may lack covariates
+        fixed = np.where(weights.sum(axis=1)[self._of_groups, None], fixed, 0)  # steps in no sum may lack covariates
         width, pieces = max(1, NUMBERS_AT_ONCE // (len(self.parts) * weights.shape[2])), []
         for start in range(0, weights.shape[1], width):
-            by_group, by_part = (weights[each, start : start + width] for each in (self._of_groups, self.parts.owner))
+            some = weights[:, start : start + width]
+            by_group, by_part = some.take(self._of_groups, axis=0), some.take(self.parts.owner, axis=0)
             noise = errors.variances(by_group) if errors else np.square(by_group).sum(axis=2)
             pieces.append((fixed @ by_group.mT, varying @ by_part.mT, np.matvec(by_group, carried), noise))
         return self._mixture(*(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)))
@@ -112,7 +113,7 @@ class Series:
     def _at(self, rows: Ints) -> tuple[Floats, Floats]:
         """The fixed columns (S, p, N) and the varying ones (K, m, N) at each series' `rows` (S, N)."""
         series = np.arange(len(rows))[:, None]
-        return self.fixed[series, :, rows].mT, self.varying(self.t[series, rows])
+        return self.fixed[series, :, rows].mT.copy(), self.varying(self.t[series, rows])
 
     def _ahead(self, horizon: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The next rows as `Parts.linear` takes them, then (G, horizon) what to add to its location and its variance.
@@ -132,7 +133,7 @@ class Series:
         if varying.size:
             each, own = np.arange(len(parts)), Rows(varying_before.mT, seen[parts.owner], counts[parts.owner] + horizon)
             varying -= noise_of(parts.unknowns).predict(each, own, horizon)[0]
-        return fixed[series] - means[:, :-1], varying, means[:, -1], variances
+        return fixed[series] - means[:, :-1], varying, means[:, -1].copy(), variances
 
     def _mixture(self, fixed: Floats, varying: Floats, carried: Floats, noise: Floats) -> Marginals:
         location, variance = self.parts.linear(fixed, varying)
