@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -94,6 +95,23 @@ def test_standard_input_is_read():
         command, input="day;n\n02.01.2024;1,5\n13.01.2024;2\n", capture_output=True, text=True, check=True
     )
     assert done.stdout == "day,n\n2024-01-02,1.5\n2024-01-13,2.0\n"
+
+
+def test_a_pipe_gets_utf_8_whatever_the_system_prefers():
+    command = [sys.executable, "-m", "posterity", "read", "-", "--format", "csv"]
+    table = "day,売上\n2024-01-02,1\n".encode()
+    done = subprocess.run(command, input=table, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stdout.splitlines()) == (0, table.splitlines())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_that_cannot_be_delivered_has_a_status_and_no_traceback():
+    reader, closed = os.pipe()
+    os.close(reader)
+    for sink, status in ((closed, 141), (os.open("/dev/full", os.O_WRONLY), 2)):
+        done = subprocess.run([sys.executable, "-m", "posterity", "read", CO2], stdout=sink, stderr=subprocess.PIPE)
+        os.close(sink)
+        assert (done.returncode, b"Traceback" in done.stderr, b"Exception" in done.stderr) == (status, False, False)
 
 
 def test_help_imports_nothing_numerical():

@@ -50,8 +50,21 @@ def test_keys_come_first_and_names_stay_apart():
 
 def test_a_faulty_cell_is_named_by_its_row(tmp_path):
     (path := tmp_path / "in.csv").write_text("date,a,b\n2020-01,1,2\n2020-02,3,soon\n2020-03,5,6\n")
-    with pytest.raises(po.PosterityError, match="'soon' in row 3, under 'b'"):
+    with pytest.raises(po.PosterityError, match=r"Column 'b'.*'soon' in row 3"):
         po.read(path, value="all")
+
+
+def test_each_column_has_its_own_units_and_codes(tmp_path, caplog):
+    rows = "date,heat,loss,share,rate,order_id\n2020-01,-99,-500,3%,0.5,7\n2020-02,4,-700,4%,0.7,9\n"
+    (path := tmp_path / "in.csv").write_text(rows)
+    assert po.read(path, value="all")["value"].to_list() == [None, 4, -500, -700, 0.5, 0.7, 3, 4]
+    assert "not from 'order_id'" in caplog.text
+
+
+def test_a_long_table_with_the_same_names_is_told_its_own_fault(regions):
+    long = po.read(regions, value="north,south")
+    with pytest.raises(po.PosterityError, match="'soon' in row 1"):
+        po.fit(long, "trend(1)", by="series").update(long[:1].with_columns(value=pl.lit("soon")))
 
 
 def test_new_rows_may_be_laid_out_as_the_old(regions):

@@ -205,15 +205,16 @@ def test_standard_input(monkeypatch):
     ("name", "encoding"),
     [
         *[(name, "cp1252") for name in ("Café £", "Größe °C", "PM10 µg/m³", "Mês", "España", "Omsætning")],
+        *[(name, "cp1252") for name in ("SÃO JOÃO", "AÇÃO", "Rosé Nº", "Ø", "¢ à ¼", "a ———— b")],
         *[("Umsätze €", "utf-8"), ("東京の売上", "utf-16"), ("東京の売上", "cp932"), ("销售额", "gbk")],
-        *[("Продажи", "cp1251"), ("Sprzedaż", "cp1250"), ("Πωλήσεις", "cp1253"), ("판매량", "cp949")],
+        *[("Продажи", "cp1251"), ("Πωλήσεις", "cp1253"), ("판매량", "cp949")],
     ],
 )
 def test_encodings(read, name, encoding):
     assert read(CLEAN.replace("sales", name).encode(encoding)).value == name
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "koi8-r"), ("Größe", "mac-roman")])
+@pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "koi8-r"), ("Sprzedaż", "cp1250")])
 def test_another_code_page_is_read_when_it_is_named(read, name, encoding):
     assert read(CLEAN.replace("sales", name).encode(encoding), encoding=encoding).value == name
 
@@ -348,6 +349,19 @@ def test_dates_that_a_spreadsheet_half_converted_are_put_back(read):
 def test_dates_spelled_in_two_ways_are_otherwise_left(read):
     rows = [f"{day:%d/%m/%Y},1" if day.day > 12 else f"{day},1" for day in DAYS]
     assert read(lines("date,n", rows)).table["date"].to_list() == DAYS
+    rows = [f"{month:%d/%m/%Y},1" if month == MONTHS[0] else f"{month},1" for month in MONTHS[:12]]
+    assert read(lines("date,n", rows)).table["date"].to_list() == MONTHS[:12]
+
+
+def test_a_code_is_found_in_single_precision():
+    table = pl.DataFrame({"year": [2001, 2002], "n": pl.Series([1, -999.9], dtype=pl.Float32)})
+    assert tidy(table, na=-999.9).table["n"].to_list() == [1, None]
+
+
+def test_labels_that_look_like_numbers_with_units_stay_labels(read):
+    content = "date,bar,screen,n\n2020-01,5m,2K,7\n2020-02,15m,4K,3\n"
+    assert read(content, named=["screen"]).table.row(1) == (date(2020, 2, 1), "15m", "4K", 3)
+    assert read(content, value="all").value == "n"
 
 
 def test_labels_that_are_no_dates_can_be_passed_over(read):
@@ -406,7 +420,8 @@ def test_periods_across_the_columns(read, header, rows, first, last):
         (["1", "n/a", "#DIV/0!", "..", "NaN", "NULL", "—", ""], [1, *[None] * 7]),
         (["315.7", "-99.99", "316"], [315.7, None, 316]),
         (["80.5 kg", "79kg", "0", "n/a"], [80.5, 79, 0, None]),
-        (["984", "1.1K", "$2.5M", "-"], [984, 1100, 2_500_000, None]),
+        (["984", "1.1K", "870K", "$2.5M", "-"], [984, 1100, 870_000, 2_500_000, None]),
+        (["-12.4", "-99.9", "3.1"], [-12.4, None, 3.1]),
         (["5000", "-999", "800"], [5000, None, 800]),
         (["-30", "-99", "-99", "12"], [-30, None, None, 12]),
         (["-999", "-1200", "5"], [-999, -1200, 5]),
@@ -421,6 +436,7 @@ def test_spellings_of_numbers(read, cells, numbers):
 STACKED = lines("when,n", ["2019,1", "2020,2", "2019 Q1,3", "2019 Q2,4", "2019 JAN,5", "2019 FEB,6"])
 ONE_YEAR = lines("date,n", [f"{month:%m/%d/%Y},1" for month in MONTHS[:12]])
 LOSSES = lines("date,n", [f"{day},{n}" for day, n in zip(DAYS, [120, -35, 40, -99], strict=False)])
+YEARS_THEN_QUARTERS = lines("period,n", ["2018,6", "2019,8", "2020,9", "Q1,5", "Q2,4"])
 TWO_LISTS = json.dumps({"sales": RECORDS, "costs": RECORDS[:20]})
 THOUSANDS = lines("date,n", [f'{day},"1,23{n}"' for n, day in enumerate(DAYS[:9])])
 
@@ -435,6 +451,8 @@ THOUSANDS = lines("date,n", [f'{day},"1,23{n}"' for n, day in enumerate(DAYS[:9]
         ("d;n\n2024-01-01;1.234\n2024-01-02;2.345\n", "--decimal", {"decimal": ","}, (date(2024, 1, 2), 2345)),
         (LOSSES, "-99 in row 5 could be a value.*--na none", {"na": "none"}, (DAYS[3], -99)),
         (LOSSES, "--na=-99", {"na": -99}, (DAYS[3], None)),
+        (YEARS_THEN_QUARTERS, "--freq", {"freq": "yearly"}, (date(2020, 1, 1), 9)),
+        (YEARS_THEN_QUARTERS, "--freq", {"freq": "quarterly"}, (date(2020, 4, 1), 4)),
         (TWO_LISTS, "'sales', 'costs'.*--sheet", {"sheet": "costs"}, SERIES[19]),
         (STACKED, "--freq.*quarter", {"freq": "quarterly"}, (date(2019, 4, 1), 4)),
         ("Date,A,B\n2024-01-01,1,2\n", "'A', 'B'.*--value", {"value": "b"}, (date(2024, 1, 1), 2)),
@@ -463,6 +481,11 @@ REFUSED = {
     "looks cut off.*'2021-06-0'": CLEAN[: CLEAN.rindex(",") - 1],
     "quote in row 32 is never closed": CLEAN + '2021-07-01,"12',
     "'about 5' in row 2": lines("date,sales", ["2018-12-01,about 5", *ROWS]),
+    "'300K' in row 2": "date,n\n2020-01,300K\n2020-02,298\n",
+    "'512B' in row 2": "date,n\n2020-01,512B\n2020-02,1.2K\n2020-03,3M\n",
+    "999.9 in row 3 could be a value": "date,price\n2020-01,399.9\n2020-02,999.9\n2020-03,999.9\n",
+    "2024-02-01 could be 2024-01-02": "date,n\n31/12/2023,1\n2024-01-01,5\n2024-02-01,3\n2024-03-01,4\n",
+    "December and January": "Row Labels,n\nFY2023,9\nNov,1\nDec,5\nJan,3\n",
     "'5 kg' in row 2": "date,n\n2020-01,5 kg\n2020-02,11 lb\n",
     "percentages, such as '12%' in row 2.*'0.13' in row 3": "date,n\n2020-01,12%\n2020-02,0.13\n",
     "the cells '2020-01-31,5.5'": '"date,n"\n"2020-01-31,5.5"\n',

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -121,6 +121,37 @@ def test_pieces_in_which_every_series_fails_stop_nothing(check):
     assert len(warned) == 2  # one from the file, and one from memory
     assert written.filter(pl.col("problem").is_not_null())["shop"].unique(maintain_order=True).equals(bad)
     assert written["median"].is_null().equals(written["problem"].is_not_null(), check_names=False)
+
+
+def test_a_piece_with_no_times_at_all_stops_nothing(check, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 50)
+    data = shops(5)
+    with pytest.warns(po.PosterityWarning, match="1 of 5 series failed"):
+        check(data.with_columns(date=pl.when(pl.col("shop") != data["shop"][-1]).then("date")))
+
+
+def test_the_repeated_hour_is_averaged_whatever_a_neighbour_lacks(check, caplog):
+    hours = pl.datetime_range(datetime(2023, 10, 26), datetime(2023, 11, 1), "1h", time_zone="CET", eager=True)
+    data = pl.DataFrame({"shop": range(6)}).join(hours.dt.replace_time_zone(None).to_frame("date"), how="cross")
+    row = pl.int_range(pl.len())
+    data = data.sort("shop", "date").with_columns(date=pl.when(row != 3).then("date"), sales=(row * row % 101).sin())
+    with pytest.warns(po.PosterityWarning, match="1 of 6 series failed"):
+        check(data)
+    assert caplog.text.count("was averaged") == 3  # once for each of the three times that `check` reads it
+
+
+def test_a_column_that_starts_late_could_still_be_the_value(tmp_path):
+    DATA.with_columns(sales=pl.when(pl.int_range(pl.len()) > 300).then("sales")).write_parquet(tmp_path / "in.parquet")
+    with pytest.raises(po.PosterityError, match="Several columns could be the value"):
+        po.forecast(tmp_path / "in.parquet", 4, WRITTEN, by="shop", output=tmp_path / "out.csv")
+
+
+def test_half_converted_dates_are_put_back_as_in_the_whole(check):
+    days = pl.date_range(date(2023, 1, 1), date(2023, 12, 31), eager=True)
+    spelled = days.dt.to_string("%d/%m/%Y").zip_with(days.dt.day() > 12, days.dt.to_string("%Y-%d-%m"))
+    data = pl.DataFrame({"shop": range(3)}).join(spelled.to_frame("date"), how="cross", maintain_order="left_right")
+    data = data.with_columns(sales=pl.int_range(pl.len()).sqrt())
+    assert_same(check(data), check(data.with_columns(date=pl.concat([days] * 3))))
 
 
 def test_nothing_is_written_if_every_series_fails(tmp_path):

@@ -16,7 +16,7 @@ from posterity.calendars import Calendar
 from posterity.files import Reading, tidy
 from posterity.files.columns import match_name
 from posterity.files.draft import Draft
-from posterity.files.values import type_numbers
+from posterity.files.values import ALL, type_numbers
 from posterity.options import Options, load, shaping_of
 from posterity.panel import Panel, Shaping, build_panel, used_columns
 from posterity.panel.covariates import as_numbers, is_text, text_levels
@@ -67,9 +67,9 @@ class Layout:
         if self.na is None:
             return piece
         draft = Draft(piece, typed=True)
-        for name in set(self.stored) - {*self.roles.by, self.roles.time}:
-            if piece[name].dtype.is_numeric():
-                type_numbers(draft, name, None, self.na)
+        roles = (*self.roles.by, self.roles.time)
+        numbers = [name for name in self.stored if name not in roles and piece[name].dtype.is_numeric()]
+        type_numbers(draft, numbers, None, self.na)
         return draft.table
 
     def reading(self, piece: pl.DataFrame) -> Reading:
@@ -102,7 +102,13 @@ class Plan:
 
 
 def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str]) -> Layout | None:
-    """The layout that the first rows show. None if numbers are held as text, or the time is in several columns."""
+    """The layout that the first rows show.
+
+    None if numbers are held as text, the time is in several columns, or the value may be a column that starts later.
+    """
+    is_open = options.get("value") in (None, ALL)
+    if is_open and any(each.dtype.is_numeric() and each.name not in covariates and not each.count() for each in head):
+        return None
     roles = load(head, options, covariates).reading
     used = used_columns(roles, covariates)
     columns = {name: stored for name in used.columns if (stored := match_name(head.columns, name))}
@@ -121,7 +127,8 @@ def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
     if time is not None:
         times = table.calendar_rows(by, time)[:, [*by, time]]
         if times[time].dtype != layout.roles.table[time].dtype:
-            layout = replace(layout, spellings=_spellings(table.sift([time], pl.DataFrame.unique), options))
+            distinct = table.sift([time], partial(pl.DataFrame.unique, maintain_order=True))
+            layout = replace(layout, spellings=_spellings(distinct, options))
         # The calendar goes by the times alone, so any value will do.
         value = str(layout.roles.value)
         bare = replace(layout, columns={name: name for name in (*by, time, value)}, na=None)
@@ -170,8 +177,8 @@ def _calendar_rows(table: pl.DataFrame, by: Sequence[str], time: str) -> pl.Data
 
 
 def _spellings(distinct: pl.DataFrame, options: Options) -> tuple[pl.Series, pl.Series]:
-    """All spellings are read together, as the order of day and month is settled by all of them."""
-    spelled = distinct.to_series().drop_nulls().sort()
+    """All spellings are read together and in the table's order, which is what settles the order of day and month."""
+    spelled = distinct.to_series().drop_nulls()
     spelled = spelled.cast(pl.String) if is_text(spelled) else spelled
     table = pl.DataFrame({"time": spelled, "place": np.arange(len(spelled))})
     dates, decimal, freq = options.get("dates"), options.get("decimal"), options.get("freq")

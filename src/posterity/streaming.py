@@ -87,10 +87,19 @@ def in_pieces(data: Any, options: Options, covariates: Sequence[str]) -> Stream 
     panels = (plan.panel(reading, sort=False) for reading in readings if len(reading.table))
     time = "no time column, so in row order" if roles.time is None else f"time {roles.time!r}"
     LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
-    for note in plan.calendar.notes:
-        LOG.warning(note)
     source = Source(roles, Kind(), os.fspath(data), options)
-    return Stream(panels, grouped.series, plan.calendar, source, grouped.is_sorted)
+    return Stream(_noted(panels), grouped.series, plan.calendar, source, grouped.is_sorted)
+
+
+def _noted(panels: Iterable[Panel]) -> Iterator[Panel]:
+    """The panels, with each of their notes logged once."""
+    said: set[str] = set()
+    for panel in panels:
+        for note in panel.notes:
+            if note not in said:
+                said.add(note)
+                LOG.warning(note)
+        yield panel
 
 
 def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, format: str | None = None) -> int:

@@ -52,8 +52,8 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
     value = None if len(shape) == 1 or (old.value == VALUE and not shape) else old.value
     try:
         new = _read(rows, old.time, {"value": value, "by": old.by, **options}, covariates)
-    except PosterityError:
-        if old.by[-1:] != (SERIES,) or old.value != VALUE:
+    except PosterityError as error:
+        if (*old.by[-1:], old.value) != (SERIES, VALUE) or f"no column {SERIES!r}" not in str(error):
             raise
         columns = old.table[SERIES].unique().cast(pl.String).sort().to_list()  # the series were a column each
         new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)

@@ -1,9 +1,12 @@
 """The `posterity` command. Arguments in, public calls out; nothing numerical is imported until a command runs."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -40,8 +43,16 @@ for place, command in enumerate(_COMMANDS):
 def run() -> None:
     """The program. Collecting garbage among the libraries' objects would take a third of a short command's time."""
     gc.disable()  # until `start_work` has imported them
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would give a file or a pipe its own code page
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     status = main()
     gc.freeze()  # or they would be collected at exit
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # `main` has dealt with that, and Python would complain again when it flushes at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)
 
 
@@ -52,15 +63,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
             pictures.ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
             app(arguments)
         sys.stdout.flush()
-    except PosterityError as refusal:
-        say(f"Error: {refusal}")
+    except BrokenPipeError:  # as under `| head`
+        return PIPE_CLOSED
+    except (PosterityError, OSError) as refusal:  # the second when standard output is on a full disk
+        _say_last(f"Error: {refusal}")
         return REFUSED
     except CycloptsError:
         return REFUSED
     except KeyboardInterrupt:
-        say("Interrupted.")
+        _say_last("Interrupted.")
         return INTERRUPTED
-    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
     return 0
+
+
+def _say_last(message: str) -> None:
+    with suppress(OSError):  # the status still tells
+        say(message)

@@ -8,10 +8,9 @@ from posterity.errors import PosterityError
 
 UNICODE = ["ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 WESTERN = "cp1252"
-CODE_PAGES = [WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"]
-CODE_PAGES += ["cp932", "cp949", "gb18030", "big5hkscs"]
-WESTERN_ODDS = 2  # it is the commonest by far, and a word or two often fits a neighbour as well
-SIGNS = "€£¥°²³µº©®™±×§½‰•–—’“”…\xa0".encode(WESTERN)  # these belong to no language
+# The code pages of other scripts. Those of Latin letters are too alike to be told apart by a few names.
+SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"]
+FOREIGN = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{3}")  # one byte over and over is padding, or a ruled line
 TELLING_BYTES = 1 << 20
 
 
@@ -36,11 +35,8 @@ def encoding_of(data: bytes) -> str:
 
 
 def _code_page(data: bytes) -> str:
-    """Among thousands of digits a few letters tell chardet nothing, so it is shown only the phrases that have them."""
+    """No Western word has four accents in a row. chardet sees only phrases that do, as digits would drown them."""
     phrases = dict.fromkeys(re.split(rb"[\r\n0-9]+", data[:TELLING_BYTES]))
-    telling = b"\n".join(phrase for phrase in phrases if not phrase.translate(None, SIGNS).isascii())
-    guesses = chardet.detect_all(
-        telling, ignore_threshold=True, include_encodings=CODE_PAGES, compat_names=False, empty_input_encoding=WESTERN
-    )
-    best = max(guesses, key=lambda guess: guess["confidence"] * (WESTERN_ODDS if guess["encoding"] == WESTERN else 1))
-    return best["encoding"] or WESTERN
+    foreign = b"\n".join(filter(FOREIGN.search, phrases))
+    found = foreign and chardet.detect(foreign, include_encodings=[WESTERN, *SCRIPTS], compat_names=False)["encoding"]
+    return found or WESTERN

@@ -160,7 +160,7 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
     read = partial(pl.read_csv, source, has_header=False, glob=False, **options)
     with suppress(pl.exceptions.PolarsError):
         if len(names) > WIDE:  # each blank line would cost a whole row
-            check_padding(pl.scan_lines(source, glob=False).select(pl.len()).collect().item(), len(names), size)
+            check_padding(_count_lines(source), len(names), size)
         probe = read(schema=text, truncate_ragged_lines=True, n_rows=len(first))[:, : len(names)]
         if not trimmed(probe).equals(first[:, : len(names)]):
             return None
@@ -169,6 +169,11 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
                 return head.header.draft(read(schema=plain))
         return head.header.draft(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
+
+
+def _count_lines(source: Path | bytes) -> int:
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        return sum(block.count(b"\n") for block in iter(partial(file.read, HEAD_BYTES), b""))
 
 
 def _plain_type(cells: pl.Series, separator: str) -> pl.DataType:

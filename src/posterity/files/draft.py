@@ -24,7 +24,6 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     unnamed: tuple[str, ...] = ()  # the columns whose names we made up
     semicolons: bool = False  # where they separate the cells, 1.234 may well be over a thousand
-    heads: str | None = None  # the column that says which column of the source each row was in
     order: str | None = None  # of day, month and year, if the dates had to settle it
 
     def row_numbers(self) -> pl.Series:
@@ -36,8 +35,6 @@ class Draft:
         """Where `mask` first holds, for a message: "row 7", or "'abc' in row 7"."""
         index = mask.arg_true()[0]
         place = f"row {self.row_numbers()[index]}"
-        if self.heads is not None:
-            place += f", under {quoted(self.table[self.heads][index])}"
         return place if cells is None or cells[index] is None else f"{quoted(cells[index])} in {place}"
 
     def tally(self, mask: pl.Series, noun: str, cells: pl.Series | None = None) -> str:

@@ -5,7 +5,7 @@ import unicodedata
 
 import polars as pl
 
-from posterity.display import count_text, listed
+from posterity.display import listed
 from posterity.errors import PosterityError
 from posterity.files.draft import Draft, sample
 
@@ -29,6 +29,8 @@ EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 ACCOUNTING_ZERO = rf"^(?:{CURRENCY} *-|- *{CURRENCY})$"  # as a spreadsheet's accounting format shows it
 WITH_UNIT = r"^(?P<number>.*[0-9])\s?(?P<unit>[\pL°][\pL°²³/.]{0,9})$"
 MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
+VOTERS = 30  # the columns that have a say in another's decimal mark
+WIDEST_LEAP = 100  # from the largest number of one magnitude to the smallest of the next
 
 _NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
 
@@ -61,9 +63,8 @@ def may_be_thousands(cells: pl.Series) -> bool:
     return 0 < grouped == pointed and some.str.contains("^-?[0-9]{3}$").any()
 
 
-def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
-    """The text column `name` as numbers. A cell that is neither a number nor a mark for a missing one is refused."""
-    cells = draft.table[name]
+def read_numbers(draft: Draft, cells: pl.Series, decimal: str | None) -> pl.Series:
+    """A column of text as numbers. A cell that is neither a number nor a mark for a missing one is refused."""
     said = len(draft.notes)
     numbers, stray = parse_numbers(draft, cells, decimal)
     if stray.any():
@@ -71,8 +72,8 @@ def read_numbers(draft: Draft, name: str, decimal: str | None) -> pl.Series:
         numbers, stray = _parse_with_units(draft, cells, decimal) or (numbers, stray)
     if stray.any():
         raise PosterityError(
-            f"Column {name!r} should hold numbers, but has {count_text(int(stray.sum()), 'cell')} of other text, first "
-            f"{draft.first(stray, cells)}. Correct that, or leave the cell empty if its value is missing."
+            f"Column {cells.name!r} should hold numbers, but has other text in {draft.tally(stray, 'cell', cells)}. "
+            "Correct that, or leave the cell empty if its value is missing."
         )
     return numbers
 
@@ -91,10 +92,15 @@ def _parse_with_units(draft: Draft, cells: pl.Series, decimal: str | None) -> tu
     if found.count() == len(found) == 1:
         draft.notes.append(f"the unit {listed(found)} ignored in {cells.name!r}")
         return numbers, stray
-    if set(found := found.drop_nulls()) <= set(MAGNITUDES):
-        draft.notes.append(f"{listed(found)} multiplied out in {cells.name!r}")
-        return (numbers * units.replace_strict(MAGNITUDES, default=1.0)).round_sig_figs(15), stray
-    return None
+    factors = units.replace_strict(MAGNITUDES, default=1.0)
+    numbers, found = (numbers * factors).round_sig_figs(15), found.drop_nulls()
+    # Sizes run into one another. The K of 300K beside 298 is kelvin, and the B of 512B beside 3M is bytes.
+    sizes = pl.DataFrame({"size": numbers.abs(), "factor": factors}).filter(pl.col("size") > 0).sort("size")
+    leaps = (sizes["size"] / sizes["size"].shift()).filter(sizes["factor"].diff() != 0)
+    if found.is_empty() or set(found) - set(MAGNITUDES) or (leaps > WIDEST_LEAP).any():
+        return None
+    draft.notes.append(f"{listed(found)} multiplied out in {cells.name!r}")
+    return numbers, stray
 
 
 def parse_numbers(draft: Draft, cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
@@ -159,7 +165,7 @@ def _decimal_mark(draft: Draft, text: pl.Series, digits: pl.Series, dollars: boo
     commas = digits.str.contains(",").any()
     if not unclear.any() or dollars:
         return "."
-    others = [sample(column) for column in draft.table.select(pl.col(pl.String)) if holds_numbers(column)]
+    others = [sample(each) for each in draft.table[:, :VOTERS] if each.dtype == pl.String and holds_numbers(each)]
     if mark := _vote(pl.concat([text.clear(), *others]).str.extract(f"^[^0-9.,]*({DIGITS})[^0-9]*$")):
         return mark
     # Beside 987, a reading of 1,234 as little more than one is absurd.

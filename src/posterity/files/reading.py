@@ -111,8 +111,8 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
         period, values = turned[0], turned[1:]
         given = (period,) if meaning(period) in ("date", "year") else ()
     elif not draft.typed:
-        for name in given[:1] or columns[:MOST_KEYS]:
-            flatten_outline(draft, name)
+        for name in given[:1] or [name for name in columns[:MOST_KEYS] if name not in (*roles, *named)]:
+            flatten_outline(draft, name, keep_totals=choices.get("freq") is not None)
     taken = {*keys, *given, *named, *values, SURPLUS}
     free = [name for name in draft.table.columns if name not in taken]
     parts = find_time(draft, given, free, keys, spare=bool(values) or not need_value)
@@ -128,20 +128,16 @@ def _find_series(draft: Draft, choices: Choices) -> Reading:
 
     if not values and need_value:
         values = find_values(draft, [name for name in free if name not in parts.values()], several=wants_all)
-        draft.notes += [f"a series from each of {listed(values, 6)}"] * (len(values) > 1)
-    for name in named:
-        if name not in (*keys, time) and holds_numbers(draft.table[name]):
-            type_numbers(draft, name, decimal, na)
+    covariates = [name for name in named if name not in (*keys, time, *values) and holds_numbers(draft.table[name])]
+    type_numbers(draft, [*values, *covariates], decimal, na)
     if not draft.typed:
         type_keys(draft, keys, time)
     value = values[0] if values else None
     if len(values) > 1:
         key, value = stack_series(draft, values, {*keys, time, *named})
         keys = (*keys, key)
-    if value is not None:
-        type_numbers(draft, value, decimal, na)
-        if not draft.typed and not draft.table[value].count():
-            raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
+    if value is not None and not draft.typed and not draft.table[value].count():
+        raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
     if not draft.typed:
         _type_the_rest(draft, {*keys, time, value, *named})
         time, value = _name_if_unnamed(draft, time, "time"), _name_if_unnamed(draft, value, "value")

@@ -97,12 +97,21 @@ def _unswapped(draft: Draft, fields: pl.DataFrame, days: pl.Series) -> pl.Series
     pairs = (("day", "month"), ("month", "day"))
     swapped = _first_days(fields.with_columns(pl.when(converted).then(b).otherwise(a).alias(a) for a, b in pairs))
 
-    def travel(dates: pl.Series) -> float:
-        return float(dates.drop_nulls().cast(pl.Int64).diff().abs().sum())
+    def disorder(dates: pl.Series) -> int:
+        rises = dates.drop_nulls().cast(pl.Int64).diff() > 0
+        return int(min(rises.sum(), (~rises).sum()))
 
-    if swapped.count() < days.count() or 2 * travel(swapped) >= travel(days):
+    left_as_text = days.filter(fields["first"].is_not_null())
+    if (left_as_text.dt.day() <= 12).any() or swapped.count() < days.count() or swapped.equals(days):
+        return days
+    if 2 * disorder(days) < disorder(swapped):
         return days
     at = (swapped != days).arg_true()[0]
+    if 2 * disorder(swapped) >= disorder(days):
+        raise PosterityError(
+            "The dates are written in two ways, as when a spreadsheet has swapped the day and month of some: "
+            f"{days[at]} could be {swapped[at]}, and the order of the rows does not settle it. Write them in one way."
+        )
     draft.notes.append(f"day and month, which a spreadsheet had swapped, put back: {days[at]} is {swapped[at]}")
     return swapped
 

@@ -13,6 +13,7 @@ from posterity.files.time_columns import counts_rows, part_held
 
 ALL = "all"  # as value=, every column of numbers
 CODES = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
+MOST_NOTES = 8
 IDENTIFIER = re.compile(r"(?i:.*[ _](?:id|code)|sku|zip)|.*[a-z]I[dD]")
 
 
@@ -35,6 +36,9 @@ def find_values(draft: Draft, free: Sequence[str], *, several: bool) -> tuple[st
             f"No column of numbers is left for the value{': there is only ' * bool(held)}{', '.join(held)}. "
             "Add one, or choose it with value= (--value)."
         )
+    if len(found) > 1:
+        left_out = listed(sorted({*free} - {*found}), 6)
+        draft.notes.append(f"a series from each of {listed(found, 6)}" + f", and not from {left_out}" * bool(left_out))
     return tuple(found)
 
 
@@ -58,45 +62,57 @@ def _is_bookkeeping(draft: Draft, column: pl.Series, several: bool) -> bool:
     return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
 
 
-def type_numbers(draft: Draft, name: str, decimal: str | None, na: str | float | None) -> None:
-    """Make the column numbers, with null for a missing one. `na` is the code for that, in place of the usual ones."""
-    dtype = draft.table[name].dtype
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        draft.put(draft.table[name].cast(pl.String))
-        if na is not None:
-            _blank(draft, draft.table[name], draft.table[name] == str(na))
-        draft.put(read_numbers(draft, name, decimal))
-    elif dtype in (pl.Boolean, pl.Null):
-        draft.put(draft.table[name].cast(pl.Float64))
-    elif not dtype.is_numeric():
-        raise PosterityError(f"Column {name!r} holds {dtype}, not numbers. Choose another with value= (--value).")
-    numbers = draft.table[name]
-    if not draft.typed and numbers.dtype.is_float() and numbers.is_nan().any():
-        draft.put(numbers := numbers.fill_nan(None))
+def type_numbers(draft: Draft, names: Sequence[str], decimal: str | None, na: str | float | None) -> None:
+    """Make each column numbers, with null for a missing one. `na` is the code for that, in place of the usual ones."""
+    most = len(draft.notes) + MOST_NOTES
+    stored = [draft.table[name] for name in names]
+    columns = [_numbers(draft, column, decimal, na) for column in stored]
+    if changed := [column for column, before in zip(columns, stored, strict=True) if column is not before]:
+        draft.table = draft.table.with_columns(changed)
+    if (unsaid := len(draft.notes) - most) > 1:
+        draft.notes[most:] = [f"{unsaid:,} more such changes"]
+
+
+def _numbers(draft: Draft, column: pl.Series, decimal: str | None, na: str | float | None) -> pl.Series:
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = column.cast(pl.String)
+        column = read_numbers(draft, text if na is None else _blank(draft, text, text == str(na)), decimal)
+    elif column.dtype in (pl.Boolean, pl.Null):
+        column = column.cast(pl.Float64)
+    elif not column.dtype.is_numeric():
+        raise PosterityError(
+            f"Column {column.name!r} holds {column.dtype}, not numbers. Choose another with value= (--value)."
+        )
+    if not draft.typed and column.dtype.is_float() and column.is_nan().any():
+        column = column.fill_nan(None)
     if na is not None:
-        _blank(draft, numbers, numbers.cast(pl.Float64) == pl.Series([str(na)]).cast(pl.Float64, strict=False))
-    elif not draft.typed:
-        for extreme in (numbers.min(), numbers.max()):
-            if isinstance(extreme, int | float) and extreme in CODES:
-                _blank_if_code(draft, draft.table[name], extreme)
+        floats = column if column.dtype.is_float() else column.cast(pl.Float64)  # -999.9 is rounded as the column is
+        return _blank(draft, column, floats == pl.Series([str(na)]).cast(floats.dtype, strict=False))
+    for extreme in () if draft.typed else (column.min(), column.max()):
+        if isinstance(extreme, int | float) and extreme in CODES:
+            column = _blank_if_code(draft, column, extreme)
+    return column
 
 
-def _blank_if_code(draft: Draft, numbers: pl.Series, code: float) -> None:
-    """A code such as -999 is far beyond all the values. But whole numbers that come near it may hit it by chance."""
+def _blank_if_code(draft: Draft, numbers: pl.Series, code: float) -> pl.Series:
+    """A code such as -999 is far beyond all the values. But among values that end as it does, it may be one of them."""
     coded = numbers == code
-    shares = numbers.filter(~coded) / code
-    if shares.is_empty() or (shares >= 0.5).any():
-        return
-    if coded.sum() == 1 and (shares > 0.1).any() and (numbers % 1 == 0).all():
+    others = numbers.filter(~coded)
+    if others.is_empty() or (others / code >= 0.5).any():
+        return numbers
+    near = others.filter(others / code > 0.1)
+    end_alike = 2 * ((near - code).round(6) % 1 == 0).sum() > len(near)
+    if end_alike and (coded.sum() == 1 or code % 1):  # a price recurs, but a whole number seldom does by chance
         raise PosterityError(
             f"In column {numbers.name!r}, {code:g} in {draft.first(coded)} could be a value, or a code for a missing "
             f'one. Give na="none" (--na none) for the first, na={code:g} (--na={code:g}) for the second.'
         )
-    _blank(draft, numbers, coded, " (--na none keeps it)")
+    return _blank(draft, numbers, coded, " (--na none keeps it)")
 
 
-def _blank(draft: Draft, cells: pl.Series, coded: pl.Series, remedy: str = "") -> None:
-    if coded.any():
-        code = cells.filter(coded)[0]
-        draft.notes.append(f"{code!r} in {cells.name!r} taken as missing, first in {draft.first(coded)}{remedy}")
-        draft.put(cells.set(coded.fill_null(False), None))
+def _blank(draft: Draft, cells: pl.Series, coded: pl.Series, remedy: str = "") -> pl.Series:
+    if not coded.any():
+        return cells
+    code = cells.filter(coded)[0]
+    draft.notes.append(f"{code!r} in {cells.name!r} taken as missing, first in {draft.first(coded)}{remedy}")
+    return cells.set(coded.fill_null(False), None)

@@ -1,7 +1,7 @@
 """Tables laid out for the eye, turned into one row for each series and period."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -60,11 +60,8 @@ def unpivot(draft: Draft, wanted: Collection[str]) -> tuple[str, str] | None:
     if found is None:
         return None
     kind, periods = found
-    if kind == "month" and (12, 1) in pairwise(map(month_number, periods)):
-        raise PosterityError(
-            f"The months run from {periods[0]!r} to {periods[-1]!r}, so each row spans two years. "
-            "Give each month its calendar year."
-        )
+    if kind == "month":
+        _refuse_financial_years(periods)
     before, across = set(names[: names.index(periods[0])]), set(periods)
     others = [name for name in names if name not in across]
     labels = [name for name in others if name in before or name in wanted or name == SURPLUS] or others
@@ -82,13 +79,20 @@ def unpivot(draft: Draft, wanted: Collection[str]) -> tuple[str, str] | None:
     return period, value
 
 
+def _refuse_financial_years(labels: Iterable[str]) -> None:
+    if {(12, 1), (1, 12)} & set(pairwise(map(month_number, labels))):
+        raise PosterityError(
+            "December and January stand together under one year, so that spans two years. "
+            "Give each month its calendar year."
+        )
+
+
 def stack_series(draft: Draft, series: Sequence[str], wanted: Collection[str | None]) -> tuple[str, str]:
     """Put columns that are a series each below one another. The names of the new columns of keys and values."""
     labels = [name for name in draft.table.columns if name in wanted]
     key, value = distinct_names([*labels, SERIES, "value"])[-2:]
     cell = pl.int_range((height := draft.table.height) * len(series), eager=True)
     _lengthen(draft, labels, series, pl.Series(key, series), value, cell % height, cell // height)
-    draft.heads = key
     return key, value
 
 
@@ -108,27 +112,26 @@ def _lengthen(
     stacked = pl.concat([each.to_frame(value) for each in cells], how="vertical_relaxed").to_series()
     values = stacked.gather(column * cells.height + row)
     draft.rows = draft.row_numbers().gather(row)
-    draft.table = pl.DataFrame(
-        [
-            *(draft.table[name].gather(row) for name in labels),
-            heads.gather(column),
-            values,
-        ]
-    )
+    draft.table = pl.DataFrame([*(draft.table[name].gather(row) for name in labels), heads.gather(column), values])
 
 
-def flatten_outline(draft: Draft, name: str) -> None:
-    """A pivot table lists each year above its quarters or months, in one column. Give those rows their year."""
+def flatten_outline(draft: Draft, name: str, *, keep_totals: bool) -> None:
+    """A pivot table lists each year above its quarters or months, in one column. Give those rows their year.
+
+    The coarser rows are subtotals, unless a year has no finer ones. If they are kept, freq= chooses among them all.
+    """
     cells = draft.table[name]
     top = [_period_kind(cell) for cell in cells.head(8).drop_nulls()] if cells.dtype == pl.String else []
     part = next((part for part in ("month", "quarter") if top.count(part) > 1), None)
     if part is None or top[0] != "year":
         return
     kinds = cells.replace_strict({cell: _period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
+    _refuse_financial_years(cells.filter(kinds.is_in(["year", "month"])))
     years = cells.str.extract(f"({YEAR.pattern})").set(kinds != "year", None).forward_fill()
-    draft.put((years + " " + cells).zip_with(kinds == part, cells))
+    draft.put((years + " " + cells).zip_with(kinds.is_in(["month", "quarter"]), cells))
     draft.notes.append(f"{part}s dated by the year above them")
-    draft.skip(kinds.is_in(["year", "quarter"]) & (kinds != part))
+    if not keep_totals and set(years.drop_nulls()) == set(years.filter(kinds == part)):
+        draft.skip(kinds.is_in(["year", "quarter"]) & (kinds != part))
 
 
 def _drop_captions(draft: Draft, periods: list[str]) -> None:

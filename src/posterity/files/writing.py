@@ -83,6 +83,8 @@ def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
             if real.exists():
                 shutil.copymode(real, draft)
             draft.replace(real)
+    except BrokenPipeError:  # the reader has had enough, which is no fault of the file
+        raise
     except OSError as error:
         raise PosterityError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
 

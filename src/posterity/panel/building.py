@@ -1,7 +1,8 @@
 """From a tidy table to a panel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -44,24 +45,25 @@ def build_panel(
     where the piece was cut.
     """
     assert reading.value is not None
-    table, untimed = _timed_rows(reading, covariates)
-    grouped = group_rows(table, reading.by, reading.time)
-    if set(covariates) & set(reading.by):
-        grouped = grouped._replace(table=grouped.keyed_table())
+    table, untimed = _timed_rows(reading, covariates, calendar)
+    grouped = _grouped(table, reading, covariates)
     calendar, steps = _locate(grouped, reading.time, shaping, calendar)
     cutoff = np.inf if shaping.origin is None else calendar.span(shaping.origin)[1]
     values = as_numbers(grouped.table[reading.value])
-    found = checks.survey(steps, values, grouped.offsets, calendar, cutoff, shaping.missing is None)
+    survey = partial(checks.survey, calendar=calendar, cutoff=cutoff, ask_zeros=shaping.missing is None)
+    found = survey(steps, values, grouped.offsets)
     if levels is None:
         texts = [name for name in covariates if is_text(grouped.table[name])]
         levels = {name: text_levels(grouped.table[name].filter(~np.isnan(values) & (steps < cutoff))) for name in texts}
-    numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     notes = calendar.notes
-    if reading.time and untimed is None and (found.fault == checks.REPEATED).any():
+    if reading.time and (found.fault == checks.REPEATED).any():
         merged = _merge_repeated_hours(grouped, reading, calendar, steps)
         if merged is not None:
-            panel = build_panel(merged, covariates, shaping, calendar=calendar, levels=levels, sort=sort)
-            return replace(panel, notes=(*notes, "The hour that repeats when clocks go back was averaged."))
+            grouped = _grouped(merged, reading, covariates)
+            steps, values = calendar.locate(grouped.table[reading.time]), as_numbers(grouped.table[reading.value])
+            found = survey(steps, values, grouped.offsets)
+            notes = (*notes, "The hour that repeats when clocks go back was averaged.")
+    numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
     problems |= checks.describe_faults(found, grouped, reading, calendar, steps)
     if untimed is not None:
@@ -113,7 +115,9 @@ def used_columns(reading: Reading, covariates: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame([reading.table[name] for name in names])
 
 
-def _timed_rows(reading: Reading, covariates: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+def _timed_rows(
+    reading: Reading, covariates: Sequence[str], calendar: Calendar | None
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The columns in use, and the keys of the rows that have a value but no time. A row with neither is left out."""
     table, faulty = used_columns(reading, covariates), None
     if reading.time is not None and reading.value is not None:
@@ -121,20 +125,26 @@ def _timed_rows(reading: Reading, covariates: Sequence[str]) -> tuple[pl.DataFra
         if times.has_nulls() or (times.dtype.is_float() and not times.is_finite().all()):
             untimed = ~times.is_finite().fill_null(False) if times.dtype.is_float() else times.is_null()
             if len(rows := np.flatnonzero(untimed.to_numpy() & ~np.isnan(as_numbers(table[reading.value])))):
-                if not reading.by or untimed.all():
+                known = times.filter(~untimed)
+                if known.is_empty() and calendar is not None:  # a piece of a panel that has times elsewhere
+                    known = calendar.times(np.zeros(1))
+                if not reading.by or known.is_empty():
                     raise PosterityError(
                         f"Row {rows[0] + 1:,} has a value but no {reading.time!r}; mend it or remove it."
                     )
                 # Any time will do for these rows: their series fail, but must keep their places.
                 faulty = table[rows, list(reading.by)]
-                table = table.with_columns(
-                    times.clone().scatter(rows, times.gather([untimed.arg_min() or 0] * len(rows)))
-                )
+                table = table.with_columns(times.clone().scatter(rows, known.cast(times.dtype)[[0] * len(rows)]))
                 untimed = untimed.scatter(rows, False)
             table = table.filter(~untimed)
     if table.is_empty():
         raise PosterityError("The data has no rows.")
     return table, faulty
+
+
+def _grouped(table: pl.DataFrame, reading: Reading, covariates: Sequence[str]) -> Grouped:
+    grouped = group_rows(table, reading.by, reading.time)
+    return grouped._replace(table=grouped.keyed_table()) if set(covariates) & set(reading.by) else grouped
 
 
 def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Calendar | None) -> tuple[Calendar, Floats]:
@@ -147,8 +157,8 @@ def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Cale
     return calendar, calendar.locate(times)
 
 
-def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats) -> Reading | None:
-    """The reading with one row for each time that a local clock showed twice, if there is any."""
+def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats) -> pl.DataFrame | None:
+    """The table with one row for each time that a local clock showed twice, if there is any."""
     assert reading.time is not None
     again = np.r_[False, steps[1:] == steps[:-1]]
     again[grouped.offsets[:-1]] = False
@@ -167,7 +177,7 @@ def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar
             numbers[rows - 1] = (np.fmin(*pair) + np.fmax(*pair)) / 2  # the one that is known, if just one is
             column = pl.Series(column.name, numbers)
         merged.append(column)
-    return replace(reading, table=pl.DataFrame(merged).filter(~np.isin(np.arange(len(steps)), rows)))
+    return pl.DataFrame(merged).filter(~np.isin(np.arange(len(steps)), rows))
 
 
 def _typical(steps: Floats) -> float:
