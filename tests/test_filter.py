@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import solve_triangular
 
-from posterity.core.filter import NEVER, SEEN, System, kinds_of, predict, sharing_order, simulate
+from posterity.core.filter import predict, sharing_order
+from posterity.core.simulator import simulate
 from posterity.core.smoother import smooth
+from posterity.core.system import NEVER, SEEN, System, kinds_of
 
 ROWS = 30
 

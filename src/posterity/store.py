@@ -104,7 +104,7 @@ def _table(parquet: bytes) -> pl.DataFrame:
 def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
     reading, settings, priors = source.reading, run.settings, run.settings.priors
     if priors is None and run.model.find(Auto):
-        from posterity.estimation.automatic import current_priors
+        from posterity.auto.priors import current_priors
 
         priors = current_priors()
     return {

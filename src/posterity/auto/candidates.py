@@ -8,7 +8,7 @@ import numpy as np
 from posterity.auto.priors import Family, Layer
 from posterity.auto.seasons import Season, Shape
 from posterity.core.compiled import Floats, Ints
-from posterity.core.filter import System
+from posterity.core.system import System
 
 LEVEL, SLOPE, DRIFT, SWING, SWING_SLOPE, MEMORY = range(6)  # the states; the seasons' follow
 _LINKS = np.array([(LEVEL, SLOPE), (LEVEL, DRIFT), (SWING, SWING_SLOPE), (SWING_SLOPE, SWING)])

@@ -9,10 +9,11 @@ import numpy as np
 from posterity.auto.candidates import Candidates
 from posterity.auto.cleaning import shocks
 from posterity.auto.effects import UNSHRUNK, Effects, fit_effects
-from posterity.auto.history import POWERS, History, ends_of, from_z, mean_of, on_grid, range_of
+from posterity.auto.history import POWERS, History, from_z
 from posterity.auto.outlook import Outlook, passes, pool
 from posterity.auto.weighing import Weights, measure, weigh
 from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.gapped import ends_of, mean_of, on_grid, range_of
 
 
 class Rows(NamedTuple):
@@ -92,11 +93,8 @@ def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints,
     free = ((high > low) & (groups == UNSHRUNK)).sum(axis=1)
     optimism = np.sqrt(count / np.maximum(count - free, count / 4))
     last_shock = np.where(wild | history.jumps, np.arange(wild.shape[1]), -1).max(axis=1)
-    reach = (
-        0
-        if rows.columns.size or rows.places is not None
-        else max(horizon, int(candidates.family.reach * candidates.pace))
-    )
+    plain = not rows.columns.size and rows.places is None  # so the forecast needs nothing from the future's rows
+    reach = max(horizon, int(candidates.family.reach * candidates.pace)) if plain else 0
     order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
     for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
         errors = measure(each.history, each.ends, each.predictions, candidates.span_rates)

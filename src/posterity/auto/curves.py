@@ -12,11 +12,13 @@ import numpy as np
 
 from posterity.auto.candidates import Candidates
 from posterity.auto.cohort import Cohort, Rows
-from posterity.auto.history import POWERS, from_z, mean_of, on_grid, padded, range_of
+from posterity.auto.history import POWERS, from_z
 from posterity.auto.seasons import Season
 from posterity.core.compiled import Bools, Floats, Ints, in_parallel
-from posterity.core.filter import predict, simulate
+from posterity.core.filter import predict
+from posterity.core.gapped import mean_of, on_grid, padded, range_of
 from posterity.core.lanes import LANES
+from posterity.core.simulator import simulate
 from posterity.core.smoother import smooth
 from posterity.core.student import draw_stretch
 
@@ -148,13 +150,23 @@ def pasts(cohort: Cohort, rows: Rows, horizon: int, wanted: Bools) -> Iterator[t
         reference = np.where((low <= 0) & (high >= 0), 0, centre)
         z = history.take(np.array([s])).transformed()[0, which] - effects.mean[s, which] @ (seen - reference[:, None])
         steps = rows.steps[s, : rows.lengths[s] + horizon]
-        yield s, Past(
-            *(cohort.candidates, likeliest, chances / chances.sum(), weights.sigma[s, which, likeliest]),
-            *(float(POWERS[which]), float(cohort.unit[s]), float(weights.df[s])),
-            *(padded(z, steps.max() + 1), padded(history.jumps[s], steps.max() + 1)),
-            *(steps, rows.columns[s, :, : len(steps)] - reference[:, None]),
-            *(centre - reference, effects.mean[s, which], effects.root[s, which]),
-        )  # fmt: skip
+        past = Past(
+            cohort.candidates,
+            likeliest,
+            chances=chances / chances.sum(),
+            sigma=weights.sigma[s, which, likeliest],
+            power=float(POWERS[which]),
+            unit=float(cohort.unit[s]),
+            df=float(weights.df[s]),
+            z=padded(z, steps.max() + 1),
+            jumps=padded(history.jumps[s], steps.max() + 1),
+            steps=steps,
+            columns=rows.columns[s, :, : len(steps)] - reference[:, None],
+            centre=centre - reference,
+            coefficients=effects.mean[s, which],
+            root=effects.root[s, which],
+        )
+        yield s, past
 
 
 def label(season: Season) -> str:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from posterity.auto.candidates import Candidates
-from posterity.auto.history import POWERS, History, deviation_of, ends_of, mean_of, normalised, range_of
+from posterity.auto.history import POWERS, History
+from posterity.auto.weighing import normalised
 from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
-from posterity.core.filter import SEEN, System, kinds_of, predict
+from posterity.core.filter import predict
+from posterity.core.gapped import deviation_of, ends_of, mean_of, range_of
 from posterity.core.lanes import LANES, fused, load, spread, store
+from posterity.core.system import SEEN, System, kinds_of
 
 UNSHRUNK = -1  # the group of a column whose prior is wide, and is not learned
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, kernel
-from posterity.core.filter import SEEN, kinds_of, sharing_order
-
-Array = TypeVar("Array", Floats, Bools)
+from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.filter import sharing_order
+from posterity.core.gapped import ends_of
+from posterity.core.system import SEEN, kinds_of
 
 POWERS = np.array([1.0, 0.5, 0.0])
 NUMBERS_AT_ONCE = 1_000_000  # in the filter's answer for one tile of series
@@ -75,70 +74,3 @@ def from_z(z: Floats, power: float) -> Floats:
     """The inverse of one of `History.transformed`."""
     with np.errstate(over="ignore"):
         return z if power == 1 else np.exp(z) if power == 0 else np.maximum(z / 2, 0) ** 2
-
-
-def on_grid(values: Floats, places: Ints, known: Bools) -> Floats:
-    """(S, G): the `known` of `values` (S, T) at their `places` (S, T), averaged where they share one."""
-    size = int(places.max(where=known, initial=0)) + 1
-    cells = (places + size * np.arange(len(values))[:, None])[known]
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(cells, values[known], size * len(values)) / np.bincount(cells, None, size * len(values))
-    return means.reshape(-1, size)
-
-
-def ends_of(values: Floats) -> Ints:
-    """(S,): the step after the last value of each series of `values` (S, G)."""
-    ends: Ints = values.shape[1] - np.isnan(values[:, ::-1]).argmin(axis=1)
-    return ends
-
-
-def mean_of(values: Floats) -> Floats:
-    """The mean along the last axis, without NaNs; 0 of none."""
-    return _moments_of(values)[0]
-
-
-def deviation_of(values: Floats) -> Floats:
-    """The standard deviation along the last axis, as `mean_of`."""
-    return _moments_of(values)[1]
-
-
-def _moments_of(values: Floats) -> tuple[Floats, Floats]:
-    means, deviations = np.empty(values.shape[:-1]), np.empty(values.shape[:-1])
-    rows = np.require(values, float, ["C", "W"]).reshape(means.size, values.shape[-1])
-    _set_moments(rows, means.reshape(-1), deviations.reshape(-1))
-    return means, deviations
-
-
-@kernel
-def _set_moments(rows: Floats, means: Floats, deviations: Floats) -> None:
-    """Sums go in order, unlike numpy's, so that padding changes no digit."""
-    for s in range(len(rows)):
-        count, total, squares = 0, 0.0, 0.0
-        for value in rows[s]:
-            if not np.isnan(value):
-                count, total = count + 1, total + value
-        means[s] = total / max(count, 1)
-        for value in rows[s]:
-            if not np.isnan(value):
-                squares += (value - means[s]) ** 2
-        deviations[s] = np.sqrt(squares / max(count, 1))
-
-
-def normalised(logs: Floats) -> tuple[Floats, Floats]:
-    """Weights that add up to 1 along the last axis, from their `logs`; and the log of what they added up to."""
-    highest = logs.max(axis=-1, keepdims=True)
-    weights = np.exp(logs - highest)
-    total = weights.sum(axis=-1, keepdims=True)
-    return weights / total, (highest + np.log(total))[..., 0]
-
-
-def range_of(values: Floats) -> tuple[Floats, Floats]:
-    """The least and the greatest along the last axis, without NaNs."""
-    return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
-
-
-def padded(values: Array, size: int) -> Array:
-    """`values` cut, or filled with NaN or False, to this size along the last axis."""
-    result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")
-    result[..., : values.shape[-1]] = values[..., :size]
-    return result

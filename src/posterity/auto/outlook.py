@@ -10,12 +10,15 @@ import numpy as np
 
 from posterity.auto.candidates import Candidates
 from posterity.auto.effects import Effects
-from posterity.auto.history import POWERS, History, deviation_of, from_z
+from posterity.auto.history import POWERS, History, from_z
 from posterity.auto.sparse import before_flooring
 from posterity.auto.weighing import Weights
 from posterity.core.compiled import Floats, Ints, vector_kernel
-from posterity.core.filter import SPANS, Predictions, System, predict, simulate
+from posterity.core.filter import SPANS, Predictions, predict
+from posterity.core.gapped import deviation_of
+from posterity.core.simulator import simulate
 from posterity.core.student import draw_stretch
+from posterity.core.system import System
 
 _WIDEST_LOG = 1.5  # a scale whose 95% bounds are about 30 times from the median; only a series as wild gets more
 

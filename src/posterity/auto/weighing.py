@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.auto.history import POWERS, History, deviation_of, mean_of, normalised
+from posterity.auto.history import POWERS, History
 from posterity.auto.priors import Family
 from posterity.auto.sparse import is_sparse
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.filter import SPANS, Predictions
+from posterity.core.gapped import deviation_of, mean_of
 
 FEWEST_DF, MOST_DF = 2.5, 62.5
 ABSOLUTE_TO_SIGMA = np.sqrt(np.pi / 2)
@@ -100,6 +101,14 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
         1 / (np.round(200 / df) / 200),  # quantiles take a table for each distinct df
         sparse,
     )
+
+
+def normalised(logs: Floats) -> tuple[Floats, Floats]:
+    """Weights that add up to 1 along the last axis, from their `logs`; and the log of what they added up to."""
+    highest = logs.max(axis=-1, keepdims=True)
+    weights = np.exp(logs - highest)
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / total, (highest + np.log(total))[..., 0]
 
 
 @kernel

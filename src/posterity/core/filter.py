@@ -1,11 +1,9 @@
 """The Kalman filter: what K candidate covariances say of S series, in time linear in their length.
 
-A candidate is a state-space model of errors with unit scale. Its gains depend on where the gaps are but not on the
-values, so series with the same gaps share them, and covariates go through the filter as y does.
+A candidate's gains depend on where the gaps are but not on the values, so series with the same gaps share them, and
+covariates go through the filter as y does.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,54 +11,14 @@ import numpy as np
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.lanes import LANES, fused, load, magnitude, root, store
 from posterity.core.precise import inlined
-from posterity.core.riccati import Motion, advance, aligned, assign, begin, follow, in_lanes, observe
+from posterity.core.riccati import Motion, advance, aligned, assign, begin, follow, observe
+from posterity.core.system import GAP, NEVER, SEEN, System, kinds_of, learn, workspace
 
-GAP, SEEN, RESTART = 0, 1, 2  # what a row is
 SPANS = 3  # of the errors' sums, each of which forgets at its own rate
-NEVER: Bools = np.zeros((), np.bool_)
 
 # The filter works out the gains of a stride of rows, and takes a bunch of columns at a time through them.
 _STRIDE, _BUNCH = 16, 6  # few enough to stay in the fastest cache
 _SHARING = 600  # the most columns that share those gains
-
-
-@dataclass(frozen=True)
-class System:
-    """K candidates, of m states. Row t is `loadings[t]` @ state + noise.
-
-    From one row to the next, each link in turn adds some of its source to its target. Then every state decays, and
-    takes a shock. A state with no link is an AR(1), or at decay 1 a random walk.
-    """
-
-    links: Ints  # (n, 2): each one's target and source
-    amounts: Floats  # (K, n)
-    decay: Floats  # (K, m), above 0 for a source
-    shocks: Floats  # (K, m): their variances
-    start: Floats  # (K, m + n): at row 0, each state's variance and then the covariance of each link's two
-    noise: Floats  # (K,): the variance of white noise, which may be 0
-    loadings: Floats  # (T or more, m)
-    flat: bool = False  # whether state 0 is a level, of loading 1, with a flat prior: the first value only sets it
-
-    def __len__(self) -> int:
-        return len(self.noise)
-
-    def take(self, candidates: Ints) -> "System":
-        """The system of some of these candidates."""
-        own = "amounts", "decay", "shocks", "start", "noise"
-        return replace(self, **{name: getattr(self, name)[candidates] for name in own})
-
-    def loadings_for(self, rows: int) -> Floats:
-        """The loadings as kernels take them, which check no index."""
-        if len(self.loadings) < rows:
-            raise IndexError(f"{len(self.loadings)} rows of loadings for {rows} rows of values")
-        return np.require(self.loadings, float, ["C", "W"])
-
-    @cached_property
-    def groups(self) -> list[tuple[Motion, Floats, Floats]]:
-        """The motion, the start and the noise of each eight candidates, as the kernels take them."""
-        links = self.links.astype(np.uint64)
-        arrays = map(in_lanes, (self.amounts, self.decay, self.shocks, self.start, self.noise[:, None]))
-        return [(Motion(links, *moves), start, noise[0]) for *moves, start, noise in zip(*arrays, strict=True)]
 
 
 class Predictions(NamedTuple):
@@ -121,63 +79,10 @@ def predict(
     return found
 
 
-def kinds_of(values: Floats, restarts: Bools, flat: bool) -> Ints:
-    """GAP, SEEN or RESTART for each of `values` (..., T). A `flat` level starts at the first."""
-    known = ~np.isnan(values)
-    first = flat & (np.arange(values.shape[-1]) == known.argmax(axis=-1, keepdims=True))
-    kinds: Ints = np.add(known, known & (restarts | first), dtype=np.int64, order="C")
-    return kinds
-
-
 def sharing_order(kinds: Ints, ends: Ints) -> Ints:
     """An order of series that puts those with the same `kinds` (S, T) of row together, shortest first."""
     patterns = np.where(np.arange(kinds.shape[1]) < ends[:, None], kinds ^ SEEN, 0).astype(np.uint8)
     return np.lexsort((ends, patterns.view(f"S{patterns.shape[1]}")[:, 0]))
-
-
-def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, restarts: Bools = NEVER) -> Floats:
-    """(N, H): joint draws of the forecast errors of the H rows after `history` (T,), of which only the gaps matter.
-
-    Draw i is of candidate `candidates[i]`, and is made from the standard normals `shocks[i]`.
-    A flat level needs a value in the history.
-    """
-    horizon = shocks.shape[1]
-    kinds = np.append(kinds_of(history, restarts, system.flat), np.full(horizon, SEEN))
-    loadings, draws = system.loadings_for(len(kinds)), np.empty(shocks.shape)
-    for group, (motion, start, noise) in enumerate(system.groups):
-        # Each lane takes its own candidate's draws, so the columns are as many as the likeliest one has.
-        (chosen,) = np.nonzero(candidates // LANES == group)
-        if chosen.size:
-            lane = candidates[chosen] % LANES
-            column = (lane[:, None] == np.arange(LANES)).cumsum(axis=0)[np.arange(len(lane)), lane] - 1
-            paths = np.zeros((horizon, column.max() + 1, LANES))
-            paths[:, column, lane] = shocks[chosen].T
-            _simulate(motion, start, noise, loadings, kinds, paths, *workspace(system, paths.shape[1]))
-            draws[chosen] = paths[:, column, lane].T
-    return draws
-
-
-def workspace(system: System, columns: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """Room for a kernel's covariance, two vectors, and the states of some columns."""
-    size = system.loadings.shape[1]
-    vectors = aligned(2 + columns, size + 1, LANES)
-    return aligned(size, size, LANES), vectors[0], vectors[1], vectors[2:]
-
-
-@inlined
-def _learn(
-    covariance: Floats, cross: Floats, noise: Floats, kind: int, motion: Motion, loadings: Floats, row: int,
-    gain: Floats,
-) -> None:  # fmt: skip
-    """`advance` past a row of any kind."""
-    if kind == RESTART:  # the level becomes this value less everything else in it
-        for i in range(len(covariance)):
-            store(covariance, (i, 0, 0), load(covariance, (i, 0, 0)) - load(cross, (i, 0)))
-        rest = load(cross, (len(covariance), 0)) + load(noise, (0,)) - load(cross, (0, 0))
-        store(covariance, (0, 0, 0), load(covariance, (0, 0, 0)) + rest)
-    advance(covariance, cross, noise, kind == SEEN, motion, loadings[min(row + 1, len(loadings) - 1)], gain)
-    if kind == RESTART:
-        store(gain, (0, 0), 1.0)
 
 
 @inlined
@@ -221,7 +126,7 @@ def _filter(
                         for span in range(SPANS):
                             store(found.log_variances, (series, span, lane), load(stride.log_variances, (span, 0)))
                 if row < last:
-                    _learn(covariance, cross, noise, stride.kinds[row], motion, loadings, row, stride.gains[row - top])
+                    learn(covariance, cross, noise, stride.kinds[row], motion, loadings, row, stride.gains[row - top])
                     _note(stride.kinds[row] == SEEN, fading, row - top, stride)
             for c in range(0, count, _BUNCH):
                 bunch = states[c : min(c + _BUNCH, count)]
@@ -302,23 +207,3 @@ def _record(
     store(found.sizes, (series, column, 2, lane), short)
     for row in range(max(top, end), min(top + _STRIDE, end + found.means.shape[2])):
         store(found.means, (series, column, row - end, lane), load(stride.predicted, (b, row - top, 0)))
-
-
-@kernel
-def _simulate(
-    motion: Motion, start: Floats, noise: Floats, loadings: Floats, kinds: Ints, paths: Floats,
-    covariance: Floats, cross: Floats, gain: Floats, states: Floats,
-) -> None:  # fmt: skip
-    """Turn the shocks in `paths` (H, columns, 8) into values, each a prediction from those before plus a surprise."""
-    size, origin = len(covariance), len(kinds) - len(paths)
-    begin(covariance, start, motion)
-    observe(covariance, loadings[0], 0, size, cross)
-    for row in range(len(kinds)):
-        deviation = root(load(cross, (size, 0)) + load(noise, (0,)))
-        _learn(covariance, cross, noise, kinds[row], motion, loadings, row, gain)
-        if row >= origin:
-            for c in range(len(states)):
-                surprise = load(paths, (row - origin, c, 0)) * deviation
-                store(paths, (row - origin, c, 0), load(states, (c, size, 0)) + surprise)
-                store(states, (c, size, 0), surprise)
-            follow(states, gain, motion, loadings[min(row + 1, len(kinds) - 1)])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from posterity.core.compiled import Floats
 from posterity.core.lanes import LANES, fused, load, spread, store
-from posterity.core.precise import inlined
+from posterity.core.precise import aligned_zeros, inlined
 
 
 class Motion(NamedTuple):
@@ -25,10 +25,8 @@ class Motion(NamedTuple):
 
 def aligned(*shape: int) -> Floats:
     """An array of zeros that starts on a cache line, so that no eight lanes straddle two."""
-    size = math.prod(shape)
-    spare = np.zeros(size + LANES)
-    skip = -spare.ctypes.data % 64 // 8
-    return spare[skip : skip + size].reshape(shape)
+    zeros: Floats = aligned_zeros(1, 1, math.prod(shape))
+    return zeros.reshape(shape)
 
 
 def in_lanes(values: Floats) -> Floats:

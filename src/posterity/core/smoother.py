@@ -3,10 +3,10 @@
 import numpy as np
 
 from posterity.core.compiled import Bools, Floats, Ints, kernel
-from posterity.core.filter import GAP, NEVER, RESTART, System, kinds_of, workspace
 from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, begin, follow, link, move, observe
+from posterity.core.system import GAP, NEVER, RESTART, System, kinds_of, workspace
 
 VAGUE = 1e5  # stands in for a flat prior, as a multiple of the variance of everything else
 

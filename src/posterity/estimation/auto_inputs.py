@@ -7,11 +7,12 @@ import numpy as np
 from posterity import limits
 from posterity.auto.cohort import Rows
 from posterity.auto.effects import UNSHRUNK
-from posterity.auto.history import POWERS, ends_of, range_of
+from posterity.auto.history import POWERS
 from posterity.auto.seasons import UNITS, Shape, calendar_shape, found_shape, given_shape
 from posterity.blocks import Block
 from posterity.core.compiled import Bools, Floats, Ints
 from posterity.core.design import LAG
+from posterity.core.gapped import ends_of, range_of
 from posterity.errors import PosterityError
 from posterity.estimation.base import Settings
 from posterity.terms import Auto, Changepoint, Cycle, Model, Noise, Ridge

@@ -13,7 +13,7 @@ from posterity.auto.candidates import Candidates
 from posterity.auto.cohort import Cohort, Rows, fit_cohort, slopes_of
 from posterity.auto.curves import Past, pasts
 from posterity.auto.history import POWERS
-from posterity.auto.priors import current_priors, family_of
+from posterity.auto.priors import family_of
 from posterity.blocks import Block
 from posterity.core.compiled import Floats, Ints
 from posterity.core.mixed_posterior import MixedPosterior
@@ -31,8 +31,6 @@ from posterity.estimation.base import Estimate, Settings
 from posterity.estimation.findings import times_of
 from posterity.estimation.written import transformed
 from posterity.terms import Model
-
-__all__ = ["Automatic", "current_priors", "estimate"]
 
 FEWEST_VALUES = 3
 
@@ -113,8 +111,7 @@ class Automatic(Estimate):
     def curve(self, block: Block, level: float) -> Floats:
         bands = np.full((*block.values.shape, 3), np.nan)
         for s, past in self._pasts(block):
-            mean, variance = past.curve()
-            z = mean[:, None] + np.sqrt(variance)[:, None] * _points(past, level)
+            z = _band(past, *past.curve(), level)
             bands[s, : len(z)] = past.in_units(z).clip(self.lower[s], LARGEST)
         return bands
 
@@ -132,9 +129,7 @@ class Automatic(Estimate):
         for s, past in self._pasts(block):
             before = None
             for name, (mean, variance) in past.parts(spans).items():
-                z = (mean if before is None else before + mean)[:, None] + np.sqrt(variance)[:, None] * _points(
-                    past, level
-                )
+                z = _band(past, mean if before is None else before + mean, variance, level)
                 bands[name][s, : len(z)] = past.in_units(z) - (0 if before is None else past.in_units(before[:, None]))
                 before = z[:, 0]
         return dict(bands)
@@ -184,6 +179,6 @@ class Automatic(Estimate):
                 yield int(series[place]), past
 
 
-def _points(past: Past, level: float) -> Floats:
-    """(3,): the median and the bounds of a standard t."""
-    return np.asarray(stdtrit(past.df, median_and_tails(level)))
+def _band(past: Past, mean: Floats, variance: Floats, level: float) -> Floats:
+    """(T, 3): the median and the bounds, as transformed."""
+    return np.asarray(mean[:, None] + np.sqrt(variance)[:, None] * stdtrit(past.df, median_and_tails(level)))
