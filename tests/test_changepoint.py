@@ -1,6 +1,7 @@
 """changepoint(), against a regression at every time."""
 
 import datetime
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from dense_mixture import ar1_covariances, assert_agrees, autoregression, part, weights, with_gaps
 
 import posterity as po
+from posterity.estimation.mixed import search
 
 
 def design(t, at, kind):
@@ -47,7 +49,18 @@ def test_with_noise_it_equals_the_dense_mixture(kind):
     fit = po.fit(y, f'trend(1) + changepoint("{kind}") + noise(ar=1)')
     expected = weights(parts).reshape(-1, len(times)).sum(axis=0)
     np.testing.assert_allclose(fit.changepoint_posterior()["probability"], expected, atol=1e-3)
-    assert_agrees(fit, parts, 0.04)
+    assert_agrees(fit, parts, 0.02)
+
+
+def test_with_no_change_its_size_keeps_its_long_tails(monkeypatch):
+    """They come from the few times near the ends. A long series' shortcut must keep them too."""
+    t, y = np.arange(1.0, 124), autoregression(15, 120, 0)
+    noises = list(ar1_covariances(123, 30))
+    parts = [part(y, design(t, at, "slope"), K, prior, 1) for K, prior in noises for at in range(2, 120)]
+    parts = list(compress(parts, weights(parts) > 1e-7))
+    for long in (search.LONG, 100):
+        monkeypatch.setattr(search, "LONG", long)
+        assert_agrees(po.fit(y, "trend(1) + changepoint() + noise(ar=1)"), parts, 0.02)
 
 
 def test_times_on_no_grid():

@@ -95,6 +95,13 @@ def test_a_long_series_gets_the_same_answer_without_the_shortcut(model, monkeypa
     assert_bounds(short.posterior.quantile(Q), full.posterior.quantile(Q), 0.02)
 
 
+def test_the_residuals_are_those_of_the_likeliest_change():
+    y = autoregression(3, 3000, 0) + 0.15 * (np.arange(1, 3001) >= 2900)
+    found = po.fit(y, 'changepoint("level")')
+    expected = po.fit(y, f"step({found.changepoint()['most_probable'][0]})").residuals()["residual"]
+    np.testing.assert_allclose(found.residuals()["residual"], expected, atol=1e-9)
+
+
 def test_a_series_that_fails_leaves_the_rest_of_its_batch_alone():
     model, rows = "trend(1) + changepoint() + noise(ar=1)", [40, 41, 42, 43, 44, 45, 46, 47] * 3
     tables = [example(seed, count).with_columns(key=seed) for seed, count in enumerate(rows)]

@@ -35,6 +35,21 @@ def test_second_order_noise_equals_the_dense_mixture():
     assert_agrees(po.fit(y, "noise(ar=2)"), parts, 0.02)
 
 
+@pytest.mark.parametrize("spacing", [2, 3])
+def test_values_some_steps_apart_leave_several_noises_likely(spacing):
+    y, X = autoregression(5, 50 * spacing, 1.5, -0.8), np.ones((50 * spacing + 3, 1))
+    y[np.arange(len(y)) % spacing < spacing - 1] = np.nan
+    first, second = -np.cos(np.pi * np.arange(0.5, 72) / 72), np.linspace(-0.98, -0.3, 18)
+    parts = [part(y, X, covariance([a, b], len(X))) for a in first for b in second]
+    assert_agrees(po.fit(y, "noise(ar=2)"), parts, 0.02)
+
+
+def test_the_intercept_keeps_its_tails_near_the_unit_root():
+    y, X = autoregression(4, 40, 1.2, -0.5), np.vander(np.arange(1.0, 43), 2, increasing=True)
+    parts = [part(y, X, K, prior) for K, prior in ar1_covariances(42, 400)]
+    assert_agrees(po.fit(y, "trend(1) + noise(ar=1)"), parts, 0.01)
+
+
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-0.9, 0.9), min_size=1, max_size=4), st.sets(st.integers(0, 29), max_size=12))
 def test_the_band_is_the_inverse_of_the_covariance(partials, gaps):

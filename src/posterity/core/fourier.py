@@ -79,6 +79,11 @@ def _interpolate(sums: Complexes, places: Floats, length: int) -> Complexes:
     between = np.empty((len(sums), sums.shape[1], len(places)), np.complex128)
     weights, blend = np.empty(2 * REACH), np.empty(2 * REACH, np.complex128)
     for m in range(len(places)):
+        if abs(places[m] - np.rint(places[m])) <= 4e-16 * places[m]:  # on the grid, but for rounding
+            for k in range(len(sums)):
+                for r in range(sums.shape[1]):
+                    between[k, r, m] = sums[k, r, min(int(places[m] + 0.5), sums.shape[2] - 1)]
+            continue
         first = _blend(places[m], weights)
         angle = np.pi / 2 * (first - places[m])  # centres the times on a quarter of the size
         turn = complex(np.cos(angle), np.sin(angle))

@@ -13,7 +13,8 @@ from posterity.core.student import draw_stretch
 
 ROUNDING = 1e-14  # of a sum of squares is as little of it as subtraction can be trusted to leave
 
-_BY_PART = ("series", "log_weight", "coef", "squares", "df", "unit", "stretch", "border")
+_RARE = 1e-3  # a group of less probability than this moves no bound
+_BY_PART = ("series", "log_weight", "merit", "coef", "squares", "df", "unit", "stretch", "border")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Parts:
 
     series: Ints  # (K,), rising
     log_weight: Floats  # (K,)
+    merit: Floats  # (K,): the log weight of the part alone, before it came to stand for others
     coef: Floats  # (K, p + m)
     squares: Floats  # (K,): of the residuals
     df: Floats  # (K,)
@@ -103,14 +105,21 @@ class Parts:
         return self if stop - start == len(self) else self.take(np.arange(start, stop))
 
     def likeliest(self) -> "Parts":
-        """Each series' heaviest part. Thinning gives many the same weight, and then it is the one that fits best."""
-        return self.take(np.lexsort((self.squares, -self.log_weight, self.series))[self.starts])
+        """Each series' part of the greatest merit."""
+        return self.take(np.lexsort((-self.merit, self.series))[self.starts])
 
     def thinned(self, count: Ints | int) -> "Parts":
-        """For each series, at most `count` parts that stand for all."""
-        stops = np.append(self.starts[1:], len(self))
-        parts, weights = thin(self.weights, stops, np.full(len(stops), count))
-        return replace(self.take(parts), log_weight=np.log(weights))
+        """For each series, at most `count` parts that stand for all.
+
+        Bounds are set by rare, wide parts: an unlikely noise, or a change near an end, whose size is hardly known.
+        More of those are taken than their probability would earn, and each weighs less for it.
+        """
+        weights, stops = self.weights, np.append(self.starts[1:], len(self))
+        emphasis = (np.add.reduceat(weights, self.leaders)[self.group] + _RARE) ** -0.5
+        if self.border.size:
+            emphasis *= np.cbrt(self.squares * self.border[:, -1, -1] ** 2)  # the last coefficient's variance
+        parts, kept = thin(weights * emphasis, stops, np.full(len(stops), count))
+        return replace(self.take(parts), log_weight=np.log(kept / emphasis[parts]))
 
     def assuming(self, **unknowns: Floats) -> "Parts":
         """The parts, labelled with more of what they assume."""
@@ -182,7 +191,7 @@ class Parts:
         _border(self.group, self.axes, self.stretch, sums, np.isfinite(squares), border, coef)
         log_weight = self.log_weight - self.df / 2 * np.log(squares / self.squares)
         squares = np.minimum(squares, self.squares)
-        return replace(self, log_weight=log_weight, coef=coef, squares=squares, border=border)
+        return replace(self, log_weight=log_weight, merit=log_weight, coef=coef, squares=squares, border=border)
 
 
 def joined(pieces: Sequence[Parts]) -> Parts:

@@ -21,7 +21,8 @@ _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is out
 _NOTHING = -100.0  # a log weight this far under the greatest counts as none at all
 _FEWEST_CELLS = 0.3  # of a grid must be inside it
 _TAILS = 12.0  # the degrees of freedom of a cloud of points
-_EVEN, _USABLE = 0.5, 0.2  # effective shares of a cloud's points
+_EVEN, _USABLE = 0.65, 0.2  # effective shares of a cloud's points
+_PATIENCE = 3  # usable rounds in a row, after which a cloud will get no more even
 _DROPPED = 1e-6  # the most probability that thinning lets go
 
 
@@ -101,16 +102,17 @@ def _follow(integrand: Integrand[Result], series: Ints, dimensions: int, count: 
     weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, count)
     log_volume = np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS)
     centre, root = np.zeros((len(series), dimensions, 1)), np.tile(np.eye(dimensions), (len(series), 1, 1))
-    was_usable, rounds = np.zeros(len(series), np.bool_), 0
+    streak, rounds = np.zeros(len(series), np.int64), 0
     while len(series):
         scores, rounds = centre + root @ cloud, rounds + 1
         log_stretch = np.log(root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         log_stretch = log_stretch + log_density((scores**2).sum(axis=1), dimensions, np.inf)
         log_mass, result = integrand(series, ndtr(scores.clip(-5.5, 5.5)).mT, log_volume + log_stretch)
         mass, usable = _flattened(log_mass, weights)
-        more = ~(usable & (_is_even(mass, weights, _EVEN) | was_usable)) & (rounds < _ROUNDS)
+        streak = (streak + 1) * usable
+        more = ~(usable & _is_even(mass, weights, _EVEN)) & (streak < _PATIENCE) & (rounds < _ROUNDS)
         yield series[~more], result
-        series, was_usable, scores, mass, root = series[more], usable[more], scores[more], mass[more], root[more]
+        series, streak, scores, mass, root = series[more], streak[more], scores[more], mass[more], root[more]
         centre = scores @ mass[..., None]
         covariance = (scores - centre) * mass[:, None] @ (scores - centre).mT
         root = np.linalg.cholesky(covariance + 0.03 * root @ root.mT)  # a memory of the last cloud keeps it round

@@ -14,6 +14,8 @@ from posterity.core.parts import share_left
 from posterity.core.quadrature import shares, thin
 
 OVERSAMPLING = 4  # frequencies in the first grid for each one that the series' length tells apart
+FEWEST_PICKS, MOST_PICKS = 1024, 8192
+_CELLS_A_PICK = 4  # between those, so that picks take about as long as the scan did
 _SPLIT = 8  # the cells that a cell is refined into
 _MOST_SPLIT = 48  # in one round
 _ROUGH = 2e-3  # the probability that a cell may misplace before it is refined
@@ -83,12 +85,13 @@ class Scan(ABC):
     def _sums(self, which: Ints, values: Floats) -> Floats:
         """`Picks.sums`, for some regressions at a value each."""
 
-    def mix(self, count: int) -> tuple[Floats, Picks, Histogram]:
-        """The log weight (K,) of each regression over all choices, at most `count` picks, and the whole."""
+    def mix(self) -> tuple[Floats, Picks, Histogram]:
+        """The log weight (K,) of each regression over all choices, the picks, and the whole."""
         edges, values, log_weight = self._cells()
         weights, log_mass = shares(log_weight)
         each, log_total = shares(log_mass)
         weights *= each[:, None]
+        count = min(max(weights.size // _CELLS_A_PICK, FEWEST_PICKS), MOST_PICKS)
         picked, kept = thin(weights.ravel(), np.array([weights.size]), np.array([count]))
         which, cell = np.divmod(picked, len(values))
         picks = Picks(which, values[cell], np.log(kept) + log_total, self._sums(which, values[cell]))

@@ -27,6 +27,7 @@ from posterity.estimation.mixed.unknowns import PERIOD, STEP, Coefficients, Unkn
 from posterity.estimation.written import transformed
 from posterity.terms import Ar, Changepoint, Columns, Cycle, Model, Noise, Ridge
 
+_PARTS_FOR_ROWS = 256  # forecasts and curves differ far less between parts than the size of a change or a cycle does
 _PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 
@@ -203,16 +204,16 @@ class Mixed(Estimate):
     def findings(self, block: Block, series: int) -> list[str]:
         if series in self.problems:
             return []
-        one = self._one(block, series)
-        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(one.parts)[0, self.places]
+        one, parts = self._one(block, series), self._parts(series)
+        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(parts)[0, self.places]
         noise, regular = self.model.find(Noise), block.calendar.regular
         return [
             *self.answers(block, series),
             *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0]),
             *findings.columns_left_out(self.names, kept),
-            *findings.perfect_fit(one.parts.unit[0]),
+            *findings.perfect_fit(parts.unit[0]),
             *(
-                sentences.noise(noise, one.parts, residuals, regular)
+                sentences.noise(noise, parts, residuals, regular)
                 if noise
                 else findings.autocorrelated(self.model, residuals[None], regular)
             ),
@@ -226,7 +227,7 @@ class Mixed(Estimate):
         return next(parts for parts in self.batches if parts.series[-1] >= series).between(series, series)
 
     def _one(self, block: Block, series: int) -> Series:
-        return next(self._with_rows(block, [self._parts(series)]))[1]
+        return next(self._with_rows(block, [self._parts(series).thinned(_PARTS_FOR_ROWS)]))[1]
 
     def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
         """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
@@ -235,7 +236,7 @@ class Mixed(Estimate):
         history = block.values.shape[1] if rows and self.model.find(Noise) and varying_count(self.model) else 0
 
         def pieces() -> Iterator[Parts]:
-            for parts in self.batches:
+            for parts in (batch.thinned(_PARTS_FOR_ROWS) for batch in self.batches):
                 members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * ((rows or 0) + history)
                 most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
                 for start in range(0, len(members), most):

@@ -17,7 +17,7 @@ from posterity.core.design import LAG, OWN, Design
 from posterity.core.parts import Parts
 from posterity.core.scans import Histogram
 from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE, Sample
-from posterity.estimation.mixed.search import GRID, PARTS, Found, Search
+from posterity.estimation.mixed.search import GRID, Found, Search, most_parts
 from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
 from posterity.terms.model import lagged
 
@@ -73,7 +73,8 @@ def _batches(model: Model, columns: int, count: int, length: int) -> list[Ints]:
     """Runs of the series. Each series takes room for its rows, for its parts, and for a matrix for each noise."""
     noise = model.find(Noise)
     matrices = GRID * (noise.order + 1 + 4 * noise.white) if noise else 1
-    most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + PARTS + matrices * columns)))
+    parts = int(most_parts(length)) if varying_count(model) else max(matrices, GRID)
+    most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + parts + matrices * columns)))
     return np.split(np.arange(count), range(most, count, most))
 
 

@@ -12,6 +12,8 @@ from posterity.terms import Noise
 UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has one in it
 WHITE = 0.25  # that of white noise on top, in a model that allows it
 
+_MOST_SECTORS = 12
+_CROWDING = 0.75  # of candidates toward the unit root, where the intercept's and the trend's errors grow fastest
 _WIDEST_NOISE = 1e12  # times the variance of its shocks; the filter has no digits left for more
 
 
@@ -22,6 +24,8 @@ class NoiseKind(NamedTuple):
     unit_root: bool = False
     white: bool = False
     log_prior: float = 0.0
+    sector: int = 0  # which one it keeps to, of some equally likely ranges of the first partial autocorrelation
+    sectors: int = 1
 
     @property
     def dimensions(self) -> int:
@@ -33,7 +37,11 @@ class NoiseKind(NamedTuple):
         if not self.order:
             return {"log_prior": log_prior}
         # The first partial autocorrelation has the arcsine prior, and the others are uniform.
-        first = np.ones(count) if self.unit_root else -np.cos(np.pi * next(axes))
+        first = np.ones(count)
+        if not self.unit_root:
+            angle = np.pi * next(axes)
+            first = -np.cos((np.pi * self.sector + angle + _CROWDING * np.sin(angle)) / self.sectors)
+            log_prior += np.log1p(_CROWDING * np.cos(angle))
         partials = np.column_stack([first, *(2 * next(axes) - 1 for _ in range(1, self.order))])
         wild = np.prod(1 - partials[:, int(self.unit_root) :] ** 2, axis=1) < 1 / _WIDEST_NOISE
         partials[wild], log_prior[wild] = 0.0, -np.inf
@@ -41,15 +49,21 @@ class NoiseKind(NamedTuple):
         return {"partials": partials, "white": white, "log_prior": log_prior}
 
 
-def noise_kinds(noise: Noise | None) -> list[NoiseKind]:
-    """Those that the term allows."""
+def noise_kinds(noise: Noise | None, spacing: int) -> list[NoiseKind]:
+    """Those that the term allows, for values that are mostly `spacing` rows apart.
+
+    Values k rows apart cannot tell noise that swings at one frequency from that at k - 1 others. The posterior then
+    has a peak in each of k sectors, and a search would blur them into one. Of the first order, it has only two.
+    """
     if noise is None:
         return [NoiseKind()]
-    roots = {False: 1 - UNIT_ROOT, True: UNIT_ROOT}
+    sectors = min(spacing, 2 if noise.order == 1 else _MOST_SECTORS)
+    roots = {False: (1 - UNIT_ROOT) / sectors, True: UNIT_ROOT}
     whites = {False: 1 - WHITE, True: WHITE} if noise.white else {False: 1.0}
     return [
-        NoiseKind(noise.order, root, white, np.log(roots[root] * whites[white]))
+        NoiseKind(noise.order, root, white, np.log(roots[root] * whites[white]), sector, sectors)
         for root, white in product(roots, whites)
+        for sector in range(1 if root else sectors)
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ class Sample:
     @property
     def has_ridge(self) -> bool:
         return bool(self.rows.values.shape[2] > self.flat + 1)
+
+    @cached_property
+    def spacing(self) -> Ints:
+        """(S,): how many rows apart most of a series' values are, at least."""
+        spacing, seen = np.ones(len(self.df), np.int64), self.rows.seen
+        for s in np.flatnonzero(2 * (seen[:, 1:] & seen[:, :-1]).sum(axis=1) < seen.sum(axis=1)):
+            spacing[s] = np.median(np.diff(np.flatnonzero(seen[s])))
+        return spacing
 
     def take(self, series: Ints) -> "Sample":
         return Sample(self.t[series], self.rows.take(series), self.flat, self.shrunk[series], self.df[series])
@@ -83,8 +92,8 @@ class Decomposition(NamedTuple):
             squares = np.maximum(squares - np.vecdot(moved, self.along[group]), ROUNDING * squares)
             log_weight += np.log(kept).sum(axis=1) / 2
         log_weight -= df / 2 * np.log(squares)
-        unit, border = np.ones(count), np.empty((count, p, 0))
-        return Parts(series, log_weight, coef, squares, df, unit, group, self.axes, stretch, border, unknowns)
+        merit, unit, border = log_weight, np.ones(count), np.empty((count, p, 0))
+        return Parts(series, log_weight, merit, coef, squares, df, unit, group, self.axes, stretch, border, unknowns)
 
 
 @kernel

@@ -48,9 +48,9 @@ class Scanner:
         """That of the unknown."""
         return ChangeScan.name if self.change else CycleScan.name
 
-    def scan(self, parts: Parts, count: int) -> Weighed:
-        """Each tile of the parts gives up to `count` new ones, which have a value of the unknown each."""
-        results = self.each(partial(self._scan, parts, count), self._tiles(parts))
+    def scan(self, parts: Parts) -> Weighed:
+        """Each tile of the parts gives new ones, which have a value of the unknown each."""
+        results = self.each(partial(self._scan, parts), self._tiles(parts))
         series, log_mass, picked, wholes = zip(*results, strict=True)
         picks, histograms = Picks(*map(np.concatenate, zip(*picked, strict=True))), defaultdict(list)
         for s, whole in zip(series, wholes, strict=True):
@@ -71,7 +71,7 @@ class Scanner:
         """`map`, on all cores unless the series is so long that a scan in each would take too much memory."""
         return in_parallel(work, jobs) if self.sample.rows.values.size < NUMBERS_AT_ONCE else map(work, jobs)
 
-    def _scan(self, parts: Parts, count: int, tile: _Tile) -> tuple[int, Floats, Picks, Histogram]:
+    def _scan(self, parts: Parts, tile: _Tile) -> tuple[int, Floats, Picks, Histogram]:
         some, times, (white, band), waves = tile.parts, tile.t[tile.seen], _whitened(parts, tile), None
         if CycleScan.name in parts.unknowns:
             waves = band.apply(cycle_columns(times, parts.unknowns[CycleScan.name][some]))
@@ -79,7 +79,7 @@ class Scanner:
         regressions = Regressions(standardised, band, parts.log_weight[some], parts.squares[some], df)
         slope = is_slope(self.change)
         scan = ChangeScan(regressions, tile.t, tile.seen, slope) if self.change else CycleScan(regressions, times)
-        log_mass, picks, histogram = scan.mix(count)
+        log_mass, picks, histogram = scan.mix()
         return tile.series, log_mass, picks._replace(which=picks.which + some.start), histogram
 
     def _tiles(self, parts: Parts) -> Iterator[_Tile]:

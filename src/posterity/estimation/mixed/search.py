@@ -22,9 +22,10 @@ from posterity.estimation.mixed.scanning import Scanner, Weighed, is_slope, vary
 from posterity.terms import Changepoint, Noise
 
 GRID = 24  # candidates along one axis
-PARTS = 256  # the most that are kept
+PARTS = 2048  # the most that are kept
 LONG = 4000  # degrees of freedom, from which a change or a cycle hardly moves the noise once it is roughly known
 
+_SHORT = 500  # degrees of freedom, under which several partial autocorrelations are far from normal
 _PILOTS = 4  # guesses at the noise, under each of which a long series is scanned first
 _FAINT = 7.0  # a candidate whose log weight is this far under the greatest is not worth a scan of a long series
 _MISPLACED = 0.2  # the most probability that those scans may then move between the candidates
@@ -55,7 +56,7 @@ class Search:
         whole = {s: {self._scanner.name: pooled(scanned[s])} for s in parts.members.tolist()} if scanned else {}
         for s in whole if self._both else ():
             whole[s][CycleScan.name] = _reweighted(self._proposals[s], parts.between(s, s))
-        return Found(parts.thinned(PARTS), whole)
+        return Found(parts.thinned(most_parts(self.sample.rows.ends[parts.members])), whole)
 
     @property
     def _both(self) -> bool:
@@ -72,10 +73,14 @@ class Search:
                 if weighed := self._shortcut(np.array([s]), self.noise):
                     series = series[series != s]
                     yield np.array([s]), weighed
-        for kind in noise_kinds(self.noise) if len(series) else ():
-            dimensions = kind.dimensions + self.sample.has_ridge + self._both
-            count = GRID * (1 if not self._both else 4 if dimensions == 1 else 2)
-            yield from integrate(partial(self._weigh, kind), series, dimensions, count)
+        alike = defaultdict(list)
+        for s in series.tolist():
+            alike[self.sample.spacing[s] if self.noise else 1, self.sample.df[s] < _SHORT].append(s)
+        for (spacing, short), some in alike.items():
+            for kind in noise_kinds(self.noise, spacing):
+                dimensions = kind.dimensions + self.sample.has_ridge + self._both
+                finer = (4 if dimensions == 1 else 2) if self._both else 2 if short and kind.order > 1 else 1
+                yield from integrate(partial(self._weigh, kind), np.array(some), dimensions, GRID * finer)
 
     def _weigh(self, kind: NoiseKind, series: Ints, points: Floats, log_volume: Floats) -> tuple[Floats, Weighed]:
         count, owner = log_volume.size, series.repeat(log_volume.shape[1])
@@ -90,7 +95,7 @@ class Search:
             frequency, log_stretch = map(np.concatenate, zip(*turns, strict=True))
             parts = self._scanner.with_cycle(replace(parts, log_weight=parts.log_weight + log_stretch), frequency)
         scans = self.cycle or self.change
-        weighed = self._scanner.scan(parts, PARTS) if scans else Weighed(parts.log_weight, parts, {})
+        weighed = self._scanner.scan(parts) if scans else Weighed(parts.log_weight, parts, {})
         return weighed.log_mass.reshape(log_volume.shape), weighed
 
     def _regressions(self, series: Ints, unknowns: Mapping[str, Floats]) -> Parts:
@@ -124,7 +129,7 @@ class Search:
         guides = self._scanner.each(guide, np.arange(0.5, _PILOTS) / _PILOTS)
         best = max(guides, key=lambda parts: parts.log_weight.max())
         best = best.take(np.flatnonzero(best.log_weight > best.log_weight.max() - _FAINT))
-        weighed = self._scanner.scan(self._regressions(one.repeat(len(best)), best.unknowns), PARTS)
+        weighed = self._scanner.scan(self._regressions(one.repeat(len(best)), best.unknowns))
         return weighed if abs(shares(weighed.log_mass)[0] - best.weights).sum() / 2 < _MISPLACED else None
 
     @cached_property
@@ -152,6 +157,11 @@ class Search:
         values[best.series, :, : columns.shape[1]] = columns.mT * rows.seen[best.series, :, None]
         sample = replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
         return replace(self, sample=sample)
+
+
+def most_parts(rows: Ints | int) -> Ints:
+    """How many parts series of so many rows may keep. Short ones keep fewer, as a block holds more of them."""
+    return np.asarray(np.clip(4 * rows, PARTS // 4, PARTS))
 
 
 def _collected(rounds: Iterator[tuple[Ints, Weighed]]) -> tuple[Parts | None, Mapping[int, list[Histogram]]]:
