@@ -1,6 +1,5 @@
 import csv
 import io
-import itertools
 import json
 import os
 from datetime import date, datetime
@@ -49,14 +48,15 @@ def test_an_interrupted_write_changes_nothing(tmp_path, suffix, fault):
 @pytest.mark.parametrize("suffix", READERS)
 def test_a_full_disk_stops_the_work_and_changes_nothing(tmp_path, suffix):
     resource = pytest.importorskip("resource")
-    endless = (pl.DataFrame({"n": np.random.default_rng(seed).random(50_000)}) for seed in itertools.count())
+    frames = (pl.DataFrame({"n": np.random.default_rng(seed).random(50_000)}) for seed in range(1000))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
     try:
         with pytest.raises(PosterityError, match=r"too large.*Nothing was changed"):
-            write_table(endless, tmp_path / f"out.{suffix}")
+            write_table(frames, tmp_path / f"out.{suffix}")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert next(frames, None) is not None
     assert not list(tmp_path.iterdir())
 
 

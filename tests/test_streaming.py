@@ -222,9 +222,10 @@ def large_file(path, series):
 
 
 @posix
-def test_ctrl_c_leaves_the_old_output_and_nothing_else(tmp_path):
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_ctrl_c_leaves_the_old_output_and_nothing_else(tmp_path, name):
     command = large_file(source := tmp_path / "in.parquet", 20_000)
-    (output := tmp_path / "out.csv").write_text("before")
+    (output := tmp_path / name).write_text("before")
     flags = ["--model", "trend(1) + ar(2)", "--horizon", "200", "--output", str(output)]
     with subprocess.Popen(
         [*command, *flags], stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
