@@ -27,7 +27,6 @@ from posterity.estimation.mixed.unknowns import PERIOD, STEP, Coefficients, Unkn
 from posterity.estimation.written import transformed
 from posterity.terms import Ar, Changepoint, Columns, Cycle, Model, Noise, Ridge
 
-_PARTS_FOR_ROWS = 256  # forecasts and curves differ far less between parts than the size of a change or a cycle does
 _PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 
@@ -226,8 +225,12 @@ class Mixed(Estimate):
     def _parts(self, series: int) -> Parts:
         return next(parts for parts in self.batches if parts.series[-1] >= series).between(series, series)
 
+    def _for_rows(self, parts: Parts) -> Parts:
+        """Fewer: forecasts and curves differ far less between parts than the size of a change or a cycle does."""
+        return parts.thinned(384 if self.model.find(Cycle) and self.model.find(Changepoint) else 256)
+
     def _one(self, block: Block, series: int) -> Series:
-        return next(self._with_rows(block, [self._parts(series).thinned(_PARTS_FOR_ROWS)]))[1]
+        return next(self._with_rows(block, [self._for_rows(self._parts(series))]))[1]
 
     def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
         """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
@@ -236,7 +239,7 @@ class Mixed(Estimate):
         history = block.values.shape[1] if rows and self.model.find(Noise) and varying_count(self.model) else 0
 
         def pieces() -> Iterator[Parts]:
-            for parts in (batch.thinned(_PARTS_FOR_ROWS) for batch in self.batches):
+            for parts in map(self._for_rows, self.batches):
                 members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * ((rows or 0) + history)
                 most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
                 for start in range(0, len(members), most):

@@ -78,9 +78,14 @@ class Search:
             alike[self.sample.spacing[s] if self.noise else 1, self.sample.df[s] < _SHORT].append(s)
         for (spacing, short), some in alike.items():
             for kind in noise_kinds(self.noise, spacing):
-                dimensions = kind.dimensions + self.sample.has_ridge + self._both
-                finer = (4 if dimensions == 1 else 2) if self._both else 2 if short and kind.order > 1 else 1
-                yield from integrate(partial(self._weigh, kind), np.array(some), dimensions, GRID * finer)
+                yield from integrate(partial(self._weigh, kind), np.array(some), *self._grid(kind, short))
+
+    def _grid(self, kind: NoiseKind, short: bool) -> tuple[int, int]:
+        """How many axes the cube has, and how many candidates go to each."""
+        dimensions = kind.dimensions + self.sample.has_ridge + self._both
+        if self._both:  # the frequency's axis may have many peaks
+            return dimensions, GRID * (4 if dimensions == 1 else 2)
+        return dimensions, GRID * (2 if short and kind.order > 1 else 1)
 
     def _weigh(self, kind: NoiseKind, series: Ints, points: Floats, log_volume: Floats) -> tuple[Floats, Weighed]:
         count, owner = log_volume.size, series.repeat(log_volume.shape[1])
