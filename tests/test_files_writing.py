@@ -3,6 +3,7 @@ import io
 import json
 import os
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -104,3 +105,12 @@ def test_json_is_strict_and_times_are_iso():
         {"local": "2024-01-01T09:00:00.500", "zoned": "2024-01-01T09:00:00.500+01:00", "n": None},
     ]
     assert json.loads(table_text(table.clear(), "json")) == []
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
+def test_a_stream_that_leads_to_a_file_is_added_to(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as stream:
+        write_table([pl.DataFrame({"y": [1]})], f"/dev/fd/{stream.fileno()}", format="csv")
+    assert log.read_text() == "earlier\ny\n1\n"

@@ -69,14 +69,14 @@ def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
     target = Path(path).expanduser()
     try:
         _check_target(target, source)
-        device = target.exists() and not target.is_file()  # such as /dev/null or a pipe: fill it, never replace it
+        device = _is_device(target)
         real = target if device else target.resolve()
         with tempfile.TemporaryDirectory(prefix=".posterity-", dir=None if device else real.parent) as folder:
             draft = Path(folder, "draft" + target.suffix)
             yield draft
             with draft.open("r+b") as written:
                 if device:
-                    with target.open("wb") as sink:
+                    with target.open("ab") as sink:
                         shutil.copyfileobj(written, sink)
                     return
                 os.fsync(written.fileno())
@@ -87,6 +87,13 @@ def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
         raise
     except OSError as error:
         raise PosterityError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
+
+
+def _is_device(target: Path) -> bool:
+    """Whether to add to it, and never replace it: a pipe, /dev/null, or /dev/stdout even when that leads to a file."""
+    return target.exists() and (
+        not target.is_file() or target.parent in map(Path, ("/dev", "/dev/fd", "/proc/self/fd"))
+    )
 
 
 def _check_target(target: Path, source: Sources) -> None:
