@@ -9,9 +9,8 @@ from posterity.core.batch import Posteriors
 from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
 from posterity.core.design import LAG, Design
 from posterity.core.imputation import first_relevant_rows, impute
-from posterity.core.lanes import LANES, fused, load, spread, store
+from posterity.core.lanes import LANES, fused, load, spread, store, whole_lanes
 from posterity.core.mixture import Distributions, Marginals
-from posterity.core.precise import whole_lanes
 from posterity.core.recursion import Recursion, RecursiveForecast
 
 

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
-from posterity.core.lanes import LANES, fused, load, root, spread, store
-from posterity.core.precise import aligned_zeros, inlined
+from posterity.core.compiled import Bools, Floats, Ints, in_parallel, inlined, kernel
+from posterity.core.lanes import LANES, aligned_zeros, fused, load, root, spread, store
 
 _TILE = 32  # whitened rows at a time: they stay in the first cache
 _JOB = 20_000_000  # rows times products times candidates, in one thread's job

@@ -5,8 +5,9 @@ The anchor is the constant column. It stands for the power 0 of every source, an
 
 import numpy as np
 
-from posterity.core.compiled import Floats, Ints, kernel
-from posterity.core.precise import add_multiple, inlined, whole_lanes
+from posterity.core.compiled import Floats, Ints, inlined, kernel
+from posterity.core.lanes import whole_lanes
+from posterity.core.precise import add_multiple
 
 NO_ANCHOR = -1
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -33,6 +34,14 @@ def kernel(function: Function) -> Function:
 def vector_kernel(function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes. NaN and infinity keep their meaning."""
     return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a function. It is compiled as part of them, and stays plain Python for other callers.
+
+    It only borrows arrays, and so can neither make nor return one: counting references would take half the time.
+    """
+    return cast(Function, register_jitable(forceinline=True, fastmath=False, error_model="numpy", _nrt=False)(function))
 
 
 def thread_count() -> int:

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from posterity.core.basis import NO_ANCHOR, uncentre
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, inlined, kernel
 from posterity.core.design import REQUIRED
 from posterity.core.gram import Gram, packed
-from posterity.core.lanes import LANES, load, store
-from posterity.core.precise import add, add_multiple, aligned_zeros, inlined, reciprocal, whole_lanes
+from posterity.core.lanes import LANES, aligned_zeros, load, store, whole_lanes
+from posterity.core.precise import add, add_multiple, reciprocal
 
 FITTED, TOO_FEW_ROWS, DEPENDENT, OUT_OF_RANGE = range(4)
 

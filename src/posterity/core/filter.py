@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, inlined, kernel
 from posterity.core.lanes import LANES, fused, load, magnitude, root, store
-from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, assign, begin, follow, observe
 from posterity.core.system import GAP, NEVER, SEEN, System, kinds_of, learn, workspace
 

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from posterity.core.compiled import Floats, kernel, vector_kernel
-from posterity.core.precise import inlined
+from posterity.core.compiled import Floats, inlined, kernel, vector_kernel
 
 Complexes = NDArray[np.complex128]
 

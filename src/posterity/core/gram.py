@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from posterity.core.basis import NO_ANCHOR
-from posterity.core.compiled import Floats, Ints, in_parallel
+from posterity.core.compiled import Floats, Ints, in_parallel, inlined
 from posterity.core.design import LAG, OWN, SHARED, Design
-from posterity.core.lanes import LANES, fused, has_nan, load, root, spread, store
-from posterity.core.precise import Pair, add, aligned_zeros, inlined, times, whole_lanes
+from posterity.core.lanes import LANES, aligned_zeros, fused, has_nan, load, root, spread, store, whole_lanes
+from posterity.core.precise import Pair, add, times
 from posterity.core.strided import strided_kernel
 
 _TILE = 64  # rows at a time: they stay in the first cache

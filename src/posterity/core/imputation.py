@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from posterity.core.compiled import Floats, Ints, kernel
-from posterity.core.precise import inlined
+from posterity.core.compiled import Floats, Ints, inlined, kernel
 
 _EARLIER_GAPS = 200  # how many more missing values are followed back; still earlier ones say next to nothing
 _LOOSEST = 1e-6  # the least weight of a guess, against 1 for a row of the model

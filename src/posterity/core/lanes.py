@@ -7,10 +7,13 @@ Each lane gets exactly the IEEE result, so the bits are the same whatever vector
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+
+from posterity.core.compiled import Floats, inlined
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -113,6 +116,21 @@ def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
         return _call(builder, "fma", [_widen(builder, value) for value in arguments] if wide else arguments)
 
     return (_lanes if wide else types.float64)(a, b, c), emit
+
+
+@inlined
+def whole_lanes(count: int) -> int:
+    """The least multiple of the number of lanes that is at least `count`."""
+    return (count + LANES - 1) & -LANES
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def aligned_zeros(planes: int, rows: int, width: int) -> Floats:
+    """(planes, rows, width) zeros that begin on a cache line, so that no load of whole lanes straddles two."""
+    size = planes * rows * width
+    memory = np.zeros(size + LANES)
+    skip = -(np.int64(memory.ctypes.data) >> 3) & (LANES - 1)
+    return memory[skip : skip + size].reshape((planes, rows, width))
 
 
 def _teach(operation: Any, instruction: str) -> None:

@@ -4,23 +4,12 @@ These functions are compiled into the kernels that call them, which must keep ex
 pair may be floats or lanes. Errors are about 1e-32 of the operands, which is all that sums of products need.
 """
 
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-from numba.extending import register_jitable
-
-from posterity.core.compiled import Floats, Function
+from posterity.core.compiled import Floats, inlined
 from posterity.core.lanes import LANES, fused, load, store
 
 Pair = tuple[Any, Any]
-
-
-def inlined(function: Function) -> Function:
-    """Let kernels call a function. It is compiled as part of them, and stays plain Python for other callers.
-
-    It only borrows arrays, and so can neither make nor return one: counting references would take half the time.
-    """
-    return cast(Function, register_jitable(forceinline=True, fastmath=False, error_model="numpy", _nrt=False)(function))
 
 
 @inlined
@@ -55,18 +44,3 @@ def add_multiple(matrix: Floats, target: int, factor: Pair, source: int, first: 
         high, low = add((load(matrix, (0, target, k)), load(matrix, (1, target, k))), change)
         store(matrix, (0, target, k), high)
         store(matrix, (1, target, k), low)
-
-
-@inlined
-def whole_lanes(count: int) -> int:
-    """The least multiple of the number of lanes that is at least `count`."""
-    return (count + LANES - 1) & -LANES
-
-
-@register_jitable  # type: ignore[untyped-decorator]
-def aligned_zeros(planes: int, rows: int, width: int) -> Floats:
-    """(planes, rows, width) zeros that begin on a cache line, so that no load of whole lanes straddles two."""
-    size = planes * rows * width
-    memory = np.zeros(size + LANES)
-    skip = -(np.int64(memory.ctypes.data) >> 3) & (LANES - 1)
-    return memory[skip : skip + size].reshape((planes, rows, width))

@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betaln, stdtr
 
-from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
-from posterity.core.precise import inlined
+from posterity.core.compiled import Floats, Ints, inlined, kernel, vector_kernel
 
 LARGEST = 1e300  # what stands for a number that overflowed
 _TINY = 1e-300

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posterity import limits
-from posterity.core.compiled import Bools, Floats, Ints, kernel, vector_kernel
+from posterity.core.compiled import Bools, Floats, Ints, inlined, kernel, vector_kernel
 from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.mixture import Distributions, Marginals
 from posterity.core.points import t_points
-from posterity.core.precise import inlined
 from posterity.errors import PosterityError
 
 _FEWEST, _MOST = 16, 65536  # points for one step

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.core.compiled import Floats
-from posterity.core.lanes import LANES, fused, load, spread, store
-from posterity.core.precise import aligned_zeros, inlined
+from posterity.core.compiled import Floats, inlined
+from posterity.core.lanes import LANES, aligned_zeros, fused, load, spread, store
 
 
 class Motion(NamedTuple):

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints, kernel
+from posterity.core.compiled import Bools, Floats, Ints, inlined, kernel
 from posterity.core.lanes import LANES, fused, load, spread, store
-from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, begin, follow, link, move, observe
 from posterity.core.system import GAP, NEVER, RESTART, System, kinds_of, workspace
 

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.core.compiled import Bools, Floats, Ints, inlined
 from posterity.core.lanes import LANES, load, store
-from posterity.core.precise import inlined
 from posterity.core.riccati import Motion, advance, aligned, in_lanes
 
 GAP, SEEN, RESTART = 0, 1, 2  # what a row is
