@@ -91,9 +91,7 @@ def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
 
 def _is_device(target: Path) -> bool:
     """Whether to add to it, and never replace it: a pipe, /dev/null, or /dev/stdout even when that leads to a file."""
-    return target.exists() and (
-        not target.is_file() or target.parent in map(Path, ("/dev", "/dev/fd", "/proc/self/fd"))
-    )
+    return target.exists() and (not target.is_file() or str(target.parent) in ("/dev", "/dev/fd", "/proc/self/fd"))
 
 
 def _check_target(target: Path, source: Sources) -> None:
