@@ -1,7 +1,7 @@
 """auto()'s forecast in PyTorch, for batches of equal length without gaps, so that its priors have a gradient.
 
 `p` is always a family's record, as in priors.json but of tensors. The steps are those of posterity/auto/weighing.py
-and outlook.py, and must change with them.
+and outlook.py, and must change with them: fit_priors.py first checks that the two agree.
 """
 
 import math

@@ -15,41 +15,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from differentiable import LEVELS, Batch, forecast, quantiles, whitening
-from scipy.stats import qmc
+from first_guess import CANDIDATES, PLANS, Plan, first_guess
 from sets import mean_change
 from training import FAR, PERIODS, Source, sources
 
 import posterity.auto
+from posterity.auto.candidates import Candidates
 from posterity.auto.cleaning import shocks
+from posterity.auto.cohort import Rows, fit_cohort
 from posterity.auto.history import History
-from posterity.auto.seasons import CYCLES
+from posterity.auto.priors import family_of
+from posterity.auto.seasons import CYCLES, Season, Shape
 from posterity.auto.weighing import traits_of
 
 PRIORS = Path(posterity.auto.__file__).with_name("priors.json")
 SCORES = torch.tensor([0.22, 0.5, 0.28])  # the shares of MASE, SQL and MSIS in the loss
 
 
-class Plan(NamedTuple):
-    candidates: int
-    layers: list[tuple[str, int]]  # each one's season, and its harmonics
-    slowness: float  # of the first guess at the slopes
-    reach: int  # steps of the forecast that a fit works out beforehand
-    window: int
-    longest: int  # of a training history
-    steps: int
-    batch: int
-    restraint: float  # the pull towards the first guess, which keeps one era's luck from being learned
-
-
-PLANS = {
-    "plain": Plan(32, [], 1, 12, 3000, 300, 1200, 40, 0.0003),
-    "yearly": Plan(32, [], 1, 6, 3000, 150, 800, 40, 0.001),
-    "quarterly": Plan(32, [("year", 10)], 1, 8, 3000, 160, 1000, 40, 0.001),
-    "monthly": Plan(32, [("year", 10)], 3, 18, 3000, 300, 1800, 40, 0.0003),
-    "weekly": Plan(24, [("year", 26)], 20, 13, 1500, 420, 900, 24, 0.0001),
-    "daily": Plan(24, [("week", 6), ("week", 6), ("year", 20)], 200, 28, 2200, 900, 1100, 16, 0.0001),
-    "hourly": Plan(24, [("day", 12), ("day", 8), ("week", 60)], 500, 48, 1344, 760, 1400, 20, 0.00003),
-}
 FREE = {"falloff", "hurry", "log_prior", "leaning", "widening", "tails"}  # all else is fitted as its log
 SLOW = {"leaning": 3, "widening": 10, "tails": 3, "temper": 3, "saturation": 3, "decisiveness": 3, "disagreement": 3}
 
@@ -63,48 +45,9 @@ class Cut(NamedTuple):
     scale: float
 
 
-def first_guess(name: str) -> dict[str, torch.Tensor]:
-    """Candidates spread evenly over wide ranges. A layer's numbers are named like "0.size"."""
-    plan, periods = PLANS[name], PERIODS[name]
-    cube = iter(qmc.Sobol(40, seed=1).random(64)[: plan.candidates].T)
-    fast, ones = name in ("daily", "hourly"), np.ones(plan.candidates)
-
-    def between(low, high):
-        return low * (high / low) ** next(cube)
-
-    lasting = 0.02 + 0.96 * next(cube)  # the share of a shock that stays
-    guess = {
-        "level": lasting**2 / (between(1, 1000) if fast else 1),
-        "noise": 0.37 * (1 - lasting),
-        "slope": lasting**2 / plan.slowness * between(0.003, 2),
-        "slope_rate": between(0.01 if fast else 0.03, 0.6),
-        "drift": between(0.01, 1) / (3 * plan.slowness),
-        "memory": (1 - lasting) * between(0.1, 30 if fast else 5),
-        "memory_rate": between(0.02 if fast else 0.1, 2),
-        "swing": between(0.01, 30 if fast else 3),
-        "swing_rate": between(0.05, 0.7),
-        "swing_angle": between(0.09, 0.9),
-    }
-    for i, (role, _) in enumerate(plan.layers):
-        fleeting = i > 0 and plan.layers[i - 1][0] == role
-        guess[f"{i}.size"] = between(0.03, 1000 if (name, i) == ("hourly", 0) else 50 if i == 0 else 5)
-        guess[f"{i}.rate"] = (between(0.1, 1) if fleeting else between(0.003, 0.1)) / periods[role]
-        guess[f"{i}.falloff"], guess[f"{i}.hurry"] = 2 * next(cube) + fast, 0 * ones
-        guess[f"{i}.knee"] = (4.5 if periods[role] == 168 else 0.37) * ones
-    guess |= {
-        "log_prior": np.zeros((3, plan.candidates)),
-        "leaning": [[0, 0, 0], [0, 0, 0], [0, 0, 0], [0, 0, -4]],
-        "span_rates": np.array([0.0025, 0.05, 0.2]) / (2.7 if fast else 1),
-        "temper": [0.5, 0.25, 0.08],
-        "saturation": [90, 20, 20],
-        "wildness": [1e-9, 1.2, 2],
-        "decisiveness": 1.2,
-        "blend": [1, 1, 0.22],
-        "disagreement": 1,
-        "widening": np.zeros((2, 6)),
-        "tails": [1.7, 0, 0, 0, 0, 0],
-    }
-    tensors = {key: torch.tensor(value, dtype=torch.float64) for key, value in guess.items()}
+def unfitted(name: str) -> dict[str, torch.Tensor]:
+    """The first guess, as it is fitted."""
+    tensors = {key: torch.tensor(value, dtype=torch.float64) for key, value in first_guess(name).items()}
     return {key: value if key.split(".")[-1] in FREE else value.log() for key, value in tensors.items()}
 
 
@@ -214,12 +157,30 @@ class Scorer:
         return scores / known
 
 
+@torch.no_grad()
+def check_against_auto(scorer: Scorer, name: str, chosen: list[Cut]) -> None:
+    """Stop unless the forecast whose gradient is followed is auto()'s own, on an ordinary cut without gaps."""
+    whole = [each for each in chosen if each.counted.all() and each.history.min() > 0]
+    one = sorted(whole, key=lambda each: each.scale / each.history.mean())[len(whole) // 2]
+    length, horizon, batch = len(one.history), PLANS[name].reach, batch_of([one], name, PLANS[name].reach)
+    periods = {role: period for role, period in PERIODS[name].items() if length >= CYCLES * period}
+    twin = forecast(scorer.family, batch, *whitening(scorer.family, periods, length + horizon))
+    family = family_of({name: as_json(scorer.family, torch.arange(CANDIDATES))}, name)
+    shape = Shape(name, tuple(Season(role, period, role) for role, period in periods.items()))
+    rows = Rows(one.history[None], np.empty((1, 0, length)), np.array([length]), None)
+    cohort = fit_cohort(Candidates(family, shape), rows, batch.allowed.numpy(), np.empty(0, int), horizon)
+    found = cohort.weights.powers, cohort.ready[:, 0], cohort.ready[:, 1], cohort.weights.df
+    for ours, theirs in zip(found, twin, strict=False):
+        np.testing.assert_allclose(theirs, ours, rtol=0.03, atol=1e-3)
+
+
 def fit(name: str, family: list[Source], validate: bool) -> dict:
-    plan, rng, raw, guess = PLANS[name], np.random.default_rng(0), first_guess(name), first_guess(name)
+    plan, rng, raw, guess = PLANS[name], np.random.default_rng(0), unfitted(name), unfitted(name)
     torch.manual_seed(0)
     fitting, scoring = zip(*(cuts(source, name, validate) for source in family), strict=True)
     lengths = [np.array([len(each.history) for each in chosen]) for chosen in fitting]
     scorer, edges = Scorer(raw, name), np.cumsum([source.share for source in family])
+    check_against_auto(scorer, name, [each for chosen in scoring for each in chosen])
     before = [scorer.overall(chosen, name, source.horizon) for source, chosen in zip(family, scoring, strict=True)]
     groups = [{"params": [value.requires_grad_()], "lr": 0.06 / SLOW.get(key, 1)} for key, value in raw.items()]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98))

@@ -81,7 +81,7 @@ def sources(data: Path) -> dict[str, list[Source]]:
             public("M1-yearly", 0.17, 6, 1),
             Source("GDP", 0.08, 6, 1, pieces(rng, list(gdp), (20, 60), 400)),
             Source("sums", 0.1, 6, 1, means(train["M3-quarterly"], 4) + means(months, 12)),
-            simulated("yearly", 0.15, 6, 1, (3, 150)),
+            simulated("yearly", 0.15, 6, 1, (3, 300)),
         ],
         "quarterly": [
             public("M3-quarterly", 0.42, 8, 4),
@@ -144,7 +144,7 @@ def simulate(rng, length, periods):
     def autoregression(*coefficients):
         return lfilter([1], [1, *-np.array(coefficients)], rng.normal(size=length + 100))[100:]
 
-    t, modulus = np.arange(length), rng.uniform(0.6, 0.95)
+    t, modulus = np.arange(length), 1 - size(0.03, 0.4)
     noises = [
         autoregression(0),
         autoregression(rng.uniform(-0.3, 0.95)),
@@ -153,12 +153,12 @@ def simulate(rng, length, periods):
         autoregression(0) + size(0.05, 1) * autoregression(1),
         autoregression(0) * size(0.1, 1) + np.cumsum(autoregression(1 - size(0.005, 0.7))) * size(0.03, 0.5),
     ]
-    y = noises[rng.choice(6, p=[0.27, 0.22, 0.08, 0.15, 0.18, 0.1])]
+    y = noises[rng.choice(6, p=[0.24, 0.21, 0.12, 0.17, 0.17, 0.09])]
     y = y / (size(1, 100) if rng.random() < 0.15 else 1)  # some series are nearly exact
-    if rng.random() < 0.55:
+    if rng.random() < 0.5:
         y = y + rng.choice([-1, 1], p=[0.3, 0.7]) * size(1, 200) * t / max(length, 30)
-    for period in periods:
-        if rng.random() < 0.75:
+    for period in periods if rng.random() < 0.8 else ():
+        if rng.random() < 0.85:
             harmonics = np.arange(1, rng.choice([1, 2, 4, 12]) + 1)
             harmonics = harmonics[harmonics <= period / 2]
             walks = rng.normal(size=(length, len(harmonics), 2)) * size(0.03, 0.25) * (rng.random() < 0.4)

@@ -78,6 +78,17 @@ def test_a_season_that_the_data_lacks_is_shrunk_away(rng):
     assert "No clear yearly season" in repr(fit)
 
 
+@pytest.mark.parametrize("every", ["1y", "1mo"])
+def test_a_cycle_that_no_calendar_suggests_goes_on_about_its_mean(rng, every):
+    move = [1], [1, -1.39, 0.7]  # as of the yearly sunspots
+    shocks = rng.normal(size=(50, 230))
+    y = 50 + lfilter(*move, shocks)
+    best = 50 + lfilter(*move, shocks * (np.arange(230) < 200))[:, 200:]
+    lower, median, upper = np.moveaxis(band(table(y[:, :200], every), 30, by="id"), -1, 0)
+    assert abs(median - y[:, 200:]).mean() < 1.2 * abs(best - y[:, 200:]).mean()
+    assert np.median((upper - lower)[:, -1]) < 1.6 * np.ptp(np.quantile(y, [0.025, 0.975]))
+
+
 def test_growth_that_multiplies_widens_the_season(rng):
     truth = np.exp(0.02 * MONTHS + 0.3 * np.sin(2 * np.pi * MONTHS / 12))
     fit = po.fit(table(truth[:120] * np.exp(rng.normal(0, 0.02, 120))))
@@ -174,7 +185,7 @@ def test_a_lockdown_is_not_repeated(sales, start, stop, recovery):
     fit = po.fit(table(sales))
     lower, median, upper = fit.forecast(12).quantile(BAND).T
     assert_allclose(median, TRUTH[120:], atol=4)
-    assert (upper - lower).max() < 20
+    assert (upper - lower).max() < 25  # with no lockdown it is about 11, and a series that had one may have another
     assert "Set aside" in repr(fit)
 
 
