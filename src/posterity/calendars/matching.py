@@ -41,7 +41,7 @@ class Match:
             near &= sample.count(distances < grid.day) >= 0.7 * sample.lengths
         jitter = int(distances.max(where=is_near & np.repeat(near, sample.lengths), initial=0))
         hits = sample.count(distances == 0) / sample.lengths
-        return cls(grid, sample, steps, exact, near, jitter, float(sample.votes @ (near + hits * (hits > 0.3))))
+        return cls(grid, sample, steps, exact, near, jitter, sample.share(near + hits * (hits > 0.3)))
 
     @classmethod
     def best(cls, frequency: Frequency, sample: Sample, day: int) -> "Match":
@@ -57,15 +57,14 @@ class Match:
     @property
     def is_exact(self) -> bool:
         """Whether most of the series that are near the grid are right on it."""
-        votes = self.sample.votes
-        return self.score == PERFECT or bool(2 * (votes @ self.exact) >= votes @ self.near)
+        return self.score == PERFECT or 2 * self.sample.share(self.exact) >= self.sample.share(self.near)
 
     @property
     def has_gaps(self) -> bool:
         """Whether a good share of the series pass over steps, as all would if some were closed."""
         offsets = self.sample.offsets
         spans = self.steps[offsets[1:] - 1] - self.steps[offsets[:-1]]
-        return bool(self.sample.votes @ (spans >= self.sample.lengths) >= 0.4)
+        return self.sample.share(spans >= self.sample.lengths) >= 0.4
 
     def fills_grid(self, sparse: bool) -> bool:
         """Whether there are series near the grid, and enough of their rows are adjacent for it to be theirs."""

@@ -52,7 +52,7 @@ def find_number_calendar(times: pl.Series, offsets: Ints, freq: Frequency | None
         steps = (sample.times - origin) / spacing
         follows = sample.follows(np.abs(steps - np.rint(steps)) <= tolerance)
         is_told = freq is not None and in_years
-        if is_told or (sample.votes @ follows >= 0.5 and sample.fills(np.rint(steps).astype(np.int64), sparse)):
+        if is_told or (sample.share(follows) >= 0.5 and sample.fills(np.rint(steps).astype(np.int64), sparse)):
             return replace(with_steps(origin, spacing), tolerance=tolerance)
     note = f"The times are on no grid, so a step is their typical spacing, {gaps[0]:g}."
     return replace(with_steps(middle, gaps[0]), regular=False, notes=(note,))

@@ -68,6 +68,10 @@ class Sample:
         votes = np.cumsum(self.gap_votes[order])
         return list(self.gaps[order[np.searchsorted(votes, np.array(quantiles) * votes[-1])]].tolist())
 
+    def share(self, values: Numbers) -> float:
+        """The mean of `values` (series,) by the votes."""
+        return _weighted_sum(values, self.votes)
+
     def count(self, flags: Bools) -> Ints:
         """(series,): how many rows of each are flagged."""
         return np.add.reduceat(flags, self.offsets[:-1], dtype=np.int64)
@@ -100,4 +104,9 @@ class Sample:
         soon = self.differences(steps) <= (_SPARSE_MOVE if sparse else 1)
         if len(self.offsets) == 2:
             return bool(5 * np.count_nonzero(soon) >= len(soon))
-        return bool(5 * (self.gap_votes @ soon) >= self.gap_votes.sum())
+        return bool(5 * _weighted_sum(soon, self.gap_votes) >= self.gap_votes.sum())
+
+
+def _weighted_sum(values: Numbers, weights: Floats) -> float:
+    """Not by `@`: a long product wakes BLAS's threads, which then spin for a tenth of a second on the cores we need."""
+    return float((values * weights).sum())

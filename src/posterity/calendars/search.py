@@ -115,7 +115,7 @@ class Search:
         """The best calendar of this frequency, if series fill it. With `sparse` None, any rows are enough."""
         match = self._match(frequency)
         others, followers = match.other_anchors(frequency, MOST_GRIDS - 1)
-        share, is_exact = float(match.sample.votes @ followers), match.is_exact
+        share, is_exact = match.sample.share(followers), match.is_exact
         notes: tuple[str, ...] = ()
         if not share:
             return None
