@@ -4,7 +4,7 @@ import numpy as np
 
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.lanes import LANES, load, root, store
-from posterity.core.riccati import Motion, begin, follow, observe
+from posterity.core.riccati import Motion, aligned, begin, follow, observe
 from posterity.core.system import NEVER, SEEN, System, kinds_of, learn, workspace
 
 
@@ -17,17 +17,23 @@ def simulate(system: System, history: Floats, candidates: Ints, shocks: Floats, 
     horizon = shocks.shape[1]
     kinds = np.append(kinds_of(history, restarts, system.flat), np.full(horizon, SEEN))
     loadings, draws = system.loadings_for(len(kinds)), np.empty(shocks.shape)
-    for group, (motion, start, noise) in enumerate(system.groups):
-        # Each lane takes its own candidate's draws, so the columns are as many as the likeliest one has.
-        (chosen,) = np.nonzero(candidates // LANES == group)
-        if chosen.size:
-            lane = candidates[chosen] % LANES
-            column = (lane[:, None] == np.arange(LANES)).cumsum(axis=0)[np.arange(len(lane)), lane] - 1
-            paths = np.zeros((horizon, column.max() + 1, LANES))
-            paths[:, column, lane] = shocks[chosen].T
-            _simulate(motion, start, noise, loadings, kinds, paths, *workspace(system, paths.shape[1]))
-            draws[chosen] = paths[:, column, lane].T
+    lanes = _lanes(candidates)
+    for group, (motion, start, noise) in enumerate(system.take(candidates[[own[0] for own in lanes]]).groups):
+        some = lanes[group * LANES :][:LANES]
+        paths = aligned(horizon, len(some[0]), LANES)
+        for lane, own in enumerate(some):
+            paths[:, : len(own), lane] = shocks[own].T
+        _simulate(motion, start, noise, loadings, kinds, paths, *workspace(system, paths.shape[1]))
+        for lane, own in enumerate(some):
+            draws[own] = paths[:, : len(own), lane].T
     return draws
+
+
+def _lanes(candidates: Ints) -> list[Ints]:
+    """The draws that each lane takes, most first. They are of one candidate; a likely one gets several lanes."""
+    most = -(-len(candidates) // (LANES + 2))
+    runs = np.split(np.argsort(candidates, kind="stable"), np.bincount(candidates).cumsum())
+    return sorted((run[start : start + most] for run in runs for start in range(0, len(run), most)), key=len)[::-1]
 
 
 @kernel
