@@ -62,7 +62,8 @@ class Candidates:
     def fixed_columns(self, season: Season, steps: Ints) -> Floats:
         """(S, harmonics, T) for `steps` (S, T). Higher harmonics are smaller, so that one prior shrinks them more."""
         harmonics = self._fixed_harmonics(season)
-        waves = _waves(season.period, harmonics, steps) / harmonics[_places(season.period, harmonics)]
+        waves = _waves(season.period, harmonics, steps)
+        waves /= harmonics[_places(season.period, harmonics)]
         return np.moveaxis(waves, -1, 1)
 
     @cached_property

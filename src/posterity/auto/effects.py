@@ -61,7 +61,9 @@ def fit_effects(candidates: Candidates, history: History, groups: Ints) -> Effec
 
 def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tuple[Floats, Floats, Floats]:
     z = history.transformed()
-    columns = np.where(np.isnan(z[:, :1]), np.nan, history.columns)
+    values = np.concatenate([z, history.columns], axis=1)
+    columns = values[:, len(POWERS) :]  # changed in place, as those of a long history are large
+    np.copyto(columns, np.nan, where=np.isnan(z[:, :1]))
     low, high = range_of(columns)
     varies = high > low
     width = np.where(varies, high - low, np.where(high == 0, 1, abs(high)))
@@ -69,8 +71,10 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
     least, most = range_of(z)
     prior = np.where(varies[:, None] & (groups == UNSHRUNK), (most - least)[..., None], deviation_of(z)[..., None])
     prior = np.maximum(prior, 1e-6) ** 2
-    centred = (columns - low[..., None]) / np.where(groups == UNSHRUNK, width, 1)[..., None]
-    products, log_det, count = _products(system, np.concatenate([z, centred], axis=1), ends, history.jumps)
+    width = np.where(groups == UNSHRUNK, width, 1)[:, None]
+    columns -= low[..., None]
+    columns /= width.mT
+    products, log_det, count = _products(system, values, ends, history.jumps)
 
     powers = np.arange(3)
     squares, cross = products[:, :, powers, powers].swapaxes(1, 2), products[:, :, :3, 3:].swapaxes(1, 2)
@@ -102,7 +106,6 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
     values, vectors = np.linalg.eigh((weights[..., None] * second).sum(axis=2))
     root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
     jacobian = count[..., 0] * mean_of(history.log_sizes())[:, None] * (POWERS - 1)
-    width = np.where(groups == UNSHRUNK, width, 1)[:, None]
     return centre / width, root / width[..., None], np.where(history.allowed, evidence.max(axis=2) + jacobian, -np.inf)
 
 

@@ -27,6 +27,8 @@ class History:
         return len(self.values)
 
     def take(self, series: Ints) -> "History":
+        if len(series) == len(self) == 1:  # a long series is alone, and too large to copy for nothing
+            return self
         return History(self.values[series], self.columns[series], self.allowed[series], self.jumps[series])
 
     def transformed(self) -> Floats:
