@@ -47,7 +47,7 @@ def monthly_panel():
 
 
 def simulated(rng, count, freq):
-    t, day = np.arange(count), {"D": 1, "h": 24}[freq]
+    t, day = np.arange(count), {"D": 1, "h": 24, "min": 1440, "s": 86_400}[freq]
     seasons = sum(rng.uniform(2, 8) * np.sin(2 * np.pi * t / (day * days) + 1) for days in (1, 7, 365.25))
     y = 100 + seasons + rng.normal(0, 0.2 / day, count).cumsum() + rng.normal(0, 2, count)
     return pd.DataFrame({"ds": pd.date_range("2012", periods=count, freq=freq), "y": y})
@@ -81,14 +81,19 @@ def backtest_against_refits(name, table, horizon, model, **options):
 
 
 def growth(rng):
-    print("\n| Hourly points | Time | Peak memory of arrays |\n|---|---|---|")
-    for count in (10_000, 100_000, 1_000_000):
-        table = simulated(rng, count, "h")
-        time = seconds(lambda table=table: po.forecast(table, 48), 1)
-        tracemalloc.start()
-        po.forecast(table, 48)
-        print(f"| {count:,} | {duration(time)} | {tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB |", flush=True)
-        tracemalloc.stop()
+    print("\n| Points | Hours | Minutes | Seconds |\n|---|---|---|---|")
+    for count in (100, 1000, 10_000, 100_000, 1_000_000):
+        cells = [time_and_memory(simulated(rng, count, freq)) for freq in ("h", "min", "s")]
+        print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
+
+
+def time_and_memory(table):
+    time = seconds(lambda: po.forecast(table, 48), 1)
+    tracemalloc.start()
+    po.forecast(table, 48)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{duration(time)}, {float(f'{peak / 1e6:.3g}'):,g} MB"
 
 
 def main():
