@@ -196,6 +196,16 @@ def test_a_jump_that_stays_is_the_new_level(sales):
     assert "The level jumped at 2019-08" in repr(fit)
 
 
+@pytest.mark.parametrize("jump", [60, 1e5])
+def test_the_level_and_its_band_are_sound_where_it_starts(rng, jump):
+    t = np.arange(1500)
+    y = 5 * np.sin(2 * np.pi * t / 24) + jump * (t >= 700) + rng.normal(size=1500)
+    level = po.fit(table(y, "1h")).components().filter(component="level")
+    width = (level["upper"] - level["lower"]).to_numpy()
+    assert_allclose(level["estimate"], jump * (t >= 700), atol=1.5)
+    assert_allclose(width[[0, 700]], width[[1, 701]], rtol=0.1)
+
+
 def test_gaps_cost_little_and_are_not_spliced(rng, sales):
     sales[:-1][rng.random(119) < 0.3] = np.nan
     sales[40:57] = np.nan

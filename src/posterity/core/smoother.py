@@ -7,7 +7,9 @@ from posterity.core.lanes import LANES, fused, load, spread, store
 from posterity.core.riccati import Motion, advance, aligned, begin, follow, link, move, observe
 from posterity.core.system import GAP, NEVER, RESTART, System, kinds_of, workspace
 
-VAGUE = 1e5  # stands in for a flat prior, as a multiple of the variance of everything else
+# What stands in for a flat prior, as a multiple of the variance of everything else. Where the level starts, the
+# rounding error of a variance goes as the square of this.
+VAGUE = 1e3
 
 
 def smooth(
@@ -20,7 +22,8 @@ def smooth(
     """
     (columns, rows), parts, size = values.shape, len(edges) - 1, system.loadings.shape[1]
     kinds = kinds_of(values[0], restarts, flat=False)
-    centre = values[:, (kinds != GAP).argmax(), None] * system.flat
+    starts = np.where(kinds == RESTART, np.arange(rows), (kinds != GAP).argmax())
+    centre = values[:, np.maximum.accumulate(starts)] * system.flat  # so that a jump of any size is within the prior
     ((forward, start, noise),) = system.groups
     vague = VAGUE * system.flat * (forward.shocks.sum(axis=0) + start[:size].sum(axis=0) + noise)
     # The transposed motion would decay first. Scaling its links lets it decay last, as every motion does.
@@ -31,7 +34,7 @@ def smooth(
     loadings, centred = system.loadings_for(rows), np.ascontiguousarray(np.nan_to_num(values - centre))
     _forward(forward, start, noise, vague, loadings, edges, kinds, centred, *kept, means, *workspace(system, columns))
     _backward(backward, loadings, *kept, means, variances[: parts * spreads], *workspace(system, columns))
-    means[:, 0] += centre[:, :, None]
+    means[:, 0] += centre[..., None]
     return means[..., : len(system)], np.maximum(variances[..., : len(system)], 0)
 
 
