@@ -164,4 +164,6 @@ def test_smoothed_parts_are_the_conditional_normal(rng, flat):
         cross = dense(system, 3, part)[:, seen]
         weights = np.linalg.solve(covariance(system, 3)[np.ix_(seen, seen)], cross.T).T
         assert_allclose(means[:, p, :, 3], values[:, seen] @ weights.T, atol=1e-3 if flat else 1e-9)
-        assert_allclose(variances[p, :, 3], np.diag(dense(system, 3, part, part) - weights @ cross.T), atol=1e-3 if flat else 1e-9)
+        assert_allclose(
+            variances[p, :, 3], np.diag(dense(system, 3, part, part) - weights @ cross.T), atol=1e-3 if flat else 1e-9
+        )
