@@ -6,11 +6,11 @@ import numpy as np
 
 from posterity.auto.candidates import Candidates
 from posterity.auto.history import POWERS, History
-from posterity.auto.weighing import normalised
 from posterity.core.compiled import Bools, Floats, Ints, in_parallel, kernel
 from posterity.core.filter import predict
 from posterity.core.gapped import deviation_of, ends_of, mean_of, range_of
 from posterity.core.lanes import LANES, fused, load, spread, store
+from posterity.core.quadrature import shares
 from posterity.core.system import SEEN, System, kinds_of
 
 UNSHRUNK = -1  # the group of a column whose prior is wide, and is not learned
@@ -89,7 +89,7 @@ def _regress(system: System, history: History, ends: Ints, groups: Ints) -> tupl
         sigma2 = np.maximum(squares - (mean * cross).sum(axis=-1), 1e-14 * squares) / count + 1e-24
         occam = np.linalg.slogdet(precision)[1] - np.log(penalty).sum(axis=-1)
         evidence = -(log_det + occam + count * np.log(sigma2)) / 2
-        weights = normalised(evidence)[0][..., None]
+        weights = shares(evidence)[0][..., None]
         if round_ == 0:
             best = np.argsort(-evidence, axis=2, kind="stable")[..., :_KEPT]
             kept = (np.arange(len(z))[:, None, None], powers[:, None], best)

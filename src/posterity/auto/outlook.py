@@ -92,10 +92,8 @@ class Outlook:
 
     def _disagreement(self, s: int, which: int) -> Floats:
         """(H, K): a root of the covariance between steps that the candidates' disagreement brings, under one power."""
-        means, chances = (
-            self.source.predictions.means[s, which, self.source.leads[s]],
-            self.weights.candidates[s, which],
-        )
+        means = self.source.predictions.means[s, which, self.source.leads[s]]
+        chances = self.weights.candidates[s, which]
         root = (means - (means * chances).sum(axis=1, keepdims=True)) * np.sqrt(chances)
         scaled: Floats = root * (self.between[s, which] / (np.linalg.norm(root, axis=1) + 1e-300))[:, None]
         return scaled

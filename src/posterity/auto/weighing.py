@@ -10,6 +10,7 @@ from posterity.auto.sparse import is_sparse
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.filter import SPANS, Predictions
 from posterity.core.gapped import deviation_of, mean_of
+from posterity.core.quadrature import shares
 
 FEWEST_DF, MOST_DF = 2.5, 62.5
 ABSOLUTE_TO_SIGMA = np.sqrt(np.pi / 2)
@@ -43,11 +44,11 @@ def measure(history: History, ends: Ints, found: Predictions, rates: Floats) -> 
     totals, log_size = np.zeros((2, len(history), SPANS))
     _add_up(history.log_sizes(), counted, ends, np.exp(-rates), totals, log_size)
     totals += 1e-300
-    shares, powers = 1 / totals[..., None], slice(len(POWERS))
+    per_weight, powers = 1 / totals[..., None], slice(len(POWERS))
     return Errors(
-        found.squares[:, powers] * shares[:, :1],
-        found.sizes[:, powers].swapaxes(1, 2) * shares[..., None],
-        found.log_variances * (shares / 2),
+        found.squares[:, powers] * per_weight[:, :1],
+        found.sizes[:, powers].swapaxes(1, 2) * per_weight[..., None],
+        found.log_variances * (per_weight / 2),
         log_size / totals,
         counted.sum(axis=1, dtype=float),
     )
@@ -84,8 +85,8 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.wildness[:, None] * np.exp(2 * log_scales[:, 0])
     sparse = is_sparse(history)
     allowed = history.allowed & ((POWERS == 1) | ~((sparse | still) & history.allowed[:, 0])[:, None])
-    candidates, evidence = normalised(odds)
-    powers, _ = normalised(np.where(allowed, family.decisiveness * evidence, -np.inf))
+    candidates, evidence = shares(odds)
+    powers, _ = shares(np.where(allowed, family.decisiveness * evidence, -np.inf))
 
     both = powers[..., None] * candidates
     kurtosis, unrest = ((both * each).sum(axis=(1, 2)) for each in (kurtosis, np.log(scales[:, 1] / long)))
@@ -101,14 +102,6 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
         1 / (np.round(200 / df) / 200),  # quantiles take a table for each distinct df
         sparse,
     )
-
-
-def normalised(logs: Floats) -> tuple[Floats, Floats]:
-    """Weights that add up to 1 along the last axis, from their `logs`; and the log of what they added up to."""
-    highest = logs.max(axis=-1, keepdims=True)
-    weights = np.exp(logs - highest)
-    total = weights.sum(axis=-1, keepdims=True)
-    return weights / total, (highest + np.log(total))[..., 0]
 
 
 @kernel

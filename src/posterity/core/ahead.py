@@ -8,6 +8,7 @@ import numpy as np
 from posterity.core.batch import Posteriors
 from posterity.core.compiled import Floats, Ints, kernel, vector_kernel
 from posterity.core.design import LAG, Design
+from posterity.core.gapped import deviation_of
 from posterity.core.imputation import first_relevant_rows, impute
 from posterity.core.lanes import LANES, fused, load, spread, store, whole_lanes
 from posterity.core.mixture import Distributions, Marginals
@@ -97,7 +98,8 @@ class Fitted:
             first = first_relevant_rows(some.y, start[gappy], reach)
             inputs = some._inputs(root[gappy], centre[gappy], first, int((start[gappy] - first).max()))
             d = some.y - centre[gappy, None]
-            impute(d, first, start[gappy], inputs, lags, coefficients[gappy], some.posteriors.sigma, pasts)
+            sigma = some.posteriors.sigma
+            impute(d, deviation_of(d), first, start[gappy], inputs, lags, coefficients[gappy], sigma, pasts)
             forms[gappy, :reach] = pasts
         return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df, noise)
 

@@ -199,9 +199,7 @@ def _learn(model: Floats, covariance: Floats, known: bool, gain: Floats, updated
     order = len(covariance)
     variance = load(covariance, (0, 0, 0)) + load(model, (order, 0))
     store(gain, (order, 0), variance)
-    for lane in range(LANES):
-        gain[order + 1, lane] = 1 / gain[order, lane] if known else 0.0
-    precision, corner = load(gain, (order + 1, 0)), spread(1.0)
+    precision, corner = 1.0 / variance if known else spread(0.0), spread(1.0)
     store(gain, (order + 1, 0), root(precision))
     # Not by subtraction: with no white noise, a value that is seen must leave exactly no doubt of itself.
     doubt = load(model, (order, 0)) * precision if known else spread(1.0)

@@ -29,22 +29,22 @@ def first_relevant_rows(y: Floats, stop: Ints, reach: int) -> Ints:
 
 @kernel
 def impute(
-    d: Floats, first: Ints, stop: Ints, inputs: Floats, lags: Ints, coefficients: Floats, sigma: Floats, past: Floats
-) -> None:
+    d: Floats, variation: Floats, first: Ints, stop: Ints, inputs: Floats,
+    lags: Ints, coefficients: Floats, sigma: Floats, past: Floats,
+) -> None:  # fmt: skip
     """Fill the gaps in `past` (S, max(lags), 1 + p + G), the forms of `d` (S, T) before `stop`. Each adds an axis.
 
     `d`, its `inputs` (S, W, 1 + p) from row `first` on, and `coefficients` (S, m, 1 + m) are as in `Recursion`. Every
     row of the model that touches a missing value is an equation for it, and the least-squares solution is linearised
     about the coefficients' estimate. A value with no row of its own, for lack of a covariate, is also guessed from its
-    neighbours, as loosely as the series varies.
+    neighbours, as loosely as the series varies: `variation` (S,) is the standard deviation of `d`.
     """
     reach, width = past.shape[1], inputs.shape[2]
     for s in range(len(d)):
         rows = stop[s] - first[s]
         guess, unknown = np.empty(rows), np.empty(rows, np.int64)
         gaps = _interpolate(d[s, first[s] : stop[s]], guess, unknown)
-        variation = _variation(d[s])
-        weight = max(_LOOSEST, sigma[s] / variation if variation else 0.0)
+        weight = max(_LOOSEST, sigma[s] / variation[s] if variation[s] else 0.0)
         # A triangle of equations, beside it their forms, and then room for a noise of each. The last row is scratch.
         system = np.empty((gaps + 1, gaps + width + gaps))
         for attempt in range(2):  # the first finds the values, and the second how they move with the coefficients
@@ -75,18 +75,6 @@ def _interpolate(d: Floats, guess: Floats, unknown: Ints) -> int:
             guess[gap] = d[row] if seen < 0 else d[seen] + (d[row] - d[seen]) * (gap - seen) / (row - seen)
         guess[row], unknown[row], seen = d[row], -1, row
     return gaps
-
-
-@inlined
-def _variation(d: Floats) -> float:
-    """The standard deviation of the values that are known."""
-    count, mean, squares = 0, 0.0, 0.0
-    for row in range(len(d)):
-        if not np.isnan(d[row]):
-            count, change = count + 1, d[row] - mean
-            mean += change / count
-            squares += change * (d[row] - mean)
-    return math.sqrt(squares / count)
 
 
 @inlined

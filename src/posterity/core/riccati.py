@@ -80,12 +80,8 @@ def observe(covariance: Floats, loading: Floats, start: int, stop: int, cross: F
 def move(vector: Floats, motion: Motion) -> None:
     """Move a vector of states on a row."""
     for n in range(len(motion.links)):
-        target, source = motion.links[n, 0], motion.links[n, 1]
-        store(
-            vector,
-            (target, 0),
-            fused(load(motion.amounts, (n, 0)), load(vector, (source, 0)), load(vector, (target, 0))),
-        )
+        target, source, amount = motion.links[n, 0], motion.links[n, 1], load(motion.amounts, (n, 0))
+        store(vector, (target, 0), fused(amount, load(vector, (source, 0)), load(vector, (target, 0))))
     for i in range(len(motion.decay)):
         store(vector, (i, 0), load(vector, (i, 0)) * load(motion.decay, (i, 0)))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core.compiled import Floats
+from posterity.core.gapped import range_of
 from posterity.core.uncertain import median_and_tails, tails
 from posterity.estimation.checks import autocorrelation
 from posterity.estimation.loop import Part, Run
@@ -91,8 +92,7 @@ def _leaps(part: Part) -> Floats:
 
 
 def _relative_width(part: Part, horizon: int) -> Floats:
-    values = part.block.values
     lower, upper = part.estimate.forecast(part.block, horizon).quantile(tails(0.95))[:, -1].T
-    history = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
+    least, most = range_of(part.block.values)
     with np.errstate(all="ignore"):
-        return np.where(history > 0, (upper - lower) / history, 0)
+        return np.where(most > least, (upper - lower) / (most - least), 0)

@@ -14,6 +14,7 @@ from posterity.core.basis import shift
 from posterity.core.batch import Posteriors, solve
 from posterity.core.compiled import Bools, Floats, Ints, kernel
 from posterity.core.design import LAG, OWN, Design
+from posterity.core.gapped import ends_of
 from posterity.core.parts import Parts
 from posterity.core.scans import Histogram
 from posterity.estimation.mixed.regression import NUMBERS_AT_ONCE, Sample
@@ -82,8 +83,8 @@ def _least_squares(design: Design, y: Floats) -> tuple[Posteriors, Rows]:
     """The plain fit, and the columns in its basis."""
     plain = solve(design, y)
     values = plain.rows(design, y, np.zeros(len(y), np.int64), y.shape[1])
-    seen = ~np.isnan(y + values @ np.ones(values.shape[2]))
-    return plain, Rows(values, seen, y.shape[1] - seen[:, ::-1].argmax(axis=1))
+    complete = y + values @ np.ones(values.shape[2])  # NaN wherever y or a column is
+    return plain, Rows(values, ~np.isnan(complete), ends_of(complete))
 
 
 def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
