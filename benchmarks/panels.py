@@ -22,7 +22,7 @@ import polars as pl
 from timing import HEADER, duration, report, seconds
 
 import posterity as po
-from posterity.core.compiled import thread_count
+from posterity.runtime.compiled import thread_count
 
 MODEL, HORIZON = "trend(1) + season(12) + ar(3)", 18
 MONTHS = pl.date_range(date(2013, 1, 1), date(2024, 12, 1), "1mo", eager=True)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from timing import seconds
 
-from posterity.files import read_file
+from posterity.io import read_file
 
 PEERS = {
     "csv": {"`read_csv`, parsing dates": partial(pl.read_csv, try_parse_dates=True), "`read_csv`, not": pl.read_csv},

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import posterity as po
-from posterity.auto.priors import current_priors
+from posterity.models.auto.priors import current_priors
 
 BAND = [0.025, 0.5, 0.975]
 MONTHS = np.arange(132)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from posterity.auto.candidates import Candidates
-from posterity.auto.cleaning import shocks
-from posterity.auto.priors import family_of
-from posterity.auto.seasons import Season, Shape, calendar_shape, detect_periods
-from posterity.core.filter import predict
+from posterity.models.auto.candidates import Candidates
+from posterity.models.auto.cleaning import shocks
+from posterity.models.auto.priors import family_of
+from posterity.models.auto.seasons import Season, Shape, calendar_shape, detect_periods
+from posterity.statespace.filter import predict
 
 
 def test_the_monthly_candidates_have_the_documented_covariance(rng):

@@ -10,7 +10,7 @@ import pytest
 from dense_mixture import ar1_covariances, assert_agrees, autoregression, part, weights, with_gaps
 
 import posterity as po
-from posterity.estimation.mixed import search
+from posterity.models.mixed import search
 
 
 def design(t, at, kind):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from posterity import PosterityError, regress
-from posterity.core.batch import solve
-from posterity.core.design import LAG, OWN, SHARED, Design
+from posterity.regression.batch import solve
+from posterity.regression.design import LAG, OWN, SHARED, Design
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
 FIELDS = ["count", "df", "sigma", "coef", "stderr", "basis_coef", "root", "origin", "r_squared", "log_det", "kept"]
@@ -180,7 +180,7 @@ def test_bits_do_not_depend_on_threads(rng, monkeypatch):
     design, y = design_of(rng.normal(size=(1, 2, 300_000)), lags=(1,)), rng.normal(size=(1, 300_000))
     fits = []
     for threads in 1, 3:
-        monkeypatch.setattr("posterity.core.compiled.thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr("posterity.runtime.compiled.thread_count", lambda threads=threads: threads)
         fits.append(solve(design, y))
     assert fits[0].count == 299_999
     assert_same_bits(*fits)

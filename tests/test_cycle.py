@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import posterity as po
-from posterity.core.fourier import REACH, Spectrum, odd_size
+from posterity.regression.mixtures.fourier import REACH, Spectrum, odd_size
 
 TERMS = ["intercept", "cycle.cos", "cycle.sin"]
 

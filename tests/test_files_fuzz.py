@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from posterity.errors import PosterityError
-from posterity.files import read_file, suggest_keys, tidy
+from posterity.io import read_file, suggest_keys, tidy
 
 NAMES = ["date", "Year", "month", "hour", "t", "time", "day", "week", "n", "", "*", "^a$", "Jan", "Feb", "Mar", "2019"]
 TIMES = ["2020", "2021", "2020.5", "2020-01", "2020-02-30", "1/2/20", "13.01.2020 25:00", "2020Q5", "2020-W54", "0000"]

@@ -15,7 +15,8 @@ import polars as pl
 import pytest
 
 from posterity.errors import PosterityError
-from posterity.files import delimited, read_file, suggest_keys, tidy
+from posterity.io import read_file, suggest_keys, tidy
+from posterity.io.formats import delimited
 
 MONTHS = [date(2019 + n // 12, n % 12 + 1, 1) for n in range(30)]
 QUARTERS = [date(2019 + n // 4, n % 4 * 3 + 1, 1) for n in range(30)]

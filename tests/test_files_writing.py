@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from posterity.errors import PosterityError
-from posterity.files import table_text, whole_file, write_table
+from posterity.io import table_text, whole_file, write_table
 
 TABLE = pl.DataFrame({"shop": ["a,b", 'é "c"\n'], "day": [date(2024, 1, 31)] * 2, "n": [0.1 + 0.2, 1e-300]})
 READERS = {

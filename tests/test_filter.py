@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import solve_triangular
 
-from posterity.core.filter import predict, sharing_order
-from posterity.core.simulator import simulate
-from posterity.core.smoother import smooth
-from posterity.core.system import NEVER, SEEN, System, kinds_of
+from posterity.statespace.filter import predict, sharing_order
+from posterity.statespace.simulator import simulate
+from posterity.statespace.smoother import smooth
+from posterity.statespace.system import NEVER, SEEN, System, kinds_of
 
 ROWS = 30
 

@@ -12,9 +12,9 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import posterity as po
-from posterity.core import scans
-from posterity.core.quadrature import shares, thin
-from posterity.estimation.mixed import search
+from posterity.distributions.quadrature import shares, thin
+from posterity.models.mixed import search
+from posterity.regression.mixtures import scans
 
 Q = [0.025, 0.5, 0.975]
 MODELS = [

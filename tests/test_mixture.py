@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, stats
 
-from posterity.core.mixture import Marginals
+from posterity.distributions.mixture import Marginals
 
 Q = np.array([0.001, 0.025, 0.1, 0.5, 0.9, 0.975, 0.999])
 

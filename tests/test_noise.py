@@ -11,8 +11,8 @@ from statsmodels.tsa.arima_process import arma_acovf
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 import posterity as po
-from posterity.core.autoregression import Autoregressions, Rows
-from posterity.core.band import band_width, whitened
+from posterity.regression.mixtures.autoregression import Autoregressions, Rows
+from posterity.regression.mixtures.band import band_width, whitened
 
 
 def covariance(partials, rows):

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
 
 import posterity as po
+from posterity.execution.pieces import sifted
 from posterity.panel import sampling, series
 from posterity.panel.grouping import group_rows
-from posterity.pieces import sifted
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 DATA = pl.concat([shops(10), shops(2, seed=1, gaps=0).with_columns(pl.col("shop") + " whole")])

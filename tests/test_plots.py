@@ -16,9 +16,9 @@ from matplotlib.text import Text
 
 import posterity as po
 from posterity.cli import main
-from posterity.plots.marks import band, thinned
-from posterity.plots.picture import BLUE, Axis, Style
-from posterity.plots.ticks import ticks
+from posterity.presentation.charts.marks import band, thinned
+from posterity.presentation.charts.picture import BLUE, Axis, Style
+from posterity.presentation.charts.ticks import ticks
 
 MODEL = "trend(1) + season(12)"
 

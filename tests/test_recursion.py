@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 
-from posterity.core.ahead import Fitted
-from posterity.core.batch import solve
-from posterity.core.design import LAG, SHARED, Design
-from posterity.core.draws import SteadyGenerator
-from posterity.core.points import t_points
-from posterity.core.stability import explosive_probability
+from posterity.distributions.draws import SteadyGenerator
+from posterity.distributions.points import t_points
 from posterity.errors import PosterityError
+from posterity.regression.batch import solve
+from posterity.regression.design import LAG, SHARED, Design
+from posterity.regression.predictive import Fitted
+from posterity.regression.stability import explosive_probability
 
 BOUNDS = [0.025, 0.975]
 

@@ -84,7 +84,7 @@ def test_auto_uses_the_priors_in_the_file(path, monkeypatch):
     fit = po.fit(DATA, **ROLES)
     expected = fit.forecast(5).table()
     fit.save(path)
-    monkeypatch.setattr("posterity.auto.priors.current_priors", dict)  # as if a later release had others
+    monkeypatch.setattr("posterity.models.auto.priors.current_priors", dict)  # as if a later release had others
     loaded = po.load(path)
     assert loaded.forecast(5).table().equals(expected)
     assert (

@@ -14,9 +14,10 @@ import pytest
 from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
 
 import posterity as po
-from posterity import parquet, pieces, progress, streaming
 from posterity.cli import main
+from posterity.execution import parquet, pieces, streaming
 from posterity.panel import sampling
+from posterity.runtime import progress
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 FLAGS = ["--model", WRITTEN, "--by", "shop", "--value", "sales", "--horizon", "4"]

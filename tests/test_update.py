@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
 
 import posterity as po
-from posterity.core import gram
+from posterity.regression import gram
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 DATA = shops(6)

@@ -10,11 +10,11 @@ from scipy import signal
 from statsmodels.stats.diagnostic import acorr_ljungbox
 from statsmodels.tsa.stattools import acf
 
-from posterity.blocks import Block
 from posterity.calendars.numbers import NumberCalendar
-from posterity.estimation.base import Settings
-from posterity.estimation.checks import autocorrelation, ljung_box
-from posterity.estimation.written import estimate
+from posterity.models.diagnostics import autocorrelation, ljung_box
+from posterity.models.interface import Settings
+from posterity.models.written.estimate import WrittenEstimator
+from posterity.panel.block import Block
 from posterity.terms import as_model
 
 BOUNDS = [0.025, 0.975]
@@ -27,7 +27,7 @@ def fit(model, *series, horizon=0, power=None, lower=None, **covariates):
     values = np.array([np.r_[each, np.full(rows - len(each), np.nan)] for each in series])
     covariates = {name: np.tile(column, (len(series), 1)) for name, column in covariates.items()}
     block = Block(NumberCalendar(), np.zeros(len(series)), lengths, np.arange(1.0, rows + 1)[None], values, covariates)
-    return estimate(as_model(model), block, Settings(power, lower)), block
+    return WrittenEstimator(as_model(model), Settings(power, lower)).estimate(block, {}), block
 
 
 def said(model, y, **options):

@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from posterity import forking  # noqa: F401  # it has to be loaded before any fork
 from posterity.errors import PosterityError, PosterityWarning
+from posterity.runtime import forking  # noqa: F401  # it has to be loaded before any fork
 
 if TYPE_CHECKING:
     from posterity import terms
     from posterity.api import fit, forecast, load, read
-    from posterity.core.posterior import Posterior, regress
-    from posterity.core.student import StudentT
+    from posterity.distributions.student import StudentT
     from posterity.questions.backtest import Backtest, backtest
     from posterity.questions.impact import Impact, impact
     from posterity.questions.slope import Slope, slope
+    from posterity.regression.posterior import Posterior, regress
     from posterity.results.fit import Fit
     from posterity.results.forecast import Forecast
     from posterity.results.total import Total
@@ -51,14 +51,14 @@ _HOMES = {
     "slope": "questions.slope",
     "Fit": "results.fit",
     "Forecast": "results.forecast",
-    "Posterior": "core.posterior",
-    "StudentT": "core.student",
+    "Posterior": "regression.posterior",
+    "StudentT": "distributions.student",
     "Total": "results.total",
     "fit": "api",
     "forecast": "api",
     "load": "api",
     "read": "api",
-    "regress": "core.posterior",
+    "regress": "regression.posterior",
 }
 
 

@@ -6,18 +6,19 @@ from typing import Any, Unpack, cast
 
 import polars as pl
 
-from posterity import store
 from posterity.errors import PosterityError
-from posterity.estimation.loop import IN_THE_COLUMN, Run, report_problems
-from posterity.files.writing import PathLike
-from posterity.forking import fork_safe
+from posterity.execution import saving
+from posterity.execution.failures import IN_THE_COLUMN, report_problems
+from posterity.execution.forecast_tables import LEVELS, Request, check_horizon, forecast_table, with_problems
+from posterity.execution.loop import Run
+from posterity.execution.streaming import Task, open_stream, write_forecasts
+from posterity.io.frames import Table, engine_of
+from posterity.io.writing import PathLike
 from posterity.options import Options, ReadOptions, Source, load_future, panel_of, settings_of, shaping_of
 from posterity.options import load as load_source
 from posterity.panel.checks import refuse_mixed_series
 from posterity.results.fit import Fit
-from posterity.results.forecast import LEVELS, Request, check_horizon, forecast_table, with_problems
-from posterity.streaming import Task, open_stream, write_forecasts
-from posterity.tables import Table, engine_of
+from posterity.runtime.forking import fork_safe
 from posterity.terms import Model, Term, as_model
 
 ModelLike = Model | Term | str
@@ -73,7 +74,7 @@ def forecast(
     """
     task = Task(as_model(model), settings_of(options), check_horizon(horizon), Request(levels, mean, above, below))
     if engine := engine_of(data):
-        from posterity import clusters
+        from posterity.execution import clusters
 
         if output is not None:
             raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
@@ -93,7 +94,7 @@ def forecast(
 @fork_safe
 def load(path: PathLike) -> Fit:
     """The fit that `Fit.save` or `posterity fit --save` wrote. Nothing in the file is run."""
-    run, source, shaping = store.load(path)
+    run, source, shaping = saving.load(path)
     return Fit(run.keep(), source, shaping)
 
 

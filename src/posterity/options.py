@@ -10,12 +10,13 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import polars as pl
 
+from posterity.calendars.parsing import Moment
 from posterity.errors import LOG, PosterityError
-from posterity.estimation.base import Settings
-from posterity.files import Reading, read_file, tidy
+from posterity.io import Reading, read_file, tidy
+from posterity.io.frames import Kind, copy_of, to_polars
+from posterity.models.interface import Settings
 from posterity.panel import Panel, Shaping, build_panel, with_future
-from posterity.tables import Kind, copy_of, to_polars
-from posterity.terms.arguments import Moment, as_moment, several
+from posterity.terms.arguments import as_moment, several
 
 _POWERS = {None: None, "log": 0.0, "sqrt": 0.5}
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import posterity as po
-from posterity.store import VERSION
+from posterity.execution.saving import VERSION
 
 HERE = Path(__file__).parent
 MODELS = {"written": "trend(1) + season(12, harmonics=2) + ar(2) + price + weather", "auto": "auto() + price"}

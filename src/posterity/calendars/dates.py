@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from posterity.calendars.base import Calendar, count_between, days_in
+from posterity.calendars.calendar import Calendar, count_between, days_in
+from posterity.calendars.descriptions import duration
 from posterity.calendars.grids import Even, Grid, Months, Opening, month_of
 from posterity.calendars.lookup import Value, by_table
 from posterity.calendars.parsing import parse_when
 from posterity.calendars.timeline import Timeline
-from posterity.calendars.wording import duration
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints
 
 MOST_GRIDS = 32  # a power of two, so that anchors add to steps exactly
 _GRIDS: dict[str, type[Grid]] = {kind.__name__: kind for kind in (Even, Opening, Months)}

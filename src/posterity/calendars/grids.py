@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from posterity.calendars.base import DAYS_IN
-from posterity.calendars.wording import every_months, every_span, opening_times
-from posterity.core.compiled import Ints
+from posterity.calendars.calendar import DAYS_IN
+from posterity.calendars.descriptions import every_months, every_span, opening_times
+from posterity.runtime.compiled import Ints
 
 MONDAY = -3  # the Monday before 1 January 1970, in days
 WEEKDAYS = "1111100"

@@ -4,15 +4,15 @@ from typing import Any
 
 import polars as pl
 
-from posterity.calendars.base import Calendar
+from posterity.calendars.calendar import Calendar
 from posterity.calendars.dates import DateCalendar, without_kind
 from posterity.calendars.number_search import find_number_calendar
 from posterity.calendars.numbers import NumberCalendar
 from posterity.calendars.parsing import parse_frequency
 from posterity.calendars.search import Search
 from posterity.calendars.timeline import Timeline
-from posterity.core.compiled import Ints
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Ints
 
 
 def infer_calendar(times: pl.Series, offsets: Ints, freq: str | None = None, *, sparse: bool = False) -> Calendar:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.core.compiled import Ints
+from posterity.runtime.compiled import Ints
 
 Value = TypeVar("Value", bound=np.generic)
 

@@ -8,7 +8,7 @@ from posterity.calendars import proposals
 from posterity.calendars.grids import Grid
 from posterity.calendars.parsing import Frequency
 from posterity.calendars.sample import Sample
-from posterity.core.compiled import Bools, Ints
+from posterity.runtime.compiled import Bools, Ints
 
 PERFECT = np.inf
 _LEAST_ROWS_NEAR = 5  # fewer are near some grid by chance

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from posterity.calendars.base import YEAR
+from posterity.calendars.calendar import YEAR
 from posterity.calendars.numbers import NumberCalendar, as_numbers
 from posterity.calendars.parsing import Frequency
 from posterity.calendars.sample import Numbers, Sample
-from posterity.core.compiled import Ints
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Ints
 
 _YEAR_NAME = re.compile(r"(?i)(?<![a-z])(?<!of.)(years?|yr|yyyy|fy|jahr|ann[ée]e|año|anno|ano|jaar)(?![a-z])")
 _STEPS_IN_YEAR = (2, 3, 4, 6, 12, 24, 26, 52, YEAR / 7, 365, YEAR)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from posterity.calendars.base import DAYS_IN, YEAR, Calendar, count_between, days_in
+from posterity.calendars.calendar import DAYS_IN, YEAR, Calendar, count_between, days_in
+from posterity.calendars.descriptions import every_months, every_span
 from posterity.calendars.parsing import DAY, parse_when
 from posterity.calendars.sample import Numbers
-from posterity.calendars.wording import every_months, every_span
-from posterity.core.compiled import Floats, Ints
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Floats, Ints
 
 _DTYPES = {
     str(dtype): dtype

@@ -5,10 +5,10 @@ from math import lgamma, log
 
 import numpy as np
 
+from posterity.calendars.descriptions import days_of_week
 from posterity.calendars.grids import MONDAY, Even, Grid, Opening
 from posterity.calendars.sample import Sample
-from posterity.calendars.wording import days_of_week
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints
 
 WEEKDAYS = np.arange(7) < 5
 _MOST_SLOTS = 86_400  # in a day

@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from posterity.calendars.base import DAYS_IN
+from posterity.calendars.calendar import DAYS_IN
 from posterity.errors import PosterityError
 
 DAY = 86_400 * 10**9
@@ -109,3 +109,6 @@ def _parse_when(when: object) -> tuple[datetime, timedelta]:
     if re.fullmatch(r"\d{4}-?W\d\d", text):
         return start, timedelta(weeks=1)
     return start, timedelta(days=1) if len(text) <= 10 else INSTANT
+
+
+Moment = float | str

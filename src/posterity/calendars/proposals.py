@@ -6,7 +6,7 @@ from math import gcd
 
 import numpy as np
 
-from posterity.calendars.base import DAYS_IN
+from posterity.calendars.calendar import DAYS_IN
 from posterity.calendars.grids import (
     DAYS_IN_400_YEARS,
     LAST,
@@ -21,7 +21,7 @@ from posterity.calendars.grids import (
 from posterity.calendars.parsing import DAY, Frequency
 from posterity.calendars.sample import Sample
 from posterity.calendars.timeline import EPOCH
-from posterity.core.compiled import Ints
+from posterity.runtime.compiled import Ints
 
 _ROUND_SECONDS = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)
 _ROUND_LENGTHS = np.array(  # in nanoseconds

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posterity.core.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints
 
 _SPARSE_MOVE = 30  # steps
 _FULL_VOTE = 12  # rows; a longer series has no more say, so that one long bad series is outvoted

@@ -8,15 +8,15 @@ import numpy as np
 
 from posterity.calendars import proposals
 from posterity.calendars.dates import MOST_GRIDS, DateCalendar
+from posterity.calendars.descriptions import duration, rough_duration
 from posterity.calendars.grids import Even, Grid, month_of
 from posterity.calendars.matching import PERFECT, Match
 from posterity.calendars.openings import find_opening, rare_days
 from posterity.calendars.parsing import DAY, Frequency
 from posterity.calendars.sample import Sample
 from posterity.calendars.timeline import Timeline
-from posterity.calendars.wording import duration, rough_duration
-from posterity.core.compiled import Ints
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Ints
 
 _MONDAY_AND_NEW_YEAR = datetime(2001, 1, 1)
 

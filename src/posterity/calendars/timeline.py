@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from posterity.core.compiled import Bools, Floats, Ints
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Bools, Floats, Ints
 
 TICKS_PER_DAY = {"D": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 EPOCH = datetime(1970, 1, 1)

@@ -4,17 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from posterity.cli.arguments import (
-    File,
-    FitFlags,
-    Level,
-    Levels,
-    PictureFlags,
-    ReadFlags,
-    TableFlags,
-    levels_of,
-    listed,
-)
+from posterity.cli.flags import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of, listed
 from posterity.cli.forecasting import ModelText
 from posterity.cli.output import open_source, show
 from posterity.cli.pictures import check_pictures, write_pictures

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from posterity.cli.arguments import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
+from posterity.cli.flags import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
 from posterity.cli.output import open_source, say, say_written, show, start_work
 from posterity.cli.pictures import check_pictures, show_chart, write_pictures
 from posterity.errors import PosterityError, PosterityWarning
@@ -13,9 +13,10 @@ from posterity.errors import PosterityError, PosterityWarning
 if TYPE_CHECKING:
     import polars as pl
 
+    from posterity.execution.forecast_tables import Request
     from posterity.options import Options
     from posterity.results.fit import Fit
-    from posterity.results.forecast import Forecast, Request
+    from posterity.results.forecast import Forecast
     from posterity.results.total import Total
 
 ModelText = Annotated[
@@ -55,8 +56,8 @@ def forecast(
         above: Add the probability of a value above this.
         below: Add the probability of a value below this; with --above, between the two.
     """
-    from posterity.results.forecast import Request, usual_horizon
-    from posterity.store import is_saved_fit
+    from posterity.execution.forecast_tables import Request, usual_horizon
+    from posterity.execution.saving import is_saved_fit
 
     check_pictures(pictures, [file, future])
     options, request = reading.options() | fitting.options(), Request(levels_of(level), mean, above, below)
@@ -89,7 +90,7 @@ def fit(
     pictures: PictureFlags = PictureFlags(),
 ) -> None:
     """Fit a model, and print its coefficients, its checks and what it found."""
-    from posterity.results.summary import panel_lead, summary
+    from posterity.presentation.summary import panel_lead, summary
 
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
@@ -124,7 +125,7 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
     from dataclasses import replace
 
     from posterity import api
-    from posterity.tables import Kind
+    from posterity.io.frames import Kind
 
     if flags := [*["model"] * (model != "auto()"), *options]:
         raise PosterityError(
@@ -138,9 +139,9 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
 
 def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.DataFrame":
     """The table of steps or of totals, which with keys has the column `problem`."""
-    from posterity.estimation.loop import IN_THE_COLUMN, report_problems
-    from posterity.results.assembly import problems_table
-    from posterity.results.forecast import forecast_table, with_problems
+    from posterity.execution.assembly import problems_table
+    from posterity.execution.failures import IN_THE_COLUMN, report_problems
+    from posterity.execution.forecast_tables import forecast_table, with_problems
 
     panel, problems, keys = steps._run.panel, steps._problems, steps._run.panel.keys.columns
     if total is None:
@@ -169,9 +170,9 @@ def _stream_forecasts(
     future: str | None,
     to: TableFlags,
 ) -> None:
+    from posterity.execution.forecast_tables import check_horizon, usual_horizon
+    from posterity.execution.streaming import Task, open_stream, write_forecasts
     from posterity.options import settings_of
-    from posterity.results.forecast import check_horizon, usual_horizon
-    from posterity.streaming import Task, open_stream, write_forecasts
     from posterity.terms import as_model
 
     terms, settings = as_model(model), settings_of(options)
@@ -183,8 +184,8 @@ def _stream_forecasts(
 
 def _stream_coefficients(file: str, model: str, options: "Options", level: float, to: TableFlags) -> bool:
     """Write them without keeping the fits, if the file can be read in pieces. Gives whether it could."""
+    from posterity.execution.streaming import in_pieces, write_coefficients
     from posterity.options import settings_of
-    from posterity.streaming import in_pieces, write_coefficients
     from posterity.terms import as_model
 
     terms, settings = as_model(model), settings_of(options)

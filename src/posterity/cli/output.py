@@ -10,19 +10,19 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from posterity.cli.arguments import TableFlags
+from posterity.cli.flags import TableFlags
 from posterity.errors import LOG, PosterityWarning
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from posterity.display import Passage
     from posterity.options import Options, Source
+    from posterity.runtime.text import Passage
 
 
 def say(message: str) -> None:
     """One line on standard error."""
-    from posterity.display import printable
+    from posterity.runtime.text import printable
 
     print(printable(message), file=sys.stderr, flush=True)
 
@@ -59,8 +59,8 @@ def show(
     table: "pl.DataFrame", flags: TableFlags, inputs: Sequence[str | None], passages: "Sequence[Passage] | None" = None
 ) -> None:
     """Write or print a table. People get the `passages` in its place; for a program their sentences go aside."""
-    from posterity.display import as_text
-    from posterity.files import table_text, write_table
+    from posterity.io import table_text, write_table
+    from posterity.runtime.text import as_text
 
     if flags.output is None and flags.for_program is None:
         print(as_text(passages or [table]))

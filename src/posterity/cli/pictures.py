@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from posterity.cli.arguments import PictureFlags, TableFlags
+from posterity.cli.flags import PictureFlags, TableFlags
 from posterity.cli.output import say
 
 if TYPE_CHECKING:
-    from posterity.results.base import Result
     from posterity.results.forecast import Forecast
+    from posterity.results.result import Result
 
 Inputs = Sequence[str | None]
 
@@ -22,8 +22,8 @@ _WIDEST_CHART = 100
 
 def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
     """Refuse, before any work, a file that could not be written after it."""
-    from posterity.plots.page import check_report_path
-    from posterity.plots.saving import check_path
+    from posterity.presentation.charts.export import check_path
+    from posterity.presentation.reports.page import check_report_path
 
     if flags.plot is not None:
         check_path(flags.plot, inputs)
@@ -33,8 +33,8 @@ def check_pictures(flags: PictureFlags, inputs: Inputs) -> None:
 
 def write_pictures(flags: PictureFlags, inputs: Inputs, result: "Result", *level: object) -> None:
     """Write the files that were asked for, at the `level` if the result does not have its own."""
-    from posterity.plots.page import write_page
-    from posterity.plots.saving import plot
+    from posterity.presentation.charts.export import plot
+    from posterity.presentation.reports.page import write_page
 
     if flags.plot is not None:
         plot(lambda: result._picture(*level), flags.plot, source=inputs)
@@ -51,7 +51,7 @@ def show_chart(forecast: "Forecast", levels: Sequence[float], flags: TableFlags)
         return
     from rich.console import Console
 
-    from posterity.plots.terminal import chart_text
+    from posterity.presentation.charts.terminal import chart_text
 
     console = Console()
     if not console.options.ascii_only:

@@ -1,6 +1,6 @@
 """The command slope."""
 
-from posterity.cli.arguments import File, FitFlags, Level, PictureFlags, ReadFlags, TableFlags, listed
+from posterity.cli.flags import File, FitFlags, Level, PictureFlags, ReadFlags, TableFlags, listed
 from posterity.cli.output import open_source, show
 from posterity.cli.pictures import check_pictures, write_pictures
 

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars import Calendar, infer_calendar, row_calendar
-from posterity.core.compiled import Floats
+from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
-from posterity.files import Reading
+from posterity.io import Reading
+from posterity.io.frames import TIME
 from posterity.panel import checks
 from posterity.panel.covariates import as_numbers, is_text, text_levels
 from posterity.panel.grouping import Grouped, group_rows, key_order
 from posterity.panel.sampling import sampled_times
 from posterity.panel.series import Panel, Rows
-from posterity.tables import TIME
-from posterity.terms.arguments import Moment
+from posterity.runtime.compiled import Floats
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import polars as pl
 
 from posterity import limits
 from posterity.calendars import Calendar
-from posterity.core.arguments import read_only
-from posterity.core.compiled import Bools, Floats, Ints, kernel
-from posterity.display import time_text
+from posterity.distributions.validation import read_only
 from posterity.errors import PosterityError
-from posterity.files import Reading, suggest_keys
+from posterity.io import Reading, suggest_keys
 from posterity.panel.grouping import Grouped
+from posterity.runtime.compiled import Bools, Floats, Ints, kernel
+from posterity.runtime.text import time_text
 
 FINE, EMPTY, OFF_GRID, REPEATED, INFINITE, STRAY, TOO_LONG, ZEROS_LEFT_OUT = range(8)
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
-from posterity.core.compiled import Floats
 from posterity.errors import PosterityError
+from posterity.runtime.compiled import Floats
 
 
 def is_text(column: pl.Series) -> bool:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from posterity.blocks import Block
 from posterity.calendars import Calendar
 from posterity.calendars.dates import DateCalendar
-from posterity.display import time_text
 from posterity.errors import PosterityError
-from posterity.files import Reading
+from posterity.io import Reading
+from posterity.panel.block import Block
 from posterity.panel.covariates import as_numbers
 from posterity.panel.series import Panel, Rows
+from posterity.runtime.text import time_text
 
 
 def with_future(panel: Panel, future: Reading) -> Panel:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from posterity.core.compiled import Ints
-from posterity.display import time_text
+from posterity.runtime.compiled import Ints
+from posterity.runtime.text import time_text
 
 
 class Grouped(NamedTuple):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from posterity.core.compiled import Ints
 from posterity.panel.grouping import Grouped, key_hashes, ranges, series_rows
+from posterity.runtime.compiled import Ints
 
 _MOST_SERIES = 1000
 _MOST_ROWS = 200_000

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from posterity.blocks import Block
 from posterity.calendars import Calendar
-from posterity.core.arguments import read_only
-from posterity.core.compiled import Bools, Floats, Ints, kernel, thread_count
+from posterity.distributions.validation import read_only
 from posterity.errors import PosterityError
+from posterity.panel.block import Block
+from posterity.runtime.compiled import Bools, Floats, Ints, kernel, thread_count
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
 _BLOCK_SERIES = 1024

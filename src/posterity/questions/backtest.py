@@ -9,24 +9,27 @@ import polars as pl
 
 from posterity import limits
 from posterity.api import DEFAULT_MODEL, ModelLike
-from posterity.core.arguments import check_size
-from posterity.core.compiled import Bools, Floats, Ints
-from posterity.display import Passage, count_text, time_text
+from posterity.distributions.validation import check_size
 from posterity.errors import PosterityError
-from posterity.estimation.base import Settings
-from posterity.estimation.loop import Part, Run, report_problems
-from posterity.forking import fork_safe
+from posterity.execution.assembly import level_fractions, long_table, piece
+from posterity.execution.failures import report_problems
+from posterity.execution.forecast_tables import LEVELS, check_horizon
+from posterity.execution.loop import Job, Run
+from posterity.io.frames import Table
+from posterity.models.interface import Settings
 from posterity.options import Options, Source, load, panel_of, settings_of, shaping_of
 from posterity.panel import Panel
-from posterity.plots.page import Page
-from posterity.plots.picture import Picture
-from posterity.questions.pictures import backtest_picture
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.question_pictures import backtest_picture
+from posterity.presentation.reports import sections
+from posterity.presentation.reports.page import Item, Page, Section
+from posterity.presentation.reports.sections import scores_grid, untitled
+from posterity.presentation.wording import steps_text, titled
 from posterity.questions.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
-from posterity.results.assembly import level_fractions, long_table, piece
-from posterity.results.base import Result
-from posterity.results.forecast import LEVELS, check_horizon
-from posterity.results.wording import steps_text
-from posterity.tables import Table
+from posterity.results.result import Result
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.forking import fork_safe
+from posterity.runtime.text import Passage, count_text, time_text
 from posterity.terms import Auto, Model, Season, as_model
 from posterity.terms.arguments import several
 
@@ -42,6 +45,9 @@ class Trial(NamedTuple):
     bounds: Floats  # (S, W, horizon, 1 + 2 levels): the median, then each level's lower and upper bound
     loss: Floats  # (S, W, horizon)
     conditions: tuple[str, ...] = ()  # the covariates whose actual future it was given
+
+
+_WORST_SHOWN = 12
 
 
 @fork_safe
@@ -136,9 +142,24 @@ class Backtest(Result):
         return backtest_picture(self._run.panel, table, self._scores("step"), NAIVE)
 
     def _page(self) -> Page:
-        from posterity.report.questions import backtest_page
-
-        return backtest_page(self)
+        panel, scores = self._run.panel, self._scores(None)
+        lead: list[Item] = [*sections.coverage_cautions(scores), scores_grid(scores), sections.SCORES_EXPLAINED]
+        parts = [Section("By step ahead", [untitled(self._picture())])]
+        if len(panel) > 1:
+            by_series = self._scores("series").filter(pl.col("model") != NAIVE).drop_nulls("quantile_loss")
+            worst = by_series.sort("quantile_loss", descending=True).head(_WORST_SHOWN)
+            grid = scores_grid(worst, [*panel.keys.columns, *(["model"] if len(scores) > 2 else [])])
+            parts.append(Section("The series that most need a look", ["Those with the greatest quantile loss.", grid]))
+        parts += [sections.failures(panel, self._problems), sections.reading(self._source, panel)]
+        call = sections.call_text("backtest", self._source, self.horizon, **self._asked)
+        return Page(
+            titled(f"Backtest of {panel.value}", panel),
+            self._source.path,
+            str(self._passages()[0]),
+            lead,
+            parts,
+            call,
+        )
 
     def _passages(self) -> list[Passage]:
         scores = self._scores(None)
@@ -230,9 +251,9 @@ def backtest_panel(
     cut, actual = earliest.take(series).cut(lengths[used]), facts.actual[used]
     reasons: dict[int, str] = {}
 
-    def forecast(part: Part) -> Floats:
-        reasons.update(part.placed(part.estimate.problems))
-        return trial(part.estimate.forecast(part.block, horizon).quantile(q), actual[part.series])
+    def forecast(job: Job) -> Floats:
+        reasons.update(job.placed(job.estimate.problems))
+        return trial(job.estimate.forecast(job.block, horizon).quantile(q), actual[job.series])
 
     trials = {}
     for name, model in models.items():
@@ -266,8 +287,8 @@ def _facts(panel: Panel, lengths: Ints, horizon: int, period: int) -> tuple[Floa
         block = panel.block(series, horizon)
         rows = lengths[series, :, None] + np.arange(-1, horizon)
         steps[series] = block.steps_at(rows.reshape(len(series), -1)).reshape(rows.shape)
-        for whole, part in zip(facts, yardsticks(block, lengths[series], horizon, period), strict=True):
-            whole[series] = part
+        for whole, job in zip(facts, yardsticks(block, lengths[series], horizon, period), strict=True):
+            whole[series] = job
     return steps, facts
 
 

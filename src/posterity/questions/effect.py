@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars import Calendar
-from posterity.core.compiled import Floats
-from posterity.core.uncertain import Uncertain, median_and_tails
+from posterity.distributions.uncertain import Uncertain, median_and_tails
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Run
+from posterity.execution.assembly import band, long_table, row_each
+from posterity.execution.loop import Run
+from posterity.io.frames import Table
 from posterity.options import Source
-from posterity.results.assembly import band, long_table, row_each
-from posterity.results.base import Result
-from posterity.tables import Table
+from posterity.results.result import Result
+from posterity.runtime.compiled import Floats
 from posterity.terms import column
 from posterity.terms.arguments import as_moment, several
 from posterity.terms.covariates import Covariate

@@ -8,23 +8,27 @@ import numpy as np
 import polars as pl
 
 from posterity.api import DEFAULT_MODEL, ModelLike, prepare
-from posterity.core.compiled import Bools, Floats, Ints
-from posterity.core.mixture import Distributions
-from posterity.core.uncertain import tails
-from posterity.display import Passage, number_text, percent_text, time_text
-from posterity.estimation.loop import Part, Run, report_problems
-from posterity.forking import fork_safe
+from posterity.distributions.mixture import Distributions
+from posterity.distributions.uncertain import tails
+from posterity.execution.assembly import Piece, band, long_table, timed_piece
+from posterity.execution.failures import report_problems
+from posterity.execution.forecast_tables import check_horizon
+from posterity.execution.loop import Job, Run
+from posterity.execution.sums import DRAWS, sums_of
+from posterity.io.frames import Table
 from posterity.options import Options
 from posterity.panel import Panel
-from posterity.plots.page import Page
-from posterity.plots.picture import Picture
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.question_pictures import impact_picture, ranked_picture
+from posterity.presentation.reports import sections
+from posterity.presentation.reports.fits import checks
+from posterity.presentation.reports.page import Item, Page, Section
+from posterity.presentation.reports.sections import FEW_ROWS, interval_grid, untitled
+from posterity.presentation.wording import model_text, steps_text, titled
 from posterity.questions.effect import Effect, control_terms, steps_between
-from posterity.questions.pictures import impact_picture, ranked_picture
-from posterity.results.assembly import Piece, band, long_table, timed_piece
-from posterity.results.forecast import check_horizon
-from posterity.results.total import DRAWS, sums_of
-from posterity.results.wording import steps_text
-from posterity.tables import Table
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.forking import fork_safe
+from posterity.runtime.text import Passage, number_text, percent_text, time_text
 from posterity.terms import Model, as_model
 from posterity.terms.arguments import as_moment
 
@@ -61,15 +65,15 @@ class Impact(Effect):
     def _steps(self, level: float | None) -> pl.DataFrame:
         fractions = self._fractions(level)
 
-        def rows(part: Part) -> Piece:
-            actual = self._actual(part)
-            forecast = part.estimate.forecast(part.block, actual.shape[1])
+        def rows(job: Job) -> Piece:
+            actual = self._actual(job)
+            forecast = job.estimate.forecast(job.block, actual.shape[1])
             expected = forecast.quantile(fractions)
             effect = band(actual[..., None] - expected[..., [0, 2, 1]])
             above = _under(forecast, actual)
             columns = {"actual": actual, "expected": expected[..., 0], **effect, "p_positive": above}
-            steps = part.block.steps_at(part.block.ahead(actual.shape[1]))
-            return timed_piece(self._whole, part, steps, columns, np.ones(actual.shape, bool))
+            steps = job.block.steps_at(job.block.ahead(actual.shape[1]))
+            return timed_piece(self._whole, job, steps, columns, np.ones(actual.shape, bool))
 
         return long_table(self._whole, self._run.each(rows, self._horizon))
 
@@ -77,7 +81,7 @@ class Impact(Effect):
         """(S, 2, 4): the sum and the percentage, each as its median, its bounds and the chance that it is positive."""
         level, fractions = self._level if level is None else level, self._fractions(level)
 
-        def summarise(_: Part, actual: Floats, sums: Distributions) -> Floats:
+        def summarise(_: Job, actual: Floats, sums: Distributions) -> Floats:
             expected = sums.quantile(1 - fractions)[:, 0]
             with np.errstate(all="ignore"):
                 percent = 100 * (actual - expected) / np.abs(expected)
@@ -95,30 +99,30 @@ class Impact(Effect):
 
     def _cdf(self, x: Floats) -> Floats:
         thresholds = np.broadcast_to(x, len(self._whole))[:, None]
-        above = self._from_sums(lambda part, actual, sums: _under(sums, actual - thresholds[part.series]))
+        above = self._from_sums(lambda job, actual, sums: _under(sums, actual - thresholds[job.series]))
         return self._shaped(1 - above[:, 0])
 
-    def _from_sums(self, answer: Callable[[Part, Floats, Distributions], Floats]) -> Floats:
+    def _from_sums(self, answer: Callable[[Job, Floats, Distributions], Floats]) -> Floats:
         """`answer` to each block's actual sums (S, 1), and the forecasts (S, 1) of those."""
 
-        def work(part: Part) -> Floats:
-            actual = self._actual(part)
-            counted = _counted(part, actual)
+        def work(job: Job) -> Floats:
+            actual = self._actual(job)
+            counted = _counted(job, actual)
             total = np.where(counted.any(axis=1), np.where(counted, actual, 0).sum(axis=1), np.nan)
-            return answer(part, total[:, None], sums_of(part, counted[:, None].astype(float)))
+            return answer(job, total[:, None], sums_of(job, counted[:, None].astype(float)))
 
         return self._run.gather(work, self._horizon, DRAWS * self._horizon)
 
-    def _actual(self, part: Part) -> Floats:
+    def _actual(self, job: Job) -> Floats:
         """(S, steps): the values from the start on, and NaN for a series that failed."""
-        steps = int(self._whole.lengths[part.series[0]] - part.block.lengths[0])
-        actual = np.take_along_axis(self._whole.block(part.series).values, part.block.ahead(steps), axis=1)
-        actual[[series in self._problems for series in part.series.tolist()]] = np.nan
+        steps = int(self._whole.lengths[job.series[0]] - job.block.lengths[0])
+        actual = np.take_along_axis(self._whole.block(job.series).values, job.block.ahead(steps), axis=1)
+        actual[[series in self._problems for series in job.series.tolist()]] = np.nan
         return actual
 
     def _unknown(self) -> list[int]:
         """The series that have no step to sum over."""
-        counts = self._run.gather(lambda part: _counted(part, self._actual(part)).sum(axis=1), self._horizon)
+        counts = self._run.gather(lambda job: _counted(job, self._actual(job)).sum(axis=1), self._horizon)
         return [int(series) for series in np.flatnonzero(counts == 0)]
 
     def _picture(self) -> Picture:
@@ -128,9 +132,36 @@ class Impact(Effect):
         return ranked_picture(title, caption, self._table(), self._whole, self._level)
 
     def _page(self) -> Page:
-        from posterity.report.questions import impact_page
-
-        return impact_page(self)
+        run, panel, level = self._run, self._whole, self._level
+        lead: list[Item] = [untitled(self._picture())]
+        caveat = (
+            f"The effect is what happened, less what {model_text(run)} forecasts from the history before the start. "
+            "Whatever else changed at the same time is counted in it."
+        )
+        if len(panel) > 1:
+            parts = [
+                Section(
+                    "The summed effect, by series",
+                    [caveat, sections.ranked_grid(self._table(), panel.keys.columns, level)],
+                )
+            ]
+        else:
+            steps = interval_grid(self._steps(None).rename({"estimate": "effect"}), [panel.time], level, FEW_ROWS)
+            parts = [
+                Section("Step by step", [caveat, steps]),
+                replace(checks(run), heading="Residual checks, before the start"),
+            ]
+        cautions, trust = sections.trust(run, self._source, self._horizon, self._problems)
+        parts += [sections.failures(panel, self._problems), trust, sections.reading(self._source, panel)]
+        call = sections.call_text("impact", self._source, **self._asked)
+        return Page(
+            titled(f"The effect on {panel.value}", panel),
+            self._source.path,
+            str(self._passages()[0]),
+            [*cautions, *lead],
+            parts,
+            call,
+        )
 
     def _passages(self) -> list[Passage]:
         summary, panel, level = self._summary(None), self._whole, f"{100 * self._level:g}%"
@@ -196,10 +227,10 @@ def impact(
     return result
 
 
-def _counted(part: Part, actual: Floats) -> Bools:
+def _counted(job: Job, actual: Floats) -> Bools:
     """(S, steps): those that have a value and a forecast, which a step that lacks a control has not."""
-    if part.block.covariates:
-        actual = actual + part.estimate.forecast(part.block, actual.shape[1]).quantile(0.5)[..., 0]
+    if job.block.covariates:
+        actual = actual + job.estimate.forecast(job.block, actual.shape[1]).quantile(0.5)[..., 0]
     return np.asarray(~np.isnan(actual))
 
 

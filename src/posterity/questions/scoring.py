@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from posterity.blocks import Block
-from posterity.core.compiled import Floats, Ints
+from posterity.panel.block import Block
+from posterity.runtime.compiled import Floats, Ints
 from posterity.terms.model import lagged
 
 DECILES = np.arange(1, 10) / 10

@@ -10,21 +10,25 @@ import polars as pl
 
 from posterity.api import prepare
 from posterity.calendars import Calendar
-from posterity.core.compiled import Floats, Ints
-from posterity.core.mixture import Marginals, transform, untransform
-from posterity.core.uncertain import tails
-from posterity.display import Passage, number_text, percent_text, time_text, transformed_text
+from posterity.distributions.mixture import Marginals, transform, untransform
+from posterity.distributions.uncertain import tails
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Part, Run, report_problems
-from posterity.forking import fork_safe
+from posterity.execution.assembly import Piece, band, long_table, timed_piece
+from posterity.execution.failures import report_problems
+from posterity.execution.loop import Job, Run
+from posterity.io.frames import Table
 from posterity.options import Options
 from posterity.panel import Panel
-from posterity.plots.page import Page
-from posterity.plots.picture import Picture
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.question_pictures import ranked_picture, slope_picture
+from posterity.presentation.reports import sections
+from posterity.presentation.reports.fits import checks
+from posterity.presentation.reports.page import Item, Page, Section
+from posterity.presentation.reports.sections import untitled
 from posterity.questions.effect import Effect, control_terms, steps_between
-from posterity.questions.pictures import ranked_picture, slope_picture
-from posterity.results.assembly import Piece, band, long_table, timed_piece
-from posterity.tables import Table
+from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.forking import fork_safe
+from posterity.runtime.text import Passage, number_text, percent_text, time_text, transformed_text
 from posterity.terms import Model, Season, noise, season, trend
 from posterity.terms.arguments import as_moment
 
@@ -56,15 +60,15 @@ class Slope(Effect):
     def _line(self, level: float | None = None) -> pl.DataFrame:
         slopes, power = self._bounds(level), self._run.settings.written_power
 
-        def rows(part: Part) -> Piece:
-            block = part.block
+        def rows(job: Job) -> Piece:
+            block = job.block
             with np.errstate(all="ignore"):
                 y = transform(block.values, power)
                 middle, height = (np.nansum(x, axis=1) / np.isfinite(y).sum(axis=1) for x in (block.t + 0 * y, y))
-                lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[part.series, None]
+                lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[job.series, None]
                 lines = untransform(np.dstack([lines[..., 0], np.sort(lines[..., 1:])]), power)
             shown = np.arange(y.shape[1]) < block.lengths[:, None]
-            return timed_piece(self._run.panel, part, block.steps, {"actual": block.values, **band(lines)}, shown)
+            return timed_piece(self._run.panel, job, block.steps, {"actual": block.values, **band(lines)}, shown)
 
         return long_table(self._run.panel, self._run.each(rows))
 
@@ -107,9 +111,19 @@ class Slope(Effect):
         return replace(picture, caption=picture.caption.removeprefix(str(self._passages()[0])))
 
     def _page(self) -> Page:
-        from posterity.report.questions import slope_page
-
-        return slope_page(self)
+        panel, table = self._run.panel, self._table()
+        answer, *rest = (each for each in self._passages() if isinstance(each, str))
+        grid = sections.ranked_grid(table, panel.keys.columns, self._level)
+        picture = self._glance()
+        lead: list[Item] = [untitled(picture)]
+        parts = [
+            Section(f"The change in a {self._unit}", [grid, *rest]),
+            *([checks(self._run.keep())] if len(panel) == 1 else []),
+            sections.failures(panel, self._problems),
+            sections.reading(self._source, panel),
+        ]
+        call = sections.call_text("slope", self._source, **self._asked)
+        return Page(picture.title, self._source.path, answer, lead, parts, call)
 
     def _passages(self) -> list[Passage]:
         table, panel, level = self._table(), self._run.panel, f"{100 * self._level:g}%"
@@ -165,11 +179,11 @@ def slope(
     return Slope(replace(runs[0][1], panel=panel), source, problems, level, asked, tuple(slopes))
 
 
-def _slopes(part: Part) -> tuple[Ints, Marginals, dict[int, str]]:
+def _slopes(job: Job) -> tuple[Ints, Marginals, dict[int, str]]:
     """A block's series, their coefficients of t, and its problems. The rest of each fit is let go."""
-    every, row = part.estimate.coefficients(), [part.estimate.names.index("t")]
+    every, row = job.estimate.coefficients(), [job.estimate.names.index("t")]
     slopes = Marginals(every.weights, every.location[:, row], every.scale[:, row], every.df)
-    return part.series, slopes, part.placed(part.estimate.problems)
+    return job.series, slopes, job.placed(job.estimate.problems)
 
 
 def _window(panel: Panel, start: object, end: object, fewest: int) -> tuple[Panel, dict[int, str]]:

@@ -7,26 +7,28 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from posterity import limits, store, updating
-from posterity.core.arguments import Seed
-from posterity.core.uncertain import tails
-from posterity.display import Passage
+from posterity import limits
+from posterity.distributions.uncertain import tails
+from posterity.distributions.validation import Seed
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Run, report_problems
-from posterity.files.writing import PathLike
-from posterity.forking import fork_safe
+from posterity.execution import fit_tables, saving, unknown_tables, updating
+from posterity.execution.failures import report_problems
+from posterity.execution.forecast_tables import check_horizon, future_problems, usual_horizon
+from posterity.execution.loop import Run
+from posterity.io.frames import Table
+from posterity.io.writing import PathLike
 from posterity.options import ReadOptions, Source, load_future
 from posterity.panel import Shaping, build_panel
-from posterity.plots.page import Page
-from posterity.plots.picture import Picture
-from posterity.plots.saving import plot
-from posterity.results import history
-from posterity.results.base import Result
-from posterity.results.fit_pictures import Kind, fit_picture
-from posterity.results.forecast import Forecast, check_horizon, future_problems, usual_horizon
-from posterity.results.summary import summary
-from posterity.results.wording import pick_text
-from posterity.tables import Table
+from posterity.presentation.charts.export import plot
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.fit_pictures import Kind, fit_picture
+from posterity.presentation.reports.page import Page
+from posterity.presentation.summary import summary
+from posterity.presentation.wording import pick_text
+from posterity.results.forecast import Forecast
+from posterity.results.result import Result
+from posterity.runtime.forking import fork_safe
+from posterity.runtime.text import Passage
 from posterity.terms import Auto, Model
 from posterity.terms.arguments import as_moment
 
@@ -72,47 +74,41 @@ class Fit(Result):
 
     def coefficients(self, level: float = 0.95) -> Table:
         """keys, term, estimate, stderr, lower, upper, p_positive."""
-        return self._out(history.coefficients(self._run, level))
+        return self._out(fit_tables.coefficients(self._run, level))
 
     def fitted(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
         """keys, time, estimate, lower, upper: the fitted curve. Its band has no new noise, unlike a forecast's."""
         tails(level)
-        return self._out(history.fitted(*self._reaching(horizon, future), level))
+        return self._out(fit_tables.fitted(*self._reaching(horizon, future), level))
 
     def components(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
         """keys, time, component, estimate, lower, upper: the parts of the fitted curve."""
         tails(level)
-        return self._out(history.components(*self._reaching(horizon, future), level))
+        return self._out(fit_tables.components(*self._reaching(horizon, future), level))
 
     def design(self) -> Table:
         """keys, time, and the model's columns."""
-        return self._out(history.design(self._run))
+        return self._out(fit_tables.design(self._run))
 
     def residuals(self) -> Table:
         """keys, time, actual, residual (standardised), influence (Cook's distance)."""
-        return self._out(history.residuals(self._run))
+        return self._out(fit_tables.residuals(self._run))
 
     def diagnostics(self) -> Table:
         """A row of checks for each series: its fit, its residuals' autocorrelation, its influential points."""
-        return self._out(history.diagnostics(self._run))
+        return self._out(fit_tables.diagnostics(self._run))
 
     def changepoint(self, level: float = 0.95) -> Table:
         """keys, estimate, lower, upper, most_probable: the time of the model's changepoint()."""
-        from posterity.results import unknowns
-
-        return self._out(unknowns.changepoint(self._run, level), times=unknowns.DATES)
+        return self._out(unknown_tables.changepoint(self._run, level), times=unknown_tables.DATES)
 
     def changepoint_posterior(self) -> Table:
         """keys, time, probability: of each time that the change may have come at."""
-        from posterity.results import unknowns
-
-        return self._out(unknowns.changepoint_posterior(self._run))
+        return self._out(unknown_tables.changepoint_posterior(self._run))
 
     def cycle_posterior(self) -> Table:
         """keys, period, probability, density: of each period that cycle() may have. Its cells are finest at peaks."""
-        from posterity.results import unknowns
-
-        return self._out(unknowns.cycle_posterior(self._run))
+        return self._out(unknown_tables.cycle_posterior(self._run))
 
     def forecast(self, horizon: int, future: Any = None, *, origin: object = None) -> Forecast:
         """The next `horizon` steps, after each series' last value or after `origin`.
@@ -143,7 +139,7 @@ class Fit(Result):
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with its data, to one file that `load` opens in this release and in later ones."""
-        store.save(path, self._run, self._source, self._shaping)
+        saving.save(path, self._run, self._source, self._shaping)
 
     def plot(
         self,
@@ -182,7 +178,7 @@ class Fit(Result):
         return self._picture(draws=0)
 
     def _page(self, level: float = 0.95) -> Page:
-        from posterity.report.fits import fit_page
+        from posterity.presentation.reports.fits import fit_page
 
         return fit_page(self, level)
 

@@ -1,6 +1,6 @@
 """The forecast of a sum of steps, from their joint distribution."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,28 +8,26 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
-from posterity.blocks import Block
-from posterity.core.compiled import Bools, Floats
-from posterity.core.draws import Draws, Shifted, SteadyGenerator
-from posterity.core.mixture import Distributions
-from posterity.core.uncertain import Uncertain
-from posterity.display import Passage, time_text
+from posterity.distributions.draws import Shifted
+from posterity.distributions.mixture import Distributions
+from posterity.distributions.uncertain import Uncertain
 from posterity.errors import PosterityError
-from posterity.estimation.loop import Part, Run
-from posterity.forking import fork_safe
+from posterity.execution.assembly import Piece, long_table, problems_table, timed_piece
+from posterity.execution.forecast_tables import LEVELS, Request
+from posterity.execution.loop import Job, Run
+from posterity.execution.sums import DRAWS, sums_of
+from posterity.io.frames import Table
 from posterity.options import Source
-from posterity.plots.page import Page
-from posterity.plots.picture import Picture
-from posterity.results.assembly import Piece, long_table, problems_table, timed_piece
-from posterity.results.base import Result
-from posterity.results.forecast import LEVELS, Request
-from posterity.results.pictures import total_picture
-from posterity.tables import Table
+from posterity.panel.block import Block
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.forecast_pictures import total_picture
+from posterity.presentation.reports.page import Page
+from posterity.results.result import Result
+from posterity.runtime.compiled import Bools, Floats
+from posterity.runtime.forking import fork_safe
+from posterity.runtime.text import Passage, time_text
 
 PERIODS = ("day", "week", "month", "quarter", "year")
-
-DRAWS = 5_000  # a 95% bound is then off by about 1% of the interval's width, and 2% under the heaviest tails
-_STEPS_AT_ONCE = 20_000_000
 
 
 class Periods(NamedTuple):
@@ -83,14 +81,14 @@ class Total(Uncertain, Result):
     def _cdf(self, x: Floats) -> Floats:
         count = len(self._run.panel)
         thresholds = np.broadcast_to(x, (count, self._count())) if self.per else np.broadcast_to(x, count)[:, None]
-        return self._ask(lambda sums, part: sums.cdf(thresholds[part.series]))
+        return self._ask(lambda sums, job: sums.cdf(thresholds[job.series]))
 
-    def _ask(self, question: Callable[[Distributions, Part], Floats]) -> Floats:
+    def _ask(self, question: Callable[[Distributions, Job], Floats]) -> Floats:
         count = self._count()
 
-        def answer(part: Part) -> Floats:
-            periods = self._periods(part, count)
-            array = np.array(question(Shifted(sums_of(part, periods.weights), periods.observed), part))
+        def answer(job: Job) -> Floats:
+            periods = self._periods(job, count)
+            array = np.array(question(Shifted(sums_of(job, periods.weights), periods.observed), job))
             array[~periods.whole] = np.nan
             return array
 
@@ -100,13 +98,13 @@ class Total(Uncertain, Result):
     def _table(self, request: Request) -> pl.DataFrame:
         count = self._count()
 
-        def rows(part: Part) -> Piece:
-            periods = self._periods(part, count)
-            failed = np.array([series in self._problems for series in part.series.tolist()])[:, None]
-            sums = Shifted(sums_of(part, periods.weights), periods.observed)
+        def rows(job: Job) -> Piece:
+            periods = self._periods(job, count)
+            failed = np.array([series in self._problems for series in job.series.tolist()])[:, None]
+            sums = Shifted(sums_of(job, periods.weights), periods.observed)
             columns = {name: np.where(failed, np.nan, each) for name, each in request.columns(sums).items()}
             return timed_piece(
-                self._run.panel, part, periods.starts, columns, periods.whole | (np.arange(count) == 0) & failed
+                self._run.panel, job, periods.starts, columns, periods.whole | (np.arange(count) == 0) & failed
             )
 
         return long_table(self._run.panel, self._run.each(rows, self.horizon, DRAWS * self.horizon))
@@ -126,8 +124,8 @@ class Total(Uncertain, Result):
             raise PosterityError(f"{count:,} totals over {self.horizon:,} steps are too many; shorten the horizon.")
         return count
 
-    def _periods(self, part: Part, count: int) -> Periods:
-        block = part.block
+    def _periods(self, job: Job, count: int) -> Periods:
+        block = job.block
         steps = block.steps_at(block.ahead(self.horizon))
         if self.per is None:
             return Periods(
@@ -141,15 +139,15 @@ class Total(Uncertain, Result):
         weights = (place[:, None, :-1] == np.arange(count)[:, None]).astype(float)
         starts = np.take_along_axis(steps, weights.argmax(axis=2), axis=1)
         observed = np.zeros(starts.shape)
-        _, within, observed[:, 0] = self._begun(part)
+        _, within, observed[:, 0] = self._begun(job)
         starts[:, 0] -= within.sum(axis=1)
         return Periods(weights, observed, starts, np.arange(count) < place[:, -1:])
 
-    def _begun(self, part: Part) -> tuple[Block, Bools, Floats]:
+    def _begun(self, job: Job) -> tuple[Block, Bools, Floats]:
         """The history, which of its rows (S, T) lie in the first period, and their sums (S,) or NaN."""
         panel, per = self._run.panel, str(self.per)
-        block = panel.block(part.series, excluding=False)  # what was left out of the fit was still sold
-        current = panel.calendar.groups(panel.last[part.series] + 1, per)
+        block = panel.block(job.series, excluding=False)  # what was left out of the fit was still sold
+        current = panel.calendar.groups(panel.last[job.series] + 1, per)
         within = panel.calendar.groups(block.steps, per) == current[:, None]
         within &= np.arange(within.shape[1]) < block.lengths[:, None]
         sums = np.where(within, block.values, 0).sum(axis=1)
@@ -168,10 +166,10 @@ class Total(Uncertain, Result):
                 'Add the values, or give missing="zero" (--missing zero) if absent rows are zeros.'
             )
 
-        def reasons(part: Part) -> dict[int, str]:
-            block, within, sums = self._begun(part)
-            unknown = [s for s in np.flatnonzero(np.isnan(sums)).tolist() if part.series[s] not in self._problems]
-            return part.placed({s: reason(block.take(np.array([s])), within[s]) for s in unknown})
+        def reasons(job: Job) -> dict[int, str]:
+            block, within, sums = self._begun(job)
+            unknown = [s for s in np.flatnonzero(np.isnan(sums)).tolist() if job.series[s] not in self._problems]
+            return job.placed({s: reason(block.take(np.array([s])), within[s]) for s in unknown})
 
         return {series: why for found in self._run.each(reasons) for series, why in found.items()} if self.per else {}
 
@@ -182,7 +180,7 @@ class Total(Uncertain, Result):
         return total_picture(self._run, self.horizon, self.per, table_of, self._problems)
 
     def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
-        from posterity.report.fits import total_page
+        from posterity.presentation.reports.fits import total_page
 
         return total_page(self, levels)
 
@@ -192,26 +190,3 @@ class Total(Uncertain, Result):
             f"Forecast of the total of {self._run.panel.value} {over}, by {self._run.model}.",
             self._table(Request()),
         ]
-
-
-def sums_of(part: Part, weights: Floats) -> Distributions:
-    """(S, G): sums of the steps ahead by `weights` (S, G, horizon), in closed form if the model has one.
-
-    A step that is in no sum need have no forecast.
-    """
-    exact = part.estimate.total(part.block, weights)
-    if exact is not None:
-        return exact
-    sums = []
-    for paths in steady_paths(part, weights.shape[2]):
-        paths.swapaxes(1, 2)[~weights.any(axis=1)] = 0
-        sums.append(weights @ paths.swapaxes(1, 2))
-    return Draws(np.concatenate(sums, axis=2))
-
-
-def steady_paths(part: Part, horizon: int) -> Iterator[Floats]:
-    """DRAWS paths that are the same on every run, in batches (S, some, horizon) of bounded size."""
-    generators = [SteadyGenerator() for _ in part.series]
-    batch = max(1, _STEPS_AT_ONCE // horizon)
-    for done in range(0, DRAWS, batch):
-        yield part.estimate.paths(part.block, horizon, min(batch, DRAWS - done), generators)

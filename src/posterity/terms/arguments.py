@@ -6,12 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from posterity import limits
+from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
 
 CALENDAR_PERIODS = ("day", "week", "year")
 
 Period = float | str
-Moment = float | str
 
 
 def several(values: object) -> list[object]:

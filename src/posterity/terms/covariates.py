@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posterity import limits
-from posterity.blocks import Block
 from posterity.errors import PosterityError
+from posterity.panel.block import Block
 from posterity.terms.arguments import as_lags, several
 from posterity.terms.curves import powers
 from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Term, call_text, lagged

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from posterity import limits
-from posterity.blocks import Block
+from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
-from posterity.terms.arguments import Moment, Period, as_moment, as_period, several
+from posterity.panel.block import Block
+from posterity.terms.arguments import Period, as_moment, as_period, several
 from posterity.terms.dated import steps_since
 from posterity.terms.model import LEVEL_RANK, Column, Term, call_text
 

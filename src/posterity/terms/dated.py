@@ -10,10 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from posterity import limits
-from posterity.blocks import Block
-from posterity.core.compiled import Floats
+from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
-from posterity.terms.arguments import Moment, as_moment, several
+from posterity.panel.block import Block
+from posterity.runtime.compiled import Floats
+from posterity.terms.arguments import as_moment, several
 from posterity.terms.model import DATED_RANK, LEVEL_RANK, Column, Term, call_text
 
 _MOVED = re.compile(r" \((?:observed|estimated|substituted)[^()]*\)$")

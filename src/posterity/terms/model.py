@@ -9,10 +9,10 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from posterity import limits
-from posterity.blocks import Block
-from posterity.core.compiled import Bools, Floats
-from posterity.core.design import LAG, OWN, REQUIRED, SHARED, Design
 from posterity.errors import PosterityError
+from posterity.panel.block import Block
+from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
+from posterity.runtime.compiled import Bools, Floats
 
 LEVEL_RANK, DATED_RANK = 1, 2  # a series may lack a category or a holiday, and then goes without that column
 CONSTANT = "constant"  # the identity of the intercept, and of a text column's first level, which stands in for it

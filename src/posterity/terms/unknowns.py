@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from posterity import limits
-from posterity.blocks import Block
 from posterity.errors import PosterityError
+from posterity.panel.block import Block
 from posterity.terms.arguments import Period, as_period, several
 from posterity.terms.model import Column, Model, Term, call_text
 
@@ -104,3 +104,6 @@ def ridge(terms: Term | Model | str) -> Ridge:
         if isinstance(term, Auto | Noise | Cycle | Changepoint | Ridge):
             raise PosterityError(f"{term} cannot go inside ridge(); add it beside it.")
     return Ridge(shrunk)
+
+
+STEP, PERIOD = "changepoint.step", "cycle.period"

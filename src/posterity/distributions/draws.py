@@ -1,0 +1,70 @@
+"""Distributions that are made from draws, or from another distribution."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity.distributions.mixture import TRIM, Distributions
+from posterity.runtime.compiled import Floats
+
+_SHARED_NORMALS = 1 << 19
+
+
+class SteadyGenerator(np.random.Generator):
+    """Gives the same draws on every run and for every series. So its first normals are drawn once, and then copied."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.PCG64(0))
+        self._unused = _shared_normals()
+
+    def standard_normal(self, size: Any) -> Floats:  # type: ignore[override]
+        if (count := int(np.prod(size))) > len(self._unused):
+            return np.asarray(super().standard_normal(size))
+        normals, self._unused = self._unused[:count], self._unused[count:]
+        return normals.reshape(size).copy()
+
+
+@cache
+def _shared_normals() -> Floats:
+    return np.random.default_rng(1).standard_normal(_SHARED_NORMALS)
+
+
+class Draws(Distributions):
+    """(S, n) distributions, each known by its draws along the last axis of (S, n, draws)."""
+
+    def __init__(self, draws: Floats) -> None:
+        self.ordered = np.sort(draws, axis=-1)
+        self.ordered[np.isnan(self.ordered[..., -1])] = np.nan
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        count = self.ordered.shape[-1]
+        place = np.clip(np.asarray(q) * (count + 1) - 1, 0, count - 1)
+        below = np.minimum(place.astype(int), count - 2)
+        low, high = self.ordered[..., below], self.ordered[..., below + 1]
+        return np.asarray(low + (place - below) * (high - low))
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        share = (self.ordered <= np.asarray(x)[..., None]).mean(axis=-1)
+        return np.where(np.isnan(self.ordered[..., 0]), np.nan, share)
+
+    def mean(self) -> Floats:
+        cut = int(TRIM * self.ordered.shape[-1])
+        return np.asarray(self.ordered[..., cut : self.ordered.shape[-1] - cut].mean(axis=-1))
+
+
+class Shifted(Distributions):
+    """(S, n) distributions, each moved by a known amount."""
+
+    def __init__(self, inner: Distributions, shift: Floats) -> None:
+        self.inner, self.shift = inner, shift
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return self.inner.quantile(q) + self.shift[..., None]
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        return self.inner.cdf(np.asarray(x) - self.shift)
+
+    def mean(self) -> Floats:
+        return self.inner.mean() + self.shift

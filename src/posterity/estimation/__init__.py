@@ -1,1 +1,0 @@
-"""From a block of series and a model to posteriors."""

@@ -1,0 +1,226 @@
+"""Forecasts of a Dask or Spark DataFrame. The engine brings each series' rows together; a partition is a panel."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.execution import pieces
+from posterity.execution.failures import Failures
+from posterity.execution.streaming import Task
+from posterity.io import Reading
+from posterity.io.columns import match_name
+from posterity.io.frames import Kind, engine_of, stack, to_polars
+from posterity.options import Options, Source, read_future
+from posterity.panel import with_future
+from posterity.runtime.compiled import on_this_thread
+
+_IS_FUTURE = "posterity_is_future"  # marks the rows of a future that is shuffled along with the history
+
+
+def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
+    """A lazy frame of the same kind. The calendar is settled now, in a pass over the keys and times."""
+    frame = _frame(data)
+    layout = pieces.find_layout(frame.head(), options, task.model.covariates)
+    if layout is None or layout.roles.time is None:
+        raise PosterityError(
+            f"A {frame.engine} DataFrame needs its time in one column, because its rows have no order, and its numbers "
+            "typed as numbers. Add or cast the columns, and name them with time= and value=."
+        )
+    job = _Job(task, pieces.make_plan(frame, layout, options))
+    # One row shows the types of the result, and brings out a faulty model here rather than on a worker.
+    example = job.plan.panel(layout.roles, sort=True)
+    columns = next(task.tables([example], 1, Failures())).clear()
+    frame = frame.select({name: name for name in layout.stored})
+    if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), job.plan.layout)):
+        frame = frame.with_future(_frame(future).select(names))
+    elif future is not None:
+        table = _frame(future).collect() if engine_of(future) else future
+        job = replace(job, future=read_future(example, table, Source(layout.roles, Kind(), None, options)))
+    return frame.apply(job, columns)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What is sent to the workers."""
+
+    task: Task
+    plan: pieces.Plan
+    future: Reading | None = None  # the reading of a future that is small enough to send too
+
+    @property
+    def by(self) -> list[str]:
+        return list(self.plan.layout.roles.by)
+
+    def tables(self, piece: pl.DataFrame) -> list[pl.DataFrame]:
+        """The forecasts of a piece of whole series."""
+        layout, future = self.plan.layout, None
+        if _IS_FUTURE in piece:
+            piece, future = piece.filter(~piece[_IS_FUTURE]), piece.filter(piece[_IS_FUTURE])
+        if not len(piece) or not len((reading := layout.reading(piece)).table):
+            return []
+        failures = Failures()
+        with on_this_thread():
+            panel = self.plan.panel(reading, sort=True)
+            if self.future is not None:
+                panel = with_future(panel, self.future)
+            elif future is not None and len(future):
+                panel = with_future(panel, layout.reading(future))
+            tables = list(self.task.tables([panel], len(panel), failures))
+        if not self.by:  # there is no column to put the reason in
+            failures.check()
+        return tables
+
+
+class _Dask(pieces.Large):
+    engine = "Dask"
+
+    def __init__(self, frame: Any) -> None:
+        frame = frame.to_frame() if frame.ndim == 1 else frame
+        has_own_index = frame.index.name not in (None, *frame.columns) or frame.index.dtype.kind == "M"
+        self.frame = frame.reset_index() if has_own_index else frame
+        self.columns: list[str] = list(self.frame.columns)
+
+    def head(self) -> pl.DataFrame:
+        import dask
+
+        heads = [dask.delayed(_first_rows)(each) for each in self.frame.to_delayed()]
+        rows: pl.DataFrame = heads[0].compute()
+        return rows if len(rows) == pieces.HEAD_ROWS else stack(dask.compute(*heads)).head(pieces.HEAD_ROWS)
+
+    def sift(self, columns: Sequence[str], sieve: pieces.Sieve) -> pl.DataFrame:
+        import dask
+
+        sift = dask.delayed(_sift_some)
+        parts = [sift(sieve, dask.delayed(_from_partition)(each)) for each in self.frame[list(columns)].to_delayed()]
+        while len(parts) > 1:
+            parts = [sift(sieve, *parts[start : start + 16]) for start in range(0, len(parts), 16)]
+        rows: pl.DataFrame = parts[0].compute()
+        return rows
+
+    def collect(self) -> Any:
+        return self.frame.compute().reset_index(drop=True)
+
+    def select(self, names: dict[str, str]) -> "_Dask":
+        return _Dask(self.frame[list(names)].rename(columns=names).reset_index(drop=True))
+
+    def with_future(self, future: "_Dask") -> "_Dask":
+        import dask.dataframe as dd
+
+        marked = self.frame.assign(**{_IS_FUTURE: False}), future.frame.assign(**{_IS_FUTURE: True})
+        return _Dask(dd.concat(list(marked)))
+
+    def apply(self, job: _Job, columns: pl.DataFrame) -> Any:
+        together = self.frame.shuffle(job.by, ignore_index=True) if job.by else self.frame.repartition(npartitions=1)
+        meta = _forecast_partition(self.frame._meta, job, columns)
+        return together.map_partitions(_forecast_partition, job, columns, meta=meta, clear_divisions=True)
+
+
+def _from_partition(partition: Any) -> pl.DataFrame:
+    return to_polars(partition.reset_index(drop=True))[0]
+
+
+def _first_rows(partition: Any) -> pl.DataFrame:
+    return _from_partition(partition.head(pieces.HEAD_ROWS))
+
+
+def _sift_some(sieve: pieces.Sieve, *tables: pl.DataFrame) -> pl.DataFrame:
+    return pieces.sifted(filter(len, tables), sieve)
+
+
+def _forecast_partition(partition: Any, job: _Job, columns: pl.DataFrame) -> Any:
+    table, kind, _ = to_polars(partition.reset_index(drop=True))
+    result = kind.restore(stack(job.tables(table) or [columns]))
+    return result.astype({key: partition[key].dtype for key in job.by})
+
+
+class _Spark(pieces.Large):
+    engine = "Spark"
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame.to_spark() if hasattr(frame, "to_spark") else frame
+        self.columns: list[str] = self.frame.columns
+        # Spark holds instants, and reads their dates in the session's zone.
+        self._zone: str = self.frame.sparkSession.conf.get("spark.sql.session.timeZone")
+
+    def head(self) -> pl.DataFrame:
+        return _Spark(self.frame.limit(pieces.HEAD_ROWS)).collect()
+
+    def sift(self, columns: Sequence[str], sieve: pieces.Sieve) -> pl.DataFrame:
+        def sift(tables: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+            return [pieces.sifted(tables, sieve)]
+
+        chosen = self.select({name: name for name in columns})
+        fields = chosen.frame.schema
+        return _Spark(_Spark(chosen._mapped(sift, fields).repartition(1))._mapped(sift, fields)).collect()
+
+    def collect(self) -> pl.DataFrame:
+        return _from_arrow(self.frame.toArrow(), self._zone)
+
+    def select(self, names: dict[str, str]) -> "_Spark":
+        return _Spark(self.frame.select(*map(_column, names)).toDF(*names.values()))
+
+    def with_future(self, future: "_Spark") -> "_Spark":
+        from pyspark.sql.functions import lit
+
+        history, later = self.frame.withColumn(_IS_FUTURE, lit(False)), future.frame.withColumn(_IS_FUTURE, lit(True))
+        return _Spark(history.unionByName(later, allowMissingColumns=True))
+
+    def apply(self, job: _Job, columns: pl.DataFrame) -> Any:
+        from pyspark.sql.pandas.types import from_arrow_schema
+        from pyspark.sql.types import StructField, StructType
+
+        found = from_arrow_schema(columns.to_arrow().schema, prefer_timestamp_ntz=True)
+        types = {each.name: (self.frame.schema[each.name] if each.name in job.by else each).dataType for each in found}
+        fields = StructType([StructField(name, dtype) for name, dtype in types.items()])
+
+        def forecast_partition(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            for piece in pieces.whole_series(tables, job.by):
+                yield from job.tables(piece)
+
+        keys = list(map(_column, job.by))
+        together = self.frame.repartition(*keys).sortWithinPartitions(*keys) if keys else self.frame.repartition(1)
+        return _Spark(together)._mapped(forecast_partition, fields)
+
+    def _mapped(self, work: Callable[[Iterable[pl.DataFrame]], Iterable[pl.DataFrame]], fields: Any) -> Any:
+        """The frame, with these fields, that `work` makes of each partition's batches."""
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        names, zone, schema = self.columns, self._zone, to_arrow_schema(fields, timezone="UTC")
+
+        def on_arrow(batches: Iterable[Any]) -> Iterator[Any]:
+            tables = (_from_arrow(batch.rename_columns(names), zone) for batch in batches)
+            for table in filter(len, work(pieces.batched(tables))):
+                yield from table.to_arrow().cast(schema).to_batches()
+
+        # mapInArrow cannot take a column with a dot in its name.
+        return self.frame.toDF(*(f"_{place}" for place in range(len(names)))).mapInArrow(on_arrow, fields)
+
+
+def _column(name: str) -> str:
+    """Quoted, or Spark would read a dot as a field of a struct."""
+    return f"`{name.replace('`', '``')}`"
+
+
+def _from_arrow(rows: Any, zone: str) -> pl.DataFrame:
+    import pyarrow as pa
+
+    instants = [each.name for each in rows.schema if pa.types.is_timestamp(each.type) and each.type.tz]
+    table = to_polars(rows)[0]
+    return table.with_columns(table[name].dt.convert_time_zone(zone) for name in instants)
+
+
+def _frame(data: Any) -> Any:
+    return _Dask(data) if engine_of(data) == "Dask" else _Spark(data)
+
+
+def _shuffled_names(future: _Dask | _Spark, layout: pieces.Layout) -> dict[str, str] | None:
+    """The history's name for each column of a future that has every key, and so can be shuffled with it."""
+    if not layout.roles.by or layout.spellings is not None:  # only the history's times are known by their spelling
+        return None
+    names = {stored: match_name(future.columns, stored) for stored in layout.stored if stored != layout.roles.value}
+    if not all(names[role] for role in (*layout.roles.by, str(layout.roles.time))):
+        return None
+    return {own: stored for stored, own in names.items() if own is not None}

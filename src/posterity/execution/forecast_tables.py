@@ -1,0 +1,116 @@
+"""The table of a run's forecast, and the horizons that it may have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.calendars import Calendar
+from posterity.distributions.mixture import Distributions
+from posterity.distributions.uncertain import Uncertain
+from posterity.distributions.validation import check_size
+from posterity.errors import PosterityError
+from posterity.execution.assembly import Answer, level_fractions, long_tables, timed_piece
+from posterity.execution.loop import Job, Run
+from posterity.panel import Panel, check_future
+from posterity.runtime.compiled import Floats
+
+LEVELS = (0.8, 0.95)
+
+
+# By the steps in a year: a few years of yearly data, two of quarterly, one of monthly, a quarter of weekly, …
+_HORIZONS = ((1, 6), (4, 8), (24, 12), (60, 13), (300, 20), (400, 28))
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which columns a forecast table is to have."""
+
+    levels: float | Sequence[float] = LEVELS
+    mean: bool = False
+    above: float | None = None
+    below: float | None = None
+
+    def columns(self, distributions: Distributions) -> dict[str, Floats]:
+        """(S, n) each."""
+        fractions = level_fractions(self.levels)
+        quantiles = distributions.quantile(np.array(list(fractions.values())))
+        columns = dict(zip(fractions, np.moveaxis(quantiles, -1, 0), strict=True))
+        if self.mean:
+            columns["mean"] = distributions.mean()
+        if self.above is not None or self.below is not None:
+            columns["probability"] = _Questions(distributions).probability(above=self.above, below=self.below)
+        return columns
+
+
+@dataclass(frozen=True)
+class _Questions(Uncertain):
+    distributions: Distributions
+
+    def _quantile(self, q: Floats) -> Floats:
+        return self.distributions.quantile(q)
+
+    def _cdf(self, x: Floats) -> Floats:
+        return self.distributions.cdf(x)
+
+
+def forecast_table(run: Run, horizon: int, request: Request) -> tuple[pl.DataFrame, dict[int, str]]:
+    """keys, time and the requested columns; and why each series that has no forecast has none."""
+    ((_, table, problems),) = long_tables([run], partial(forecast_rows, horizon, request), horizon, len(run.panel))
+    return table, problems
+
+
+def forecast_rows(horizon: int, request: Request, job: Job) -> Answer:
+    """One block's share of that."""
+    block, estimate = job.block, job.estimate
+    columns = request.columns(estimate.forecast(block, horizon))
+    unknown = dict.fromkeys(np.flatnonzero(np.isnan(columns["median"]).any(axis=1)).tolist(), _UNKNOWN)
+    failed = unknown | check_future(block, horizon, job.run.model.inputs) | dict(estimate.problems)
+    for column in columns.values():
+        column[list(failed)] = np.nan
+    steps = block.steps_at(block.ahead(horizon))
+    return timed_piece(job.run.panel, job, steps, columns, np.ones(steps.shape, bool)), job.placed(failed)
+
+
+def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -> pl.DataFrame:
+    """A table that has as many rows for each series, with a last column `problem`."""
+    places: Any = np.full(len(panel), len(problems), np.uint32)
+    places[list(problems)] = np.arange(len(problems))
+    messages = pl.Series("problem", [*problems.values(), None], pl.String)
+    if "problem" in table.columns:
+        raise PosterityError("The result has its own column 'problem'; rename the one in the data.")
+    return table.hstack([messages[np.repeat(places, len(table) // len(panel))]])
+
+
+def future_problems(run: Run, horizon: int) -> dict[int, str]:
+    """Why each series that can have no forecast can have none, without making any."""
+    problems: dict[int, str] = {}
+    if inputs := run.model.inputs:
+        for lacking in run.each(lambda job: job.placed(check_future(job.block, horizon, inputs)), horizon):
+            problems |= lacking
+    return problems | run.problems
+
+
+def usual_horizon(calendar: Calendar) -> int:
+    """A horizon that suits the calendar."""
+    year, day = calendar.period("year"), calendar.period("day")
+    if year is None:
+        return 12
+    return next((steps for most, steps in _HORIZONS if year <= most), round(min(2 * (day or 24), 1000)))
+
+
+def check_horizon(horizon: object, series: int = 1) -> int:
+    """The horizon, if it is within the limits."""
+    steps = limits.check_count("The horizon", horizon, limits.HORIZON)
+    check_size("This forecast", series * steps, 1 + 2 * len(LEVELS))
+    return steps
+
+
+_UNKNOWN = (
+    "The forecast has to run through a gap in which a covariate is unknown too. "
+    "Give the covariates for those steps, in rows that have no value."
+)

@@ -1,0 +1,196 @@
+"""A table too large to hold, as pieces that each become a panel.
+
+What series share, their calendar and the levels of text covariates, is settled first. Each piece then gives the
+results that its series would have in the whole table.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from posterity.calendars import Calendar
+from posterity.io import Reading, tidy
+from posterity.io.columns import match_name
+from posterity.io.frames import stack
+from posterity.io.raw_table import RawTable
+from posterity.io.values import ALL, type_numbers
+from posterity.options import Options, load, shaping_of
+from posterity.panel import Panel, Shaping, build_panel, used_columns
+from posterity.panel.covariates import as_numbers, is_text, text_levels
+from posterity.panel.grouping import run_offsets
+from posterity.panel.sampling import thinned
+
+HEAD_ROWS = 10_000  # from which the roles of the columns are found
+PIECE_ROWS = 1 << 19  # enough for several full blocks; larger pieces are hardly faster
+
+# Keeps some rows of a table, and the same ones if it has first been applied to pieces of the table.
+Sieve = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+class Large(ABC):
+    """A table that is read a piece at a time."""
+
+    @abstractmethod
+    def head(self) -> pl.DataFrame:
+        """About HEAD_ROWS rows."""
+
+    @abstractmethod
+    def sift(self, columns: Sequence[str], sieve: Sieve) -> pl.DataFrame:
+        """`sieve` of these columns, in one pass over the pieces."""
+
+    def calendar_rows(self, by: Sequence[str], time: str) -> pl.DataFrame:
+        """The keys and times of the series from which the calendar is found."""
+        return self.sift([*by, time], partial(_calendar_rows, by=by, time=time))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the series are in each piece."""
+
+    columns: Mapping[str, str]  # the table's name for each column in use
+    roles: Reading  # with one row, which shows the types
+    covariates: tuple[str, ...]
+    na: str | float | None  # the code for a missing value
+    spellings: tuple[pl.Series, pl.Series] | None = None  # times that are not typed as such, and what they mean
+
+    @property
+    def stored(self) -> list[str]:
+        """The columns to read."""
+        return list(dict.fromkeys(self.columns.values()))
+
+    def decoded(self, piece: pl.DataFrame) -> pl.DataFrame:
+        """The piece with nulls for the code of a missing value."""
+        if self.na is None:
+            return piece
+        raw = RawTable(piece, typed=True)
+        roles = (*self.roles.by, self.roles.time)
+        numbers = [name for name in self.stored if name not in roles and piece[name].dtype.is_numeric()]
+        type_numbers(raw, numbers, None, self.na)
+        return raw.table
+
+    def reading(self, piece: pl.DataFrame) -> Reading:
+        """A piece's tidy table. Rows with neither a time nor a value are left out."""
+        piece, time = self.decoded(piece), self.roles.time
+        table = pl.DataFrame([piece[stored].alias(name) for name, stored in self.columns.items()])
+        if time is not None and self.spellings is not None:
+            spelled, times = self.spellings
+            meant = table[time].cast(spelled.dtype).replace_strict(spelled, times, default=None)
+            table = table.with_columns(meant).filter(meant.is_not_null() | table[time].is_null())  # as of totals
+        if time is not None and table[time].has_nulls():
+            table = table.filter(
+                table[time].is_not_null().to_numpy() | ~np.isnan(as_numbers(table[str(self.roles.value)]))
+            )
+        return replace(self.roles, table=table)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that turns a piece of whole series into a panel."""
+
+    layout: Layout
+    shaping: Shaping
+    calendar: Calendar
+    levels: dict[str, tuple[str, ...]]
+
+    def panel(self, reading: Reading, *, sort: bool) -> Panel:
+        covariates = self.layout.covariates
+        return build_panel(reading, covariates, self.shaping, calendar=self.calendar, levels=self.levels, sort=sort)
+
+
+def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str]) -> Layout | None:
+    """The layout that the first rows show.
+
+    None if numbers are held as text, the time is in several columns, or the value may be a column that starts later.
+    """
+    is_open = options.get("value") in (None, ALL)
+    if is_open and any(each.dtype.is_numeric() and each.name not in covariates and not each.count() for each in head):
+        return None
+    roles = load(head, options, covariates).reading
+    used = used_columns(roles, covariates)
+    columns = {name: stored for name in used.columns if (stored := match_name(head.columns, name))}
+    retyped = [name for name, stored in columns.items() if is_text(head[stored]) and not is_text(used[name])]
+    is_joined = any(note.startswith("time made of") for note in roles.notes)
+    if len(columns) < used.width or set(retyped) - {roles.time} or is_joined:
+        return None
+    first = used.drop_nulls(pl.selectors.by_name(roles.time or [])).head(1)
+    return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"))
+
+
+def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
+    """Settle the calendar in one pass. Times held as text take another, and so do text covariates."""
+    shaping, time, by = shaping_of(options), layout.roles.time, layout.roles.by
+    sample = layout.roles
+    if time is not None:
+        times = table.calendar_rows(by, time)[:, [*by, time]]
+        if times[time].dtype != layout.roles.table[time].dtype:
+            distinct = table.sift([time], partial(pl.DataFrame.unique, maintain_order=True))
+            layout = replace(layout, spellings=_spellings(distinct, options))
+        # The calendar goes by the times alone, so any value will do.
+        value = str(layout.roles.value)
+        bare = replace(layout, columns={name: name for name in (*by, time, value)}, na=None)
+        sample = bare.reading(times.with_columns(pl.lit(0.0).alias(value)))
+    plan = Plan(layout, shaping, build_panel(sample, (), shaping).calendar, {})
+    if texts := [name for name in layout.covariates if is_text(layout.roles.table[name])]:
+        rows = table.sift(layout.stored, partial(_level_rows, plan=plan, texts=texts))
+        return replace(plan, levels={name: text_levels(rows[layout.columns[name]].alias(name)) for name in texts})
+    return plan
+
+
+def batched(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Small tables joined into batches of about PIECE_ROWS."""
+    waiting, rows = [], 0
+    for table in tables:
+        waiting.append(table)
+        if (rows := rows + len(table)) >= PIECE_ROWS:
+            yield stack(waiting)
+            waiting, rows = [], 0
+    if rows:
+        yield stack(waiting)
+
+
+def whole_series(batches: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Batches of rows that are grouped by key, cut again so that no series is split."""
+    unfinished: list[pl.DataFrame] = []
+    for batch in batches:
+        table = stack([*unfinished, batch])
+        cut = int(run_offsets(table, by)[-2])
+        unfinished = [table[cut:]]
+        if cut:
+            yield table[:cut]
+    yield from unfinished
+
+
+def sifted(pieces: Iterable[pl.DataFrame], sieve: Sieve) -> pl.DataFrame:
+    """`sieve` of the pieces together, holding one at a time."""
+    kept: list[pl.DataFrame] = []
+    for piece in pieces:
+        kept = [sieve(stack([*kept, sieve(piece)]))]
+    return kept[0] if kept else pl.DataFrame()
+
+
+def _calendar_rows(table: pl.DataFrame, by: Sequence[str], time: str) -> pl.DataFrame:
+    return thinned(table.filter(table[time].is_not_null()) if table[time].has_nulls() else table, by)
+
+
+def _spellings(distinct: pl.DataFrame, options: Options) -> tuple[pl.Series, pl.Series]:
+    """All spellings are read together and in the table's order, which is what settles the order of day and month."""
+    spelled = distinct.to_series().drop_nulls()
+    spelled = spelled.cast(pl.String) if is_text(spelled) else spelled
+    table = pl.DataFrame({"time": spelled, "place": np.arange(len(spelled))})
+    dates, decimal, freq = options.get("dates"), options.get("decimal"), options.get("freq")
+    read = tidy(table, time="time", value="place", dates=dates, decimal=decimal, freq=freq).table
+    return spelled.gather(read["place"]), read["time"]
+
+
+def _level_rows(piece: pl.DataFrame, plan: Plan, texts: Sequence[str]) -> pl.DataFrame:
+    """A row for each level that is met in a row to be fitted."""
+    layout = plan.layout
+    piece = piece.filter(~np.isnan(as_numbers(layout.decoded(piece)[str(layout.roles.value)])))
+    if plan.shaping.origin is not None and layout.roles.time is not None and len(piece):
+        steps = plan.calendar.locate(layout.reading(piece).table[layout.roles.time])
+        piece = piece.filter(steps < plan.calendar.span(plan.shaping.origin)[1])
+    return piece.filter(pl.any_horizontal(piece[layout.columns[name]].is_first_distinct() for name in texts))

@@ -1,0 +1,164 @@
+"""Forecasts and coefficients written to a file a chunk at a time, from a Parquet file that is read in pieces."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from posterity.calendars import Calendar
+from posterity.distributions.uncertain import median_and_tails
+from posterity.errors import LOG
+from posterity.execution import pieces
+from posterity.execution.assembly import Answer, long_tables
+from posterity.execution.failures import IN_THE_COLUMN, Failures
+from posterity.execution.fit_tables import coefficient_rows
+from posterity.execution.forecast_tables import Request, forecast_rows, with_problems
+from posterity.execution.loop import Job, Run
+from posterity.execution.parquet import GroupedFile, large_parquet
+from posterity.io import write_table
+from posterity.io.frames import Kind, stack
+from posterity.io.writing import PathLike
+from posterity.models.interface import Settings
+from posterity.options import Options, Source, key_names, load, panel_of, read_future, shaping_of
+from posterity.panel import Panel, with_future
+from posterity.panel.grouping import key_order, ranges, run_offsets
+from posterity.runtime.progress import progress
+from posterity.runtime.text import listed
+from posterity.terms import Model
+
+_CHUNK_ROWS = 500_000  # of forecasts, at a time
+_SORTED_ROWS = 100_000  # gathered at a time, while the last are written
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is wanted of every series."""
+
+    model: Model
+    settings: Settings
+    horizon: int
+    request: Request
+
+    def tables(self, panels: Iterable[Panel], series: int, failures: Failures) -> Iterator[pl.DataFrame]:
+        """The forecasts of the panels' `series` in order, a chunk at a time. Those that fail go into `failures`."""
+        most = max(1, _CHUNK_ROWS // self.horizon)
+        runs = (Run(chunk, self.model, self.settings) for panel in panels for chunk in _chunks(panel, most))
+        rows = partial(forecast_rows, self.horizon, self.request)
+        for chunk, table, problems in long_tables(runs, rows, self.horizon, series):
+            failures.add(chunk, problems)
+            yield with_problems(table, chunk, problems) if chunk.keys.width else table
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A table's series in the order in which their keys first appear, as panels that can be gone through once."""
+
+    panels: Iterable[Panel]
+    series: int
+    calendar: Calendar
+    source: Source  # whose table may be just the first row
+    is_sorted: bool = False  # whether that order is known to be that of the keys
+
+
+def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Stream:
+    """A large Parquet file whose rows are grouped by key is read in pieces. Anything else is held whole."""
+    if stream := in_pieces(data, options, covariates):
+        return stream
+    source = load(data, options, covariates)
+    panel = panel_of(source, covariates, shaping_of(options), sort=False)
+    return Stream([panel], len(panel), panel.calendar, source)
+
+
+def in_pieces(data: Any, options: Options, covariates: Sequence[str]) -> Stream | None:
+    """The stream of a large Parquet file whose rows are grouped by key."""
+    if not (isinstance(data, str | os.PathLike) and key_names(options) and (file := large_parquet(Path(data)))):
+        return None
+    if (layout := pieces.find_layout(file.head(), options, covariates)) is None:
+        return None
+    roles = layout.roles
+    if (grouped := GroupedFile.of(file, roles.by)) is None:
+        return None
+    plan = pieces.make_plan(grouped, layout, options)
+    readings = map(plan.layout.reading, grouped.read(layout.stored))
+    panels = (plan.panel(reading, sort=False) for reading in readings if len(reading.table))
+    time = "no time column, so in row order" if roles.time is None else f"time {roles.time!r}"
+    LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
+    source = Source(roles, Kind(), os.fspath(data), options)
+    return Stream(_noted(panels), grouped.series, plan.calendar, source, grouped.is_sorted)
+
+
+def _noted(panels: Iterable[Panel]) -> Iterator[Panel]:
+    """The panels, with each of their notes logged once."""
+    said: set[str] = set()
+    for panel in panels:
+        for note in panel.notes:
+            if note not in said:
+                said.add(note)
+                LOG.warning(note)
+        yield panel
+
+
+def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, format: str | None = None) -> int:
+    """Write every series' forecast, and count the rows. Memory holds a few pieces, and the `future` if there is one."""
+    failures = Failures()
+
+    def panels() -> Iterator[Panel]:
+        known = None
+        for panel in stream.panels:
+            if future is not None:
+                known = known or read_future(panel, future, stream.source)
+            yield panel if known is None else with_future(panel, known)
+
+    def tables() -> Iterator[pl.DataFrame]:
+        yield from task.tables(panels(), stream.series, failures)
+        failures.check()
+
+    inputs = [stream.source.path, future if isinstance(future, str | os.PathLike) else None]
+    with progress(stream.series):
+        count = write_table(tables(), output, format=format, source=inputs)
+    failures.warn(IN_THE_COLUMN)
+    return count
+
+
+def write_coefficients(
+    stream: Stream, model: Model, settings: Settings, level: float, output: PathLike, format: str | None = None
+) -> int:
+    """Write every series' coefficients, sorted by key, and count the rows. They are held only if they need sorting."""
+    failures, fractions = Failures(), median_and_tails(level)
+
+    def rows(job: Job) -> Answer:
+        return coefficient_rows(fractions, job), job.placed(job.estimate.problems)
+
+    def tables() -> Iterator[pl.DataFrame]:
+        runs = (Run(panel, model, settings) for panel in stream.panels)
+        for panel, table, problems in long_tables(runs, rows, 0, stream.series):
+            failures.add(panel, problems)
+            yield table
+        failures.check()
+
+    with progress(stream.series):
+        ordered = tables() if stream.is_sorted else _sorted(tables(), stream.source.reading.by)
+        count = write_table(ordered, output, format=format, source=stream.source.path)
+    failures.warn()
+    return count
+
+
+def _sorted(tables: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Tables in which each series' rows are together, in the order of their keys."""
+    table = stack(list(tables))
+    offsets = run_offsets(table, by)
+    order = key_order(table[offsets[:-1], list(by)])
+    rows = ranges(offsets[order], np.diff(offsets)[order])
+    for some in np.array_split(rows, 1 + len(rows) // _SORTED_ROWS):
+        yield table[some]
+
+
+def _chunks(panel: Panel, most: int) -> Iterable[Panel]:
+    if len(panel) <= most:
+        return [panel]
+    return map(panel.take, np.split(np.arange(len(panel)), range(most, len(panel), most)))

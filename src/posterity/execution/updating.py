@@ -1,0 +1,203 @@
+"""Adding rows to a fit. The result is that of fitting all the rows; only the work differs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.execution.loop import Run
+from posterity.io import Reading
+from posterity.io.frames import VALUE, copy_of, stack
+from posterity.io.wide import SERIES
+from posterity.models.interface import Estimate
+from posterity.options import Options, ReadOptions, Source, load
+from posterity.panel import Panel, Shaping, build_panel, used_columns
+from posterity.panel.covariates import as_numbers, is_text
+from posterity.runtime.compiled import Bools, Ints, in_parallel
+from posterity.runtime.text import time_text
+from posterity.terms import Model
+from posterity.terms.covariates import Ar
+
+_MOST_CHUNKS = 64  # that a table is left in, after so many updates
+_PLACE = "\0place"
+
+
+def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions) -> tuple[Run, Source]:
+    """The run and the data with more rows."""
+    if fixed := options.keys() - (ReadOptions.__annotations__.keys() - {"freq"}):
+        raise PosterityError(
+            f"An update takes only options for reading the rows, not {min(fixed)}=; fit again for that."
+        )
+    covariates = run.model.covariates
+    old = replace(source.reading, table=used_columns(source.reading, covariates))
+    options = cast(ReadOptions, source.spelling | options)
+    if (new := _new_rows(rows, old, covariates, options)) is None:
+        return run, source
+    reading = replace(old, table=_merged(old, new))
+    panel = build_panel(reading, covariates, shaping)
+    retyped = {name for name, dtype in old.table.schema.items() if reading.table[name].dtype != dtype}
+    kind = replace(source.kind, dtypes={name: each for name, each in source.kind.dtypes.items() if name not in retyped})
+    return _estimated(run, panel, replace(old, table=new)), replace(source, reading=reading, kind=kind)
+
+
+def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadOptions) -> pl.DataFrame | None:
+    """The rows under the names of the old ones and, where that loses nothing, in their types."""
+    shape = (len(rows),) if isinstance(rows, list | tuple) else getattr(rows, "shape", ())
+    if shape[:1] == (0,):
+        return None
+    # A lone column is the value whatever its name, and so is a file's if the first file had no header.
+    value = None if len(shape) == 1 or (old.value == VALUE and not shape) else old.value
+    try:
+        new = _read(rows, old.time, {"value": value, "by": old.by, **options}, covariates)
+    except PosterityError as error:
+        if (*old.by[-1:], old.value) != (SERIES, VALUE) or f"no column {SERIES!r}" not in str(error):
+            raise
+        columns = old.table[SERIES].unique().cast(pl.String).sort().to_list()  # the series were a column each
+        new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)
+    if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
+        wanted = ", ".join(map(repr, old.table.columns))
+        raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")
+    names = dict(zip((*old.by, old.time, old.value), (*new.by, new.time, new.value), strict=True))
+    return pl.DataFrame([copy_of(_like(new.table[names.get(each.name) or each.name], each)) for each in old.table])
+
+
+def _read(rows: Any, time: str | None, roles: ReadOptions, covariates: Sequence[str]) -> Reading:
+    try:
+        return load(rows, cast(Options, {"time": time, **roles}), covariates).reading
+    except PosterityError:
+        # The time may be an index, or be made of several columns, and then its name is not that of a column.
+        return load(rows, cast(Options, roles), covariates).reading
+
+
+def _like(column: pl.Series, model: pl.Series) -> pl.Series:
+    column, dtype = column.alias(model.name), model.dtype
+    if column.dtype == dtype:
+        return column
+    if not column.count():
+        return model.clear(len(column))
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone and getattr(column.dtype, "time_zone", None):
+        return column.dt.convert_time_zone(dtype.time_zone).dt.cast_time_unit(dtype.time_unit)
+    if column.dtype.is_integer() and is_text(model) and model.unique().cast(pl.String).str.contains(r"^\d+$").any():
+        column = column.cast(pl.String)  # some labels are numbers, and in these rows all happen to be
+    # A file's years are read as dates, and a table's stay numbers.
+    elif column.dtype.is_integer() and _holds_years(model) and column.is_between(1, 9999).all():
+        return pl.select(pl.date(pl.lit(column), 1, 1).alias(model.name)).to_series()
+    elif dtype.is_integer() and _holds_years(column) and model.is_between(1000, 9999).all():
+        column = column.dt.year()
+    if _sort_of(column) != _sort_of(model) and model.count():
+        raise PosterityError(
+            f"In the new rows {model.name!r} holds {column.dtype}, and in those fitted {dtype}; convert it to that."
+        )
+    cast = (column.cast(pl.String) if is_text(column) else column).cast(dtype, strict=False)
+    return cast if cast.cast(column.dtype).equals(column) else column
+
+
+def _holds_years(column: pl.Series) -> bool:
+    return column.dtype == pl.Date and column.dt.ordinal_day().max() == 1
+
+
+def _sort_of(column: pl.Series) -> str:
+    if column.dtype.is_temporal():
+        return "instants" if getattr(column.dtype, "time_zone", None) else "times"
+    return "text" if is_text(column) else "numbers"
+
+
+def _merged(old: Reading, new: pl.DataFrame) -> pl.DataFrame:
+    """All the rows. A new row at the time of an old one fills it in, so long as only one of them has a value."""
+    table = stack([old.table, new])
+    table = table.rechunk() if table.n_chunks() > _MOST_CHUNKS else table
+    if old.time is None or not new[old.time].count():
+        return table
+    count, value, on = len(old.table), str(old.value), [*old.by, old.time]
+    times = table[old.time]
+    late = (times[:count] >= times[count:].min()).arg_true()
+    if not len(late):
+        return table
+    earlier = table[late, on].with_columns(late.alias(_PLACE))
+    later = table[count:, on].with_row_index(_PLACE, count).filter(times[count:].is_not_null())
+    # A time that the new rows hold twice is left twice, for the panel's checks to find.
+    pairs = earlier.join(later.unique(on, keep="first"), on=on, nulls_equal=True).sort(_PLACE)
+    if not len(pairs):
+        return table
+    before, after = table[pairs[_PLACE]], table[pairs[f"{_PLACE}_right"]]
+    if len(twice := np.flatnonzero(~np.isnan(as_numbers(before[value]) + as_numbers(after[value])))):
+        row = before.row(int(twice[0]), named=True)
+        series = "".join(f", for {key}={row[key]}" for key in old.by)
+        raise PosterityError(
+            f"The fit already has a value at {time_text(row[old.time])}{series}. Give only rows that are new; to "
+            "change a value, fit the corrected data."
+        )
+    filled = pl.DataFrame([each.zip_with(_is_known(each), before[each.name]) for each in after])
+    is_paired = np.zeros(len(table), np.bool_)
+    is_paired[pairs[_PLACE].to_numpy()] = is_paired[pairs[f"{_PLACE}_right"].to_numpy()] = True
+    return stack([table.filter(~is_paired), filled])
+
+
+def _is_known(column: pl.Series) -> pl.Series:
+    return column.is_not_nan().fill_null(False) if column.dtype.is_float() else column.is_not_null()
+
+
+def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
+    """The run on the new panel. An estimate is carried forward where its series have only grown at their ends."""
+    run, before = Run(panel, old.model, old.settings), old.panel
+    if panel.calendar != before.calendar or panel.levels != before.levels or not panel.calendar.regular:
+        return run.keep()
+    places = _places(before.keys, panel, len(before))
+    grown = _has_only_grown(before, panel, places, new)
+    grown[list(old.problems)] = False
+    kinds = run.column_sets()
+
+    def carried(block: tuple[Ints, Estimate]) -> tuple[Ints, Estimate | None]:
+        series, estimate = block
+        chosen = np.flatnonzero(grown[series])
+        if not len(chosen):
+            return chosen, None
+        fitted = before.lengths[series[chosen]]
+        # The rows that the longest lag reaches back to come along, but are not fitted again.
+        skipped = np.maximum(fitted - _reach(old.model), 0)
+        now = places[series[chosen]]
+        if np.ptp(kinds[now]):
+            return now, None
+        return now, estimate.update(chosen, panel.tail(now, skipped), fitted - skipped)
+
+    kept = [(series, estimate) for series, estimate in in_parallel(carried, old.kept) if estimate is not None]
+    left = np.ones(len(panel), np.bool_)
+    for series, _ in kept:
+        left[series] = False
+    if len(rest := np.flatnonzero(left)):
+        kept += run.estimates_of(rest)
+    return replace(run, kept=tuple(kept))
+
+
+def _reach(model: Model) -> int:
+    """How many rows back a column looks, and at least one."""
+    own = [steps for term in model.terms if isinstance(term, Ar) for steps in term.lags]
+    return max([1, *own, *(steps for _, steps in model.inputs)])
+
+
+def _has_only_grown(before: Panel, panel: Panel, places: Ints, new: Reading) -> Bools:
+    """(S,): the old panel's series to which no row was added among those that were fitted."""
+    grown = panel.usable[places] & (panel.first[places] == before.first)
+    if new.time is None:
+        return np.asarray(grown)
+    earliest = np.full(len(panel), np.inf)
+    timed = new.table.filter(new.table[new.time].is_not_null())
+    if len(timed):
+        times = timed[new.time].cast(panel.calendar.times(panel.first[:1]).dtype, strict=False)
+        series = _places(timed[:, list(new.by)], panel, len(timed))
+        np.fmin.at(earliest, series, panel.calendar.locate(times))
+    return np.asarray(grown & (earliest[places] > before.last))
+
+
+def _places(keys: pl.DataFrame, panel: Panel, count: int) -> Ints:
+    """(count,): the series that each row of keys names."""
+    if not panel.keys.width:
+        return np.zeros(count, np.int64)
+    keys = keys.cast(panel.keys.schema)
+    if keys.equals(panel.keys):
+        return np.arange(count)
+    places = keys.join(panel.keys.with_row_index(_PLACE), keys.columns, "left", nulls_equal=True, maintain_order="left")
+    return places[_PLACE].to_numpy().astype(np.int64)

@@ -1,0 +1,55 @@
+"""Columns and sheets by the names and positions that users give."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from posterity.errors import PosterityError
+from posterity.io.raw_table import SURPLUS
+from posterity.io.times.spellings import folded
+from posterity.runtime.text import listed, quoted
+
+Name: TypeAlias = str | int
+Names: TypeAlias = Name | Sequence[Name] | None
+
+
+def match_name(columns: Sequence[str], name: str) -> str | None:
+    """The column called `name`, exactly or else apart from case and spacing."""
+    if name in columns:
+        return name
+    wanted = folded(name).split()
+    alike = [column for column in columns if folded(column).split() == wanted]
+    if len(alike) > 1:
+        raise PosterityError(f"{name!r} could be any of {listed(alike)}. Spell it exactly as the one you mean.")
+    return alike[0] if alike else None
+
+
+def find_column(columns: Sequence[str], name: Name, option: str) -> str:
+    """The column with that name, or else at that position from 1."""
+    if (found := match_name(columns, str(name))) is not None and (isinstance(name, str) or int(name) > len(columns)):
+        return found
+    columns = [column for column in columns if column != SURPLUS]
+    if str(name).isdecimal() and len(str(name)) < 9 and 1 <= int(name) <= len(columns):
+        return columns[int(name) - 1]
+    raise PosterityError(
+        f"There is no column {quoted(name)}. Give {option}= (--{option}) one of {listed(columns, 30)}, "
+        f"or a position from 1 to {len(columns)}."
+    )
+
+
+def find_columns(columns: Sequence[str], names: Names, option: str) -> tuple[str, ...]:
+    """The columns in a list, or in text with commas between them."""
+    if names is None:
+        return ()
+    found: list[str] = []
+    for name in names if isinstance(names, Sequence) and not isinstance(names, str) else [names]:
+        several = isinstance(name, str) and "," in name and match_name(columns, name) is None
+        found += [find_column(columns, one, option) for one in (str(name).split(",") if several else [name])]
+    return tuple(dict.fromkeys(found))
+
+
+def find_sheet(names: list[str], sheet: Name) -> str:
+    """The sheet with that name, or else at that position from 1."""
+    found = {str(position): name for position, name in enumerate(names, 1)} | {folded(name): name for name in names}
+    if folded(str(sheet)) not in found:
+        raise PosterityError(f"There is no sheet {sheet!r}. Give sheet= (--sheet) one of {listed(names)}.")
+    return found[folded(str(sheet))]

@@ -1,0 +1,225 @@
+"""From a file or a table to its series: which columns are the keys, the time and the value."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from numbers import Real
+from typing import TypedDict, Unpack
+
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.io.columns import Name, Names, find_columns, match_name
+from posterity.io.keys import MOST_KEYS, type_keys, whole_labels
+from posterity.io.numbers import NUMBER, holds_numbers
+from posterity.io.raw_table import SURPLUS, RawTable, distinct_names, is_reserved
+from posterity.io.times.conversion import check_dates_option
+from posterity.io.times.dating import TOTAL, read_time
+from posterity.io.times.spellings import meaning
+from posterity.io.times.time_columns import find_time
+from posterity.io.values import ALL, find_values, type_numbers
+from posterity.io.wide import flatten_outline, stack_series, unpivot
+from posterity.io.writing import iso_times
+from posterity.runtime.text import count_text, listed, quoted
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A typed table in the order of its source, the roles of its columns, and what was done to get it."""
+
+    table: pl.DataFrame
+    time: str | None
+    value: str | None
+    by: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    order: str | None = None  # of day, month and year, if the dates settled it
+
+    def describe(self) -> str:
+        """One line that says how the table was read."""
+        roles = ["no time column, so in row order"]
+        if self.time is not None:
+            ends = self.table.select(first=pl.min(self.time), last=pl.max(self.time))
+            first, last = iso_times(ends).cast(pl.String).row(0)
+            roles = [f"time {self.time!r} from {first} to {last}"]
+        if self.value is not None:
+            missing = self.table[self.value].null_count()
+            roles.append(f"value {self.value!r}" + f" ({missing:,} missing)" * bool(missing))
+        if self.by:
+            roles.append(f"by {listed(self.by)}")
+        return "; ".join([f"Read {count_text(self.table.height, 'row')}: {', '.join(roles)}", *self.notes]) + "."
+
+
+class Choices(TypedDict, total=False):
+    """What the caller knows about the table. Columns are given by name, in any case, or by position from 1."""
+
+    time: Names  # several if it is split, like year and month
+    value: Names  # several, or "all", if each is a series
+    by: Names
+    freq: str | None  # picks among stacked frequencies
+    named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
+    need_value: bool  # False for future covariates, of which any may be absent
+    dates: str | None  # dmy, mdy, ymd, excel, unix, number, none or a strftime pattern
+    decimal: str | None
+    na: str | float | None  # the code for a missing value, in place of the usual ones such as -999
+
+
+def read_file(
+    source: str | os.PathLike[str],
+    *,
+    sheet: Name | None = None,
+    encoding: str | None = None,
+    **choices: Unpack[Choices],
+) -> Reading:
+    """Find the series in a file, or in standard input if `source` is "-"."""
+    from posterity.io.formats.sources import load
+
+    def kept_as_text(names: list[str]) -> tuple[str, ...]:
+        # Keys, lest a 007 far down be merged with 7. And all of them, if a point is not a decimal mark.
+        return tuple(names) if choices.get("decimal") == "," else find_columns(names, choices.get("by"), "by")
+
+    source = os.fspath(source)
+    shown = "standard input" if source == "-" else source
+    try:
+        return _find_series(load(source, sheet, encoding, kept_as_text), choices)
+    except (PosterityError, OSError) as error:
+        raise PosterityError(f"Cannot read {shown}: {error}") from error.__cause__
+    except MemoryError as error:
+        raise PosterityError(f"Cannot read {shown}: it does not fit in memory. Save it as Parquet.") from error
+
+
+def tidy(table: pl.DataFrame, **choices: Unpack[Choices]) -> Reading:
+    """Find the series in a table. Typed columns are taken as they are, and are not even scanned."""
+    return _find_series(RawTable(table, typed=True), choices)
+
+
+def _find_series(raw: RawTable, choices: Choices) -> Reading:
+    decimal, na, need_value = choices.get("decimal"), choices.get("na"), choices.get("need_value", True)
+    _check(raw, choices)
+    named = _take_names(raw, choices.get("named", ()), required=need_value)
+    columns = raw.table.columns
+    wants_all = choices.get("value") == ALL and match_name(columns, ALL) is None
+    keys = find_columns(columns, choices.get("by"), "by")
+    given = find_columns(columns, choices.get("time"), "time")
+    values = () if wants_all else find_columns(columns, choices.get("value"), "value")
+    roles = [*keys, *given, *values]
+    if len(set(roles)) < len(roles):
+        raise PosterityError(f"Column {max(roles, key=roles.count)!r} can be only one of time=, value= and by=.")
+
+    period = None
+    if not values and need_value and (turned := unpivot(raw, {*roles, *named})):
+        period, values = turned[0], turned[1:]
+        given = (period,) if meaning(period) in ("date", "year") else ()
+    elif not raw.typed:
+        for name in given[:1] or [name for name in columns[:MOST_KEYS] if name not in (*roles, *named)]:
+            flatten_outline(raw, name, keep_totals=choices.get("freq") is not None)
+    taken = {*keys, *given, *named, *values, SURPLUS}
+    free = [name for name in raw.table.columns if name not in taken]
+    parts = find_time(raw, given, free, keys, spare=bool(values) or not need_value)
+    if period is not None and period not in parts.values():
+        raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
+    dates = choices.get("dates")
+    if dates is None and set(given) & set(named):  # decimal years that are a covariate too
+        dates = "number" if holds_numbers(raw.table[given[0]]) else None
+    time = read_time(raw, parts, keys, choices.get("freq"), dates, decimal) if parts and dates != "none" else None
+    if time is None and not raw.typed:
+        _trim_undated(raw)
+    _refuse_surplus(raw)
+
+    if not values and need_value:
+        values = find_values(raw, [name for name in free if name not in parts.values()], several=wants_all)
+    covariates = [name for name in named if name not in (*keys, time, *values) and holds_numbers(raw.table[name])]
+    type_numbers(raw, [*values, *covariates], decimal, na)
+    if not raw.typed:
+        type_keys(raw, keys, time)
+    value = values[0] if values else None
+    if len(values) > 1:
+        key, value = stack_series(raw, values, {*keys, time, *named})
+        keys = (*keys, key)
+    if value is not None and not raw.typed and not raw.table[value].count():
+        raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
+    if not raw.typed:
+        _type_the_rest(raw, {*keys, time, value, *named})
+        time, value = _name_if_unnamed(raw, time, "time"), _name_if_unnamed(raw, value, "value")
+    return Reading(raw.table, time, value, keys, tuple(raw.notes), raw.order)
+
+
+def _check(raw: RawTable, choices: Choices) -> None:
+    if unknown := choices.keys() - Choices.__optional_keys__:
+        raise PosterityError(f"There is no option {min(unknown)}= for reading a table.")
+    check_dates_option(choices.get("dates"))
+    if choices.get("decimal") not in (None, ".", ","):
+        raise PosterityError(f'decimal= (--decimal) must be "." or ","; got {choices["decimal"]!r}.')
+    if not isinstance(choices.get("na"), str | Real | None):
+        raise PosterityError(f'na= (--na) is one code, like -1 or "Trace", or "none"; got {choices["na"]!r}.')
+    if raw.table.is_empty():
+        raise PosterityError("The table is empty: it has no rows of data.")
+
+
+def _take_names(raw: RawTable, named: Sequence[str], required: bool) -> list[str]:
+    """Give the model's columns the model's spelling, and return those that are present."""
+    if raw.typed and any(map(is_reserved, names := raw.table.columns)):
+        raw.table = raw.table.rename(dict(zip(names, distinct_names(names), strict=True)))
+    present = []
+    for name in named:
+        column = match_name(raw.table.columns, name)
+        if column is None:
+            if required:
+                raise PosterityError(_lacks(raw.table.columns, name))
+            continue
+        if column != name and column in named:  # the model spells it in two ways
+            raw.put(raw.table[column].alias(name))
+        elif column != name:
+            raw.rename(column, name)
+        present.append(name)
+    return present
+
+
+def _lacks(columns: list[str], name: str) -> str:
+    close = get_close_matches(name, columns, n=1)
+    guess = f" Did you mean {quoted(close[0])}?" if close else " If it is a term, add brackets, as in auto()."
+    return f"The model names a column {quoted(name)} that the data lacks.{guess} The columns are {listed(columns, 30)}."
+
+
+def _trim_undated(raw: RawTable) -> None:
+    """With no time to go by, rows of text or totals at the end are a footer, and the rest are data."""
+    text = pl.all().cast(pl.String)
+    has_number, is_total = (pl.any_horizontal(text.str.contains(sign).fill_null(False)) for sign in (NUMBER, TOTAL))
+    numbered, totals = raw.table.select(numbered=has_number, totals=is_total)
+    data = numbered & ~totals if (numbered & totals).sum() < numbered.sum() / 2 else numbered
+    if data.any():  # in a single column, a blank line is a missing value
+        raw.skip(~data.cum_max(reverse=True) | (raw.blank_rows() & (raw.table.width > 1)))
+
+
+def _refuse_surplus(raw: RawTable) -> None:
+    if SURPLUS not in raw.table.columns:
+        return
+    if (surplus := raw.table[SURPLUS].is_not_null()).any():
+        raise PosterityError(
+            f"There are more cells than columns in {raw.tally(surplus, 'row')}. "
+            "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."
+        )
+    raw.table = raw.table.drop(SURPLUS)
+
+
+def _type_the_rest(raw: RawTable, done: set[str | None]) -> None:
+    """Other columns become numbers only where they are plain numbers throughout."""
+
+    def typed(column: pl.Series) -> pl.Series:
+        if column.name in done or column.dtype != pl.String:
+            return column
+        column = whole_labels(column)
+        if column.dtype != pl.String or raw.semicolons or not holds_numbers(column):
+            return column
+        numbers = column.cast(pl.Float64, strict=False)
+        return numbers if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any() else column
+
+    raw.table = pl.DataFrame([typed(column) for column in raw.table])
+
+
+def _name_if_unnamed(raw: RawTable, name: str | None, role: str) -> str | None:
+    if name is None or name not in raw.unnamed:
+        return name
+    raw.notes.append(f"{role} from {name}")
+    raw.rename(name, better := raw.free_name(role))
+    return better

@@ -1,0 +1,1 @@
+"""Finding the time in a raw table, and reading it."""

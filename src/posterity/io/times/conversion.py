@@ -1,0 +1,117 @@
+"""From a column of text or numbers to times."""
+
+import numpy as np
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.io.numbers import is_number, parse_numbers
+from posterity.io.raw_table import RawTable, sample
+from posterity.io.times.spelled import ORDERS, dates_if_midnight, from_text
+from posterity.io.times.spellings import is_time, meaning
+
+UNIX_DAY_OF_EXCEL_ZERO = -25_569
+
+
+def check_dates_option(dates: str | None) -> None:
+    if dates not in (None, *ORDERS, "excel", "unix", "number", "none") and "%" not in str(dates):
+        raise PosterityError(
+            'dates= (--dates) must be dmy, mdy, ymd, excel, unix, number, none or a pattern like "%d.%m.%Y"; '
+            f"got {dates!r}."
+        )
+
+
+def parse_times(
+    raw: RawTable, column: pl.Series, dates: str | None, decimal: str | None
+) -> tuple[pl.Series, pl.Series | None]:
+    """The times in `column`, null where there is none, and the unit that each is spelled in if they differ."""
+    if dates and "%" in dates:
+        return _by_pattern(raw, column.cast(pl.String), dates), None
+    if column.dtype == pl.String:
+        if _is_spelled(column, dates):
+            return from_text(raw, column, dates)
+        column, _ = parse_numbers(raw, column, decimal)
+    return _from_numbers(raw, column, dates), None
+
+
+def _is_spelled(column: pl.Series, dates: str | None) -> bool:
+    """Whether the text is more than numbers. Years may be stacked on months, so every cell counts."""
+    if dates in ORDERS or any(is_time(cell) and not is_number(cell) for cell in sample(column)):
+        return True
+    words = sample(column.filter(column.cast(pl.Float64, strict=False).is_null()))
+    month_dot_year = sample(column).str.contains(r"^(0[1-9]|1[0-2])\.(19|20)[0-9]{2}$").sum() > len(sample(column)) / 2
+    return month_dot_year or any(map(is_time, words.filter(~words.str.contains(r"^[0-9]+,[0-9]+$"))))
+
+
+def _by_pattern(raw: RawTable, text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        return dates_if_midnight(text.str.strip_chars().str.to_datetime(pattern, time_unit="us", strict=False))
+    except pl.exceptions.PolarsError as error:
+        raise PosterityError(f"dates= (--dates) cannot use the pattern {pattern!r}: {error}") from error
+
+
+def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Series:
+    """Numbers stay numbers, unless their name and their size say that they are years, 20240131 or serial dates."""
+    if not numbers.dtype.is_integer():
+        numbers = numbers.cast(pl.Float64)
+        numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
+    named = meaning(numbers.name)
+    if not numbers.count() or dates == "number" or (dates is None and (raw.typed or named == "step")):
+        return numbers
+    whole = numbers.dtype.is_integer() or (numbers % 1 == 0).all()
+    some = sample(numbers).cast(pl.Float64)
+
+    def within(low: float, high: float) -> bool:
+        """Nearly all must be: a mistyped one is then refused, where it would have changed the reading of the rest."""
+        return some.is_between(low, high).sum() >= 0.9 * len(some)
+
+    counts_days = named not in (None, "year") and not (whole and "time" in numbers.name.lower())
+    if dates == "excel" or (dates is None and counts_days and within(15_000, 60_000)):
+        raw.notes.append("times taken as a spreadsheet's serial dates")
+        return _since_1970(((numbers.cast(pl.Float64) + UNIX_DAY_OF_EXCEL_ZERO) * 86_400).round() * 1e6)
+    if dates != "unix" and whole and (dates or any(within(1800 * 10**n, 2100 * 10**n) for n in (2, 4, 6, 8, 10))):
+        compact, _ = from_text(raw, numbers.cast(pl.Int64, strict=False).cast(pl.String), None)
+        if dates or compact.count() >= 0.9 * numbers.count():
+            return compact
+    for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
+        # Without a telling name, the numbers must be those of this century.
+        likely = (some.abs() > 1e8 * per_second).any() if named else within(1e9 * per_second, 2.5e9 * per_second)
+        if within(-5e9 * per_second, 5e9 * per_second) and (dates or likely):
+            raw.notes.append(f"times taken as {unit} since 1970, in UTC")
+            return _since_1970(numbers.cast(pl.Float64) * (1e6 / per_second))
+    if within(1000 if named == "year" else 1600, 2200):
+        years = numbers.drop_nulls().unique().sort()
+        if (days := _from_years(raw, years.cast(pl.Float64))) is not None:
+            return days.gather(years.search_sorted(numbers).set(numbers.is_null(), None))
+    return numbers.cast(pl.Int64, strict=False) if whole else numbers
+
+
+def _since_1970(microseconds: pl.Series) -> pl.Series:
+    microseconds = microseconds.set((microseconds.abs() > 1e16).fill_null(False), None)
+    return dates_if_midnight(microseconds.round().cast(pl.Int64).cast(pl.Datetime("us")))
+
+
+def _from_years(raw: RawTable, years: pl.Series) -> pl.Series | None:
+    """Rising decimal years as the first days of the years, quarters, months or days that they step through."""
+    fraction = years % 1
+    first = years.floor().cast(pl.Int32, strict=False).cast(pl.String).str.zfill(4).str.to_date("%Y", strict=False)
+    step = float(np.median(np.diff(years.to_numpy()))) if len(years) > 1 else 1.0
+    hundredths = set((fraction * 100).round(6).drop_nulls())
+    if np.ptp(fraction.to_numpy()) < 0.005:
+        months, how = fraction * 0, "years"
+    elif hundredths <= set(range(1, 13)):
+        months, how = (fraction * 100).round() - 1, "year.month"
+    elif hundredths == {10, 20, 30, 40}:
+        months, how = (fraction * 30).round() - 3, "year.quarter"
+    elif size := next((size for size in (1, 3, 6) if abs(12 * step / size - 1) < 0.1), None):
+        # The margin is for fractions that were rounded down, such as .33 for May.
+        months, how = (fraction * 12 / size + 0.15).floor() * size, f"steps of {size} months" if size > 1 else "months"
+    else:
+        months, how = None, "days"
+    offsets = (fraction * (365 + first.dt.is_leap_year().cast(pl.Int32)) + 0.25).floor() if months is None else months
+    days = first.dt.offset_by(offsets.cast(pl.Int32).cast(pl.String) + ("d" if months is None else "mo"))
+    gaps = days.cast(pl.Int32).diff().drop_nulls()
+    if (gaps == 0).any() or (months is None and (step > 0.05 or (gaps % max(1, round(step * 365)) != 0).any())):
+        return None  # on no calendar, as with 52 steps to the year
+    if (fraction != 0).any():
+        raw.notes.append(f"decimal years taken as {how}")
+    return days

@@ -1,0 +1,143 @@
+"""Tables laid out for the eye, turned into one row for each series and period."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.io.header import COMPACT_DATE, YEAR
+from posterity.io.numbers import is_number
+from posterity.io.raw_table import SURPLUS, RawTable, distinct_names
+from posterity.io.times.dating import TOTAL
+from posterity.io.times.spellings import folded, is_clock, is_time, meaning, month_number
+from posterity.runtime.text import listed
+
+SERIES = "series"  # the key of series that were a column each
+# What the names may be, and how many it takes to believe that they are.
+FEWEST = {"time": 2, "year": 2, "month": 3, "quarter": 4, "clock": 3, "hour": 23}
+# Columns that are only numbered from 1 are periods if they are this many, and follow the part that holds them.
+NUMBERED = {("year", 12): "month", ("month", 31): "day", ("date", 24): "hour", ("day", 24): "hour"}
+
+
+@lru_cache(maxsize=4096)
+def _period_kind(name: str) -> str | None:
+    text = folded(name)
+    if is_number(text):
+        return "year" if YEAR.fullmatch(text) else "time" if COMPACT_DATE.fullmatch(text) else None
+    if is_time(text.removeprefix("x")):  # R puts an X before a name that starts with a digit
+        return "year" if re.fullmatch(rf"\D*{YEAR.pattern}(?:\*| ?[(\[].*| \w)?", text) else "time"
+    if month_number(text):
+        return "month"
+    if re.fullmatch("(?:q|qtr) ?[1-4]", text):
+        return "quarter"
+    return "hour" if re.fullmatch("(?:h|he|hr|hour)[ _]?[0-9]{1,2}", text) else "clock" if is_clock(text) else None
+
+
+def _periods_across(names: list[str]) -> tuple[str, list[str]] | None:
+    kinds = [_period_kind(name) for name in names]
+    if kinds.count("time") >= FEWEST["time"]:  # years among months are their totals, and are for freq= to sort out
+        return "time", [name for name, kind in zip(names, kinds, strict=True) if kind in ("time", "year")]
+    for kind, fewest in FEWEST.items():
+        if kinds.count(kind) >= fewest:
+            periods = [name for name, other in zip(names, kinds, strict=True) if other == kind]
+            if kind != "year" or "date" not in map(meaning, names) or len(periods) > 9:  # else they may be item numbers
+                return kind, periods
+    numbered = [name for name in names if name.isdecimal() and len(name) <= 2]
+    if numbered and [int(name) for name in numbered] == list(range(1, len(numbered) + 1)):
+        before = meaning(names[names.index(numbered[0]) - 1])
+        if part := NUMBERED.get((before or "", len(numbered))):
+            return part, numbered
+    return None
+
+
+def unpivot(raw: RawTable, wanted: Collection[str]) -> tuple[str, str] | None:
+    """Turn periods across the columns into rows. The names of the new columns of periods and values, if it did."""
+    names = raw.table.columns
+    found = _periods_across([name for name in names if name not in wanted])
+    if found is None:
+        return None
+    kind, periods = found
+    if kind == "month":
+        _refuse_financial_years(periods)
+    before, across = set(names[: names.index(periods[0])]), set(periods)
+    others = [name for name in names if name not in across]
+    labels = [name for name in others if name in before or name in wanted or name == SURPLUS] or others
+    if not raw.typed:
+        _drop_captions(raw, periods)
+    raw.notes.append(f"periods across the columns, from {periods[0]!r} to {periods[-1]!r}")
+    if left_out := [name for name in others if name not in labels and raw.table[name].count()]:
+        raw.notes.append(f"left out {listed(left_out, 6)}")
+
+    period, value = raw.free_name(kind), raw.free_name("value")
+    prefix = "^[a-zA-Z]+[ _]?" if kind == "hour" else "^[xX]"
+    spelled = pl.Series(period, periods).str.replace(prefix, "")
+    cell = pl.int_range(raw.table.height * len(periods), eager=True)
+    _lengthen(raw, labels, periods, spelled, value, cell // len(periods), cell % len(periods))
+    return period, value
+
+
+def _refuse_financial_years(labels: Iterable[str]) -> None:
+    if {(12, 1), (1, 12)} & set(pairwise(map(month_number, labels))):
+        raise PosterityError(
+            "December and January stand together under one year, so that spans two years. "
+            "Give each month its calendar year."
+        )
+
+
+def stack_series(raw: RawTable, series: Sequence[str], wanted: Collection[str | None]) -> tuple[str, str]:
+    """Put columns that are a series each below one another. The names of the new columns of keys and values."""
+    labels = [name for name in raw.table.columns if name in wanted]
+    key, value = distinct_names([*labels, SERIES, "value"])[-2:]
+    cell = pl.int_range((height := raw.table.height) * len(series), eager=True)
+    _lengthen(raw, labels, series, pl.Series(key, series), value, cell % height, cell // height)
+    return key, value
+
+
+def _lengthen(
+    raw: RawTable,
+    labels: list[str],
+    across: Sequence[str],
+    heads: pl.Series,
+    value: str,
+    row: pl.Series,
+    column: pl.Series,
+) -> None:
+    """A row for each cell at `row` and `column` of those `across`: its labels, its column's head, and its value."""
+    cells = raw.table[list(across)]
+    if not all(dtype.is_numeric() for dtype in cells.dtypes):
+        cells = cells.cast(pl.String)
+    stacked = pl.concat([each.to_frame(value) for each in cells], how="vertical_relaxed").to_series()
+    values = stacked.gather(column * cells.height + row)
+    raw.rows = raw.row_numbers().gather(row)
+    raw.table = pl.DataFrame([*(raw.table[name].gather(row) for name in labels), heads.gather(column), values])
+
+
+def flatten_outline(raw: RawTable, name: str, *, keep_totals: bool) -> None:
+    """A pivot table lists each year above its quarters or months, in one column. Give those rows their year.
+
+    The coarser rows are subtotals, unless a year has no finer ones. If they are kept, freq= chooses among them all.
+    """
+    cells = raw.table[name]
+    top = [_period_kind(cell) for cell in cells.head(8).drop_nulls()] if cells.dtype == pl.String else []
+    part = next((part for part in ("month", "quarter") if top.count(part) > 1), None)
+    if part is None or top[0] != "year":
+        return
+    kinds = cells.replace_strict({cell: _period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
+    _refuse_financial_years(cells.filter(kinds.is_in(["year", "month"])))
+    years = cells.str.extract(f"({YEAR.pattern})").set(kinds != "year", None).forward_fill()
+    raw.put((years + " " + cells).zip_with(kinds.is_in(["month", "quarter"]), cells))
+    raw.notes.append(f"{part}s dated by the year above them")
+    if not keep_totals and set(years.drop_nulls()) == set(years.filter(kinds == part)):
+        raw.skip(kinds.is_in(["year", "quarter"]) & (kinds != part))
+
+
+def _drop_captions(raw: RawTable, periods: list[str]) -> None:
+    """Above the first row with a number and below the last there are no series, nor is a total at the end one."""
+    signs = pl.any_horizontal(pl.col(periods).cast(pl.String).str.contains("[0-9]")).fill_null(False)
+    has_number = raw.table.select(signs).to_series()
+    if len(numbered := has_number.arg_true()) > 1 and re.fullmatch(TOTAL, str(raw.table[numbered[-1], 0])):
+        has_number[numbered[-1]] = False
+    raw.skip(~(has_number.cum_max() & has_number.cum_max(reverse=True)) | raw.blank_rows())

@@ -1,0 +1,176 @@
+"""Which seasons a series may have, and which family of priors suits it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.runtime.compiled import Floats
+
+UNITS = ("day", "week", "year")
+CYCLES = 1.2  # of a season that the history must hold for it to be considered
+STEPS_A_YEAR = {"yearly": 1, "quarterly": 3, "monthly": 12, "weekly": 52, "daily": 300}
+ROLES = {  # the seasons that each family has priors for
+    "plain": (),
+    "yearly": (),
+    "quarterly": ("year",),
+    "monthly": ("year",),
+    "weekly": ("year",),
+    "daily": ("week", "year"),
+    "hourly": ("day", "week", "year"),
+}
+
+_USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288, 365.25, 1440)
+_SEARCHED_ROWS = 20_000
+_FINE = 16  # points of the periodogram to each independent one
+_SHARP = 40.0  # the height from which a peak gives its frequency closely
+_EVIDENCE = 9.0  # the log odds at which a period found in the data is believed
+
+
+class Season(NamedTuple):
+    name: str  # one of the UNITS, or its period where the calendar has no word for it
+    period: float  # in steps
+    role: str  # the season of its family whose priors it takes
+
+
+class Shape(NamedTuple):
+    """All that the candidates for a series depend on."""
+
+    family: str
+    seasons: tuple[Season, ...]  # shortest first
+
+    @property
+    def periods(self) -> tuple[float, ...]:
+        return tuple(season.period for season in self.seasons)
+
+    def within(self, span: int) -> "Shape":
+        """Without the seasons that a history of `span` steps is too short to show."""
+        seasons = tuple(season for season in self.seasons if span >= CYCLES * season.period)
+        return Shape(self.family if seasons or self.family == "yearly" else "plain", seasons)
+
+
+def calendar_shape(units: Mapping[str, float | None]) -> Shape | None:
+    """The shape that a calendar suggests, given the steps in each of its UNITS. None for a plain index."""
+    if (units["day"] or 0) >= 2:
+        family = "hourly"
+    elif year := units["year"]:
+        family = min(STEPS_A_YEAR, key=lambda name: abs(np.log(STEPS_A_YEAR[name] / year)))
+    else:
+        return None
+    periods = {role: period for role in ROLES[family] if (period := units[role] or 0) >= 2}
+    return Shape(family, tuple(Season(role, period, role) for role, period in periods.items()))
+
+
+def given_shape(periods: Mapping[str, float], suggested: Shape | None) -> Shape:
+    """The shape with just these named periods. They keep the calendar's family if they are among its seasons."""
+    ordered = sorted(periods.items(), key=lambda named: named[1])
+    if suggested:
+        pairs = ((name, period, season) for name, period in ordered for season in suggested.seasons)
+        known = [
+            Season(name, period, like.role) for name, period, like in pairs if abs(period / like.period - 1) < 0.04
+        ]
+        if len(known) == len(ordered):
+            return Shape(suggested.family, tuple(known))
+    if not ordered:
+        return Shape("plain", ())
+    family = _family_of(ordered[0][1], several=len(ordered) > 1)
+    roles = ROLES[family][:2]
+    return Shape(family, tuple(Season(*named, roles[min(i, len(roles) - 1)]) for i, named in enumerate(ordered)))
+
+
+def found_shape(values: Floats, suggested: Shape | None) -> Shape:
+    """The shape of `values` (T,), which begin and end with a value. The calendar's stands unless they defy it."""
+    if suggested is None:
+        return given_shape({f"{period:g}": period for period in detect_periods(values)}, None)
+    day = suggested.periods[0]
+    periods = detect_periods(values[-int(60 * day) :])
+    if periods and periods[0] < day / 24.5:  # too quick for the day's harmonics, like an hourly cycle in minutes
+        return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None).within(len(values))
+    turns = day / np.array(periods)
+    if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
+        return suggested.within(len(values))
+    return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
+
+
+def _family_of(shortest: float, several: bool) -> str:
+    if several or 5 <= shortest <= 7:
+        return "daily" if shortest < 12 else "hourly"
+    if shortest < 20:
+        return "quarterly" if shortest < 5 else "monthly"
+    return "weekly" if 50 <= shortest <= 54 or 360 <= shortest <= 366 else "hourly"
+
+
+def detect_periods(values: Floats) -> tuple[float, ...]:
+    """Up to two periods whose harmonics stand out of the spectrum of `values` (T,)."""
+    values = values[-_SEARCHED_ROWS:]
+    if len(values) < 16 or (spectrum := _relative_spectrum(values)) is None:
+        return ()
+    rows, size = len(values), 2 * (len(spectrum) - 1)
+    longest = rows / 2.4
+    spectrum[: int(size / longest)] = 0
+    # The highest peak may be any harmonic, and a short season may have no one high peak.
+    first, odds = _best_period(spectrum, np.arange(2.0, 61), longest)
+    if odds < _EVIDENCE:
+        return ()
+    if first % 7 == 0 and first >= 84 and _log_odds(spectrum, np.array([first / 7]))[0] > _EVIDENCE:
+        return first / 7, first
+    cycles = np.arange(len(spectrum)) * first / size
+    spectrum[abs(cycles - cycles.round()) < 3 * first / rows] = 1  # with the sidebands of a season that changes
+    multiples = first * np.arange(2, 13, dtype=np.float64)
+    evidence = _log_odds(spectrum, multiples) * (multiples <= min(60, longest))
+    if evidence.max() > 1.5 * _EVIDENCE:  # the first was only a harmonic
+        return (round(float(multiples[evidence.argmax()]), 3),)
+    if 7 * first <= longest and first >= 12 and _log_odds(spectrum, np.array([7 * first]))[0] > _EVIDENCE / 2:
+        return first, 7 * first
+    second, odds = _best_period(spectrum, np.empty(0), rows / 3.5)
+    distinct = max(first / second, second / first) > 3
+    return tuple(sorted([first, second])) if odds > 1.5 * _EVIDENCE and distinct and rows >= 200 else (first,)
+
+
+def _best_period(spectrum: Floats, more: Floats, longest: float) -> tuple[float, float]:
+    """The likeliest, and its log odds, of the usual periods, some `more`, and those that explain the highest peak."""
+    rows, top = 2 * (len(spectrum) - 1) / _FINE, max(int(spectrum.argmax()), 1)
+    multiples = rows * _FINE / top * np.arange(1, 5)
+    periods = np.concatenate([_USUAL_PERIODS, more, multiples.round(), multiples])
+    periods = periods[(periods >= 2) & (periods <= longest)]
+    usual = np.isin(periods, _USUAL_PERIODS)
+    odds = _log_odds(spectrum, periods) + np.where(usual, 4.5, 2 * (periods % 1 == 0))
+    preference = odds
+    if spectrum[top] > _SHARP:  # a harmonic must then meet that peak, and the lower the harmonic the better
+        harmonic = np.maximum((periods / multiples[0]).round(), 1)
+        cycles_off = abs(harmonic * rows / periods - top / _FINE)
+        missed = cycles_off > np.where(usual, 0.25, 0.07) + 1 / np.sqrt(spectrum[top])
+        preference = odds - 6 * np.log(harmonic) - 100 * missed
+    best = preference.argmax()
+    return round(float(periods[best]), 3), float(odds[best])
+
+
+def _relative_spectrum(values: Floats) -> Floats | None:
+    """A finely spaced periodogram over its local median, so that it has mean 1 where there is only noise."""
+    from scipy.ndimage import median_filter
+
+    changes = np.diff(values)
+    known = changes[np.isfinite(changes)]
+    if len(known) < 12 or np.ptp(known) <= 1e-9 * abs(known).max():
+        return None
+    changes = np.nan_to_num(changes - known.mean())
+    rows, fine = len(changes), _FINE
+    edge = np.minimum(np.arange(0.5, rows), np.arange(0.5, rows)[::-1]) / (rows * (0.1 if rows < 200 else 0.5))
+    power = abs(np.fft.rfft(changes * np.minimum(edge, 1) / abs(changes).max(), fine * rows)) ** 2
+    # Changes of noise about a wandering level have a spectrum of one of these shapes, which is divided out.
+    shapes = np.geomspace(1e-4, 10, 8)[:, None] + np.sin(np.linspace(0, np.pi / 2, len(power))) ** 2
+    power /= shapes[np.log(power[fine::fine] / shapes[:, fine::fine] + 1e-30).std(axis=1).argmin()]
+    background = median_filter(power[::fine], 2 * int(min(8 + rows / 50, 40, rows / 4)) + 1, mode="mirror") / np.log(2)
+    relative: Floats = power / (np.interp(np.arange(len(power)) / fine, np.arange(len(background)), background) + 1e-9)
+    return relative
+
+
+def _log_odds(spectrum: Floats, periods: Floats) -> Floats:
+    """For each period, the evidence that some of its harmonics are there, the first ones most likely."""
+    harmonics = np.arange(1, 31)
+    frequencies, chance = harmonics / periods[:, None], 0.95 / harmonics**0.8
+    heights = spectrum[(np.minimum(frequencies, 0.5) * 2 * (len(spectrum) - 1)).round().astype(int)]
+    # The median under a peak is itself uncertain, so a height counts for less than it would over a known background.
+    factors = 1 - chance + chance * (1 + heights / 6) ** 6 / 12
+    odds: Floats = np.log(factors).sum(axis=1, where=frequencies <= 0.5)
+    return odds

@@ -1,0 +1,119 @@
+"""What every kind of model answers about a block of series."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posterity.distributions.mixture import Distributions, Marginals
+from posterity.distributions.piecewise import Piecewise
+from posterity.distributions.uncertain import Uncertain
+from posterity.panel.block import Block
+from posterity.runtime.compiled import Floats, Ints
+from posterity.terms import Model
+
+Prior = Mapping[str, Any]  # what the first stage hands to the second: small, and plain JSON
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user chose, beside the model."""
+
+    power: float | None = None  # the transform: 0 for the log, 0.5 for the square root, None if left to the model
+    lower: float | None = None  # the floor of forecasts: -inf for none, None if left to the model
+    priors: Mapping[str, object] | None = None  # auto()'s, as JSON; None for those of this release
+
+    @property
+    def written_power(self) -> float:
+        """The transform of a written model, which has none unless it is given one."""
+        return 1.0 if self.power is None else self.power
+
+    @property
+    def written_lower(self) -> float:
+        """Likewise, its floor."""
+        return -np.inf if self.lower is None else self.lower
+
+
+@dataclass(frozen=True)
+class Estimator(ABC):
+    """One kind of model, with the terms and the settings that the user chose."""
+
+    model: Model
+    settings: Settings
+
+    @abstractmethod
+    def estimate(self, block: Block, prior: Prior) -> "Estimate":
+        """The posteriors of a block's series. Given the prior, none of them depends on another."""
+
+
+class Estimate(ABC):
+    """The posteriors of a block's series under one model. It is immutable, pickles, and holds no copy of the data.
+
+    A method's `block` holds the same series as the one fitted, and may reach further into the future.
+    Results are in the units of y, and NaN for a series that failed.
+    """
+
+    problems: Mapping[int, str]  # why each failed series failed, by its place in the block
+    names: Sequence[str]  # of the p coefficients
+
+    @abstractmethod
+    def coefficients(self) -> Marginals:
+        """(S, p). A column that was left out of a series' fit is NaN."""
+
+    @abstractmethod
+    def forecast(self, block: Block, horizon: int) -> Distributions:
+        """(S, horizon): new values at `block.ahead(horizon)`."""
+
+    @abstractmethod
+    def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
+        """(S, count, horizon): independent joint draws of the same values, each series from its own generator."""
+
+    @abstractmethod
+    def curve(self, block: Block, level: float) -> Floats:
+        """(S, T, 3): the median, lower and upper bound of the fitted curve, without new noise."""
+
+    @abstractmethod
+    def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
+        """(count, T): one series' fitted curves, drawn from the posterior."""
+
+    @abstractmethod
+    def components(self, block: Block, level: float) -> dict[str, Floats]:
+        """(S, T, 3), as `curve`, for each part of the curve: "level" or "trend", each season, each covariate."""
+
+    @abstractmethod
+    def residuals(self, block: Block) -> Floats:
+        """(S, T): errors that are independent with unit variance if the model is right. NaN at rows not fitted."""
+
+    @abstractmethod
+    def findings(self, block: Block, series: int) -> list[str]:
+        """Plain sentences for one series' summary: what was found, what was left out, what to beware of."""
+
+    def answers(self, block: Block, series: int) -> list[str]:
+        """The first of the findings, if they answer a question that the model asks. A summary leads with them."""
+        return []
+
+    @abstractmethod
+    def posterior(self, series: int) -> Uncertain:
+        """The joint posterior of one series' coefficients."""
+
+    def unknowns(self, series: int) -> dict[str, Piecewise]:
+        """The whole posterior of one series' "changepoint.step" and "cycle.period", where it has them."""
+        return {}
+
+    def update(self, series: Ints, tail: Block, start: Ints) -> "Estimate | None":
+        """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""
+        return None
+
+    def influence(self, block: Block) -> Floats:
+        """(S, T): each row's Cook's distance, where the model has one."""
+        return np.full(block.values.shape, np.nan)
+
+    def statistics(self, block: Block) -> dict[str, Floats]:
+        """(S,) each: the diagnostics that are particular to this kind of model."""
+        return {}
+
+    def total(self, block: Block, weights: Floats) -> Marginals | None:
+        """(S, G): sums of the forecast's steps by `weights` (S, G, horizon), or None if they have no closed form."""
+        return None

@@ -1,0 +1,1 @@
+"""Models with noise(), ridge(), changepoint() or cycle(): the exact posterior, mixed over what those leave unknown."""

@@ -1,0 +1,307 @@
+"""What a block's mixtures answer. Each series has parts of its own, and a batch of series is worked at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity.distributions.mixture import Distributions, Marginals, as_observed
+from posterity.distributions.piecewise import Piecewise
+from posterity.distributions.uncertain import median_and_tails
+from posterity.errors import PosterityError
+from posterity.models.interface import Estimate, Estimator, Prior
+from posterity.models.mixed import sentences
+from posterity.models.mixed.change_and_cycle import Coefficients, change_time, cycle_period
+from posterity.models.mixed.fitted import Series
+from posterity.models.mixed.fitting import dense, fit_block, varying_count
+from posterity.models.mixed.lags import Lagged
+from posterity.models.mixed.regression import NUMBERS_AT_ONCE
+from posterity.models.mixed.scanning import is_slope
+from posterity.models.transforms import transformed
+from posterity.models.written import findings
+from posterity.panel.block import Block
+from posterity.regression.design import LAG
+from posterity.regression.mixed_posterior import MixedPosterior
+from posterity.regression.mixtures.components import Parts
+from posterity.regression.mixtures.scans import Histogram
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.terms import Ar, Changepoint, Columns, Cycle, Model, Noise, Ridge
+from posterity.terms.unknowns import PERIOD, STEP
+
+_PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
+
+
+class MixedEstimator(Estimator):
+    """The exact posterior, mixed over what noise(), ridge(), changepoint() and cycle() leave unknown."""
+
+    def estimate(self, block: Block, prior: Prior) -> "Mixed":
+        model, settings = self.model, self.settings
+        _check(model)
+        power, lower = settings.written_power, settings.written_lower
+        columns = model.columns(block)
+        y, refused = transformed(block, power)
+        batches, histograms, problems = fit_block(model, block, columns, y)
+        problems |= refused
+        lags = np.where(columns.design.kind == LAG, columns.design.index, 0)
+        return Mixed(model, *_rows(model, columns), lags, len(block), batches, histograms, problems, power, lower)
+
+
+def _check(model: Model) -> None:
+    noise, ridge = model.find(Noise), model.find(Ridge)
+    if noise and (lags := model.find(Ar) or (ridge and ridge.shrunk.find(Ar))):
+        raise PosterityError(
+            f"{lags} and {noise} are two accounts of the same persistence, and cannot be told apart. "
+            "Keep ar() to forecast from the lags, or noise(), with a higher order if need be, to measure effects."
+        )
+    if noise and noise.white and (scanned := model.find(Changepoint) or model.find(Cycle)):
+        raise PosterityError(
+            f"{scanned} does not go with white=True. Use noise(ar={noise.order + 1}), which is much like it."
+        )
+
+
+def _rows(model: Model, columns: Columns) -> tuple[tuple[str, ...], Ints]:
+    """The coefficients' names in the model's order, and the column of the parts that each is. An unknown's is -1."""
+    p, rows = len(columns.names), list(enumerate(columns.names[: model.intercept]))
+    for term in model.terms:
+        if isinstance(term, Cycle):
+            rows += [(p, "cycle.cos"), (p + 1, "cycle.sin"), (-1, PERIOD)]
+        elif isinstance(term, Changepoint):
+            rows += [(p + varying_count(model) - 1, f"changepoint.{term.kind}"), (-1, STEP)]
+        rows += list(enumerate(columns.names))[columns.spans[term]]
+    return tuple(name for _, name in rows), np.array([column for column, _ in rows], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Estimate):
+    """A mixture of exact posteriors for each series. Coefficients and components are on the scale of the transform."""
+
+    model: Model
+    names: Sequence[str]
+    places: Ints  # (len(names),): each one's column in the parts, or -1 for an unknown
+    lags: Ints  # (p,): how far back in y a fixed column looks, or 0 for one that does not
+    count: int  # of the series
+    batches: Sequence[Parts]  # of the series that have a posterior, in order
+    histograms: Mapping[int, Mapping[str, Histogram]]
+    problems: Mapping[int, str]
+    power: float
+    lower: float
+
+    def unknowns(self, series: int) -> dict[str, Piecewise]:
+        histograms = self.histograms.get(series, {})
+        readings = {"change": (STEP, change_time), "frequency": (PERIOD, cycle_period)}
+        return {name: read(histograms[key]) for key, (name, read) in readings.items() if key in histograms}
+
+    def posterior(self, series: int) -> MixedPosterior:
+        """One series' joint posterior, over the columns that it kept."""
+        parts = self._parts(series)
+        rows = np.flatnonzero((self.places >= 0) & _kept(parts)[0, self.places])
+        columns, sigma = self.places[rows], parts.sigma
+        labels = {"change": STEP, "partials": "noise.partials", "white": "noise.white", "spread": "ridge.scale"}
+        unknowns = {label: parts.unknowns[name] for name, label in labels.items() if name in parts.unknowns}
+        unknowns |= {PERIOD: 1 / parts.unknowns["frequency"]} if "frequency" in parts.unknowns else {}
+        root, names = _Root(parts, columns), [self.names[row] for row in rows.tolist()]
+        return MixedPosterior(parts.weights, parts.coef[:, columns], root, parts.df[0], sigma, names, unknowns)
+
+    def coefficients(self) -> Marginals:
+        def of(parts: Parts) -> Marginals:
+            (count, size, m), is_column = parts.border.shape, self.places >= 0
+            rows = np.eye(size)[:, self.places]
+            variance = parts.linear(rows[None, : size - m], np.tile(rows[size - m :], (count, 1, 1)))[1]
+            location = np.where(_kept(parts)[parts.group], parts.coef, np.nan)[:, self.places]
+            return parts.mixture(np.where(is_column, location, 0), np.where(is_column, variance, 0))
+
+        each = [(parts.members, of(parts)) for parts in self.batches]
+        unknowns = [{self.names.index(name): u for name, u in self.unknowns(s).items()} for s in range(self.count)]
+        return Coefficients(*self._padded(each, len(self.names)), unknowns=unknowns)
+
+    def forecast(self, block: Block, horizon: int) -> Distributions:
+        def each() -> Iterator[tuple[Ints, Marginals]]:
+            for places, series in self._each(block, None if self._has_lags else horizon):
+                steps = (Lagged(series) if self._has_lags else series).forecast(horizon)
+                yield places, replace(steps, power=self.power, lower=self.lower)
+
+        return _Batched((self.count, horizon), each)
+
+    def total(self, block: Block, weights: Floats) -> Marginals | None:
+        if self.power != 1 or self.lower > -np.inf or self._has_lags:
+            return None
+        each = [(s, series.total(weights[s % len(weights)])) for s, series in self._each(block, weights.shape[2])]
+        return Marginals(*self._padded(each, weights.shape[1]))
+
+    def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
+        paths = np.full((self.count, count, horizon), np.nan)
+        for (s,), series in self._each(block):
+            paths[s] = (Lagged(series) if self._has_lags else series).paths(horizon, count, generators[s])
+        return as_observed(paths, self.power, self.lower)
+
+    def curve(self, block: Block, level: float) -> Floats:
+        """Persistent noise is no part of it. With lags, the history's curve looks one step ahead."""
+        q, curve, horizon = median_and_tails(level), np.full((*block.values.shape, 3), np.nan), block.horizon
+        for places, series in self._each(block, curve.shape[1]):
+            curve[places] = series.band(q)
+        for (s,), series in self._each(block) if horizon and self._has_lags else ():
+            curve[s, block.lengths[s] :][:horizon] = Lagged(series).forecast(horizon, noise=False).quantile(q)[0]
+        return as_observed(curve, self.power, self.lower)
+
+    def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
+        one = self._one(block, series)
+        curves = Lagged(one).curves(block.horizon, count, generator) if self._has_lags else one.curves(count, generator)
+        return as_observed(curves, self.power, self.lower)
+
+    def components(self, block: Block, level: float) -> dict[str, Floats]:
+        """A change belongs to the trend. Lags that lie in the future are taken at the median of their forecast."""
+        q, columns, horizon = median_and_tails(level), self.model.columns(block), block.horizon
+        p = len(columns.names)
+        place = np.arange(p + varying_count(self.model))
+        masks = {label: np.isin(place, place[group]) for label, group in columns.groups.items()}
+        masks = masks or {"trend": place < 0}
+        if self.model.find(Changepoint):
+            masks["trend"] = masks.get("trend", False) | (place == place[-1])
+        if self.model.find(Cycle):
+            masks["cycle()" if "cycle" in masks else "cycle"] = np.isin(place, (p, p + 1))
+        bands = {label: np.full((*block.values.shape, 3), np.nan) for label in masks}
+        continued = horizon and self._has_lags
+        for places, series in self._each(block, None if continued else block.values.shape[1]):
+            if continued:
+                series = Lagged(series).continued(horizon)
+            for label, mask in masks.items():
+                bands[label][places] = series.band(q, mask)
+        return bands
+
+    def residuals(self, block: Block) -> Floats:
+        residuals = np.full(block.values.shape, np.nan)
+        for places, series in self._each(block, 0):
+            residuals[places] = series.residuals()
+        return residuals
+
+    def statistics(self, block: Block) -> dict[str, Floats]:
+        """Posterior means: of sigma, and of how the noise persists."""
+        noise = self.model.find(Noise)
+        statistics = {name: np.full(self.count, np.nan) for name in ("sigma", "df", *(_PERSISTENCE if noise else ()))}
+        for parts in self.batches:
+            measures = parts.mean(parts.sigma), parts.df[parts.starts], *(sentences.persistence(parts) if noise else ())
+            for column, measure in zip(statistics.values(), measures, strict=True):
+                column[parts.members] = measure
+        return statistics
+
+    def answers(self, block: Block, series: int) -> list[str]:
+        if series in self.problems:
+            return []
+        posterior, unknowns, one = self.posterior(series), self.unknowns(series), block.take(np.array([series]))
+        answers: list[str] = []
+        for term in self.model.terms:
+            if isinstance(term, Changepoint):
+                answers += sentences.change(term, unknowns[STEP], posterior, one, self.power)
+            elif isinstance(term, Cycle):
+                parts, cosine = self._parts(series), self.places[self.names.index("cycle.cos")]
+                heights = np.hypot(parts.coef[:, cosine], parts.coef[:, cosine + 1])
+                answers += sentences.cycle(unknowns[PERIOD], heights, parts.weights, one, self.power)
+            elif isinstance(term, Ridge):
+                columns = self.model.columns(one)
+                matrix = dense(columns, transformed(one, self.power)[0], np.array([0]))[0, :, : one.lengths[0]]
+                shrunk = dict(list(zip(columns.names, matrix, strict=True))[columns.spans[term]])
+                answers += sentences.ridge(shrunk, posterior)
+        return answers
+
+    def findings(self, block: Block, series: int) -> list[str]:
+        if series in self.problems:
+            return []
+        one, parts = self._one(block, series), self._parts(series)
+        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(parts)[0, self.places]
+        noise, regular = self.model.find(Noise), block.calendar.regular
+        return [
+            *self.answers(block, series),
+            *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0]),
+            *findings.columns_left_out(self.names, kept),
+            *findings.perfect_fit(parts.unit[0]),
+            *(
+                sentences.noise(noise, parts, residuals, regular)
+                if noise
+                else findings.autocorrelated(self.model, residuals[None], regular)
+            ),
+        ]
+
+    @property
+    def _has_lags(self) -> bool:
+        return bool(self.lags.any())
+
+    def _parts(self, series: int) -> Parts:
+        return next(parts for parts in self.batches if parts.series[-1] >= series).between(series, series)
+
+    def _for_rows(self, parts: Parts) -> Parts:
+        """Fewer: forecasts and curves differ far less between parts than the size of a change or a cycle does."""
+        return parts.thinned(384 if self.model.find(Cycle) and self.model.find(Changepoint) else 256)
+
+    def _one(self, block: Block, series: int) -> Series:
+        return next(self._with_rows(block, [self._for_rows(self._parts(series))]))[1]
+
+    def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
+        """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
+
+        # Under noise, a part's own columns are carried forward from as far back as the whole history.
+        history = block.values.shape[1] if rows and self.model.find(Noise) and varying_count(self.model) else 0
+
+        def pieces() -> Iterator[Parts]:
+            for parts in map(self._for_rows, self.batches):
+                members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * ((rows or 0) + history)
+                most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
+                for start in range(0, len(members), most):
+                    yield parts.between(*members[start : start + most][[0, -1]])
+
+        return self._with_rows(block, pieces())
+
+    def _with_rows(self, block: Block, pieces: Iterable[Parts]) -> Iterator[tuple[Ints, Series]]:
+        """Each piece's series, with their places in the block."""
+        columns, y = self.model.columns(block), transformed(block, self.power)[0]
+        t, slope = np.broadcast_to(block.t, y.shape), is_slope(self.model.find(Changepoint))
+        for parts in pieces:
+            s = parts.members
+            yield s, Series(parts, dense(columns, y, s), self.lags, y[s], t[s], block.lengths[s], slope)
+
+    def _padded(self, each: Sequence[tuple[Ints, Marginals]], width: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The weights, location, scale and df of the block, from the (any, width) of the series that have them."""
+        most = max((some.weights.shape[1] for _, some in each), default=1)
+        weights, df = np.zeros((self.count, most)), np.full((self.count, 1), np.nan)
+        location, scale = np.full((2, self.count, width, most), np.nan)
+        for places, some in each:
+            size = some.weights.shape[1]
+            weights[places, :size], df[places] = some.weights, some.df
+            location[places, :, :size], scale[places, :, :size] = some.location, some.scale
+        return weights, location, scale, df
+
+
+@dataclass(frozen=True, eq=False)
+class _Batched(Distributions):
+    """Distributions that are made for a few series at a time, as those of a whole block may not fit in memory."""
+
+    shape: tuple[int, int]
+    each: Callable[[], Iterator[tuple[Ints, Marginals]]]
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        quantiles = np.full((*self.shape, np.size(q)), np.nan)
+        for places, some in self.each():
+            quantiles[places] = some.quantile(q)
+        return quantiles
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        below = np.full(self.shape, np.nan)
+        for places, some in self.each():
+            below[places] = some.cdf(np.broadcast_to(x, self.shape)[places])
+        return below
+
+
+@dataclass(frozen=True, eq=False)
+class _Root:
+    """Each part's root, over some columns. Unlike a closure, it pickles."""
+
+    parts: Parts
+    columns: Ints
+
+    def __call__(self, part: int) -> Floats:
+        return np.asarray(self.parts.sigma[part] * self.parts.root(part)[self.columns])
+
+
+def _kept(parts: Parts) -> Bools:
+    """(G, p + m): which columns were not left out."""
+    return np.hstack([parts.axes.any(axis=2), np.ones((len(parts.axes), parts.border.shape[2]), np.bool_)])

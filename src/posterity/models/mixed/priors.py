@@ -1,0 +1,81 @@
+"""The priors of the noise and of a ridge, as maps from the unit cube, over which the prior is even."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.runtime.compiled import Floats, Ints
+from posterity.terms import Noise
+
+UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has one in it
+WHITE = 0.25  # that of white noise on top, in a model that allows it
+
+_MOST_SECTORS = 12
+_CROWDING = 0.75  # of candidates toward the unit root, where the intercept's and the trend's errors grow fastest
+_WIDEST_NOISE = 1e12  # times the variance of its shocks; the filter has no digits left for more
+
+
+class NoiseKind(NamedTuple):
+    """One of the kinds of noise, which have different numbers of unknowns. Of order 0, it is independent."""
+
+    order: int = 0
+    unit_root: bool = False
+    white: bool = False
+    log_prior: float = 0.0
+    sector: int = 0  # which one it keeps to, of some equally likely ranges of the first partial autocorrelation
+    sectors: int = 1
+
+    @property
+    def dimensions(self) -> int:
+        return self.order - self.unit_root + self.white
+
+    def at(self, axes: Iterator[Floats], count: int) -> dict[str, Floats]:
+        """The "partials" (K, order), the "white" variance and the "log_prior", at K points of the next `axes`."""
+        log_prior = np.full(count, self.log_prior)
+        if not self.order:
+            return {"log_prior": log_prior}
+        # The first partial autocorrelation has the arcsine prior, and the others are uniform.
+        first = np.ones(count)
+        if not self.unit_root:
+            angle = np.pi * next(axes)
+            first = -np.cos((np.pi * self.sector + angle + _CROWDING * np.sin(angle)) / self.sectors)
+            log_prior += np.log1p(_CROWDING * np.cos(angle))
+        partials = np.column_stack([first, *(2 * next(axes) - 1 for _ in range(1, self.order))])
+        wild = np.prod(1 - partials[:, int(self.unit_root) :] ** 2, axis=1) < 1 / _WIDEST_NOISE
+        partials[wild], log_prior[wild] = 0.0, -np.inf
+        white = _white_ratio(next(axes)) ** 2 if self.white else np.zeros(count)
+        return {"partials": partials, "white": white, "log_prior": log_prior}
+
+
+def noise_kinds(noise: Noise | None, spacing: int) -> list[NoiseKind]:
+    """Those that the term allows, for values that are mostly `spacing` rows apart.
+
+    Values k rows apart cannot tell noise that swings at one frequency from that at k - 1 others. The posterior then
+    has a peak in each of k sectors, and a search would blur them into one. Of the first order, it has only two.
+    """
+    if noise is None:
+        return [NoiseKind()]
+    sectors = min(spacing, 2 if noise.order == 1 else _MOST_SECTORS)
+    roots = {False: (1 - UNIT_ROOT) / sectors, True: UNIT_ROOT}
+    whites = {False: 1 - WHITE, True: WHITE} if noise.white else {False: 1.0}
+    return [
+        NoiseKind(noise.order, root, white, np.log(roots[root] * whites[white]), sector, sectors)
+        for root, white in product(roots, whites)
+        for sector in range(1 if root else sectors)
+    ]
+
+
+def ridge_spread(fraction: Floats, columns: Ints) -> Floats:
+    """Quantiles of a shrunk coefficient's prior deviation, in sigmas: the share of variance explained is arcsine."""
+    return np.asarray(np.tan(np.pi / 2 * fraction) / np.sqrt(columns.clip(1)))
+
+
+def _white_ratio(fraction: Floats) -> Floats:
+    """Quantiles of the white noise's standard deviation over that of the shocks: about 3, with long tails.
+
+    Much less is nearly an autoregression. Much more cannot be told from plain white noise in a short series, and
+    would widen every interval. benchmarks/slope_coverage.py measures the balance.
+    """
+    return np.asarray(3.15 * fraction**0.2 / (1 - fraction) ** 0.08)

@@ -1,0 +1,1 @@
+"""Models written out in full, and fitted as written: flat priors, nothing added, nothing shrunk."""

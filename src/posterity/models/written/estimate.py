@@ -1,0 +1,176 @@
+"""Models written out in full, and fitted as written: flat priors, nothing added, nothing shrunk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from posterity.distributions.mixture import Distributions, Marginals, as_observed
+from posterity.distributions.uncertain import median_and_tails
+from posterity.models.interface import Estimate, Estimator, Prior
+from posterity.models.transforms import transformed
+from posterity.models.written import findings
+from posterity.panel.block import Block
+from posterity.regression.batch import Posteriors, solve
+from posterity.regression.posterior import Posterior
+from posterity.regression.predictive import Fitted
+from posterity.regression.stability import explosive_probability
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.terms import Model
+
+
+class WrittenEstimator(Estimator):
+    """One exact posterior for each series, under flat priors."""
+
+    def estimate(self, block: Block, prior: Prior) -> "Written":
+        model, settings = self.model, self.settings
+        power, lower = settings.written_power, settings.written_lower
+        columns = model.columns(block)
+        y, refused = transformed(block, power)
+        posteriors = solve(columns.design, y)
+        return Written(model, columns.names, posteriors, _problems(posteriors, columns.names) | refused, power, lower)
+
+
+def _problems(posteriors: Posteriors, names: Sequence[str]) -> dict[int, str]:
+    return {s: posteriors.problem(s, names) or "" for s in np.flatnonzero(posteriors.failed).tolist()}
+
+
+@dataclass(frozen=True, eq=False)
+class Written(Estimate):
+    """One exact posterior for each series. Its coefficients and components are on the scale of the transform."""
+
+    model: Model
+    names: Sequence[str]
+    posteriors: Posteriors
+    problems: Mapping[int, str]
+    power: float
+    lower: float
+
+    def posterior(self, series: int) -> Posterior:
+        """One series' joint posterior, over the columns that it kept."""
+        return self.posteriors.posterior(series, self.names)
+
+    def update(self, series: Ints, tail: Block, start: Ints) -> "Written | None":
+        columns = self.model.columns(tail)
+        y, refused = transformed(tail, self.power)
+        if refused or columns.names != self.names:
+            return None
+        posteriors = self.posteriors.take(series).update(columns.design, y, start)
+        return replace(self, posteriors=posteriors, problems=_problems(posteriors, self.names))
+
+    def coefficients(self) -> Marginals:
+        return Marginals.student(self.posteriors.coef, self.posteriors.stderr, self.posteriors.df)
+
+    def forecast(self, block: Block, horizon: int) -> Distributions:
+        return self._fitted(block).forecast(horizon, self.power, self.lower)
+
+    def total(self, block: Block, weights: Floats) -> Marginals | None:
+        return self._fitted(block).total(weights) if self.power == 1 and self.lower == -np.inf else None
+
+    def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
+        recursion = self._fitted(block).recursion(horizon)
+        paths = np.full((len(block), count, horizon), np.nan)
+        for s in np.flatnonzero(~self.posteriors.failed).tolist():
+            paths[s] = as_observed(recursion.paths(s, horizon, count, generators[s]), self.power, self.lower)
+        return paths
+
+    def curve(self, block: Block, level: float) -> Floats:
+        """With lags, the history's curve looks one step ahead, and is NaN at rows that lack one."""
+        fitted, q = self._fitted(block), median_and_tails(level)
+        location, scale = self.posteriors.linear(fitted.design, fitted.y)
+        curve = Marginals.student(location, scale, self.posteriors.df, self.power, self.lower).quantile(q)
+        if horizon := _recursive_steps(fitted):
+            future = fitted.forecast(horizon, self.power, self.lower, noise=False)
+            np.put_along_axis(curve, block.ahead(horizon)[..., None], future.quantile(q), axis=1)
+        return curve
+
+    def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
+        fitted = self._fitted(block)
+        curves = fitted.take(np.array([series])).curves(_recursive_steps(fitted), count, generator)
+        return as_observed(curves, self.power, self.lower)
+
+    def components(self, block: Block, level: float) -> dict[str, Floats]:
+        """Lags that lie in the future are taken at the median of their forecast."""
+        columns, fitted = self.model.columns(block), self._fitted(block)
+        y, df, q = fitted.y, self.posteriors.df, median_and_tails(level)
+        if horizon := _recursive_steps(fitted):
+            y = y.copy()
+            np.put_along_axis(y, block.ahead(horizon), fitted.forecast(horizon, noise=False).quantile(0.5)[..., 0], 1)
+        return {
+            label: Marginals.student(*self.posteriors.linear(fitted.design, y, group), df).quantile(q)
+            for label, group in columns.groups.items()
+        }
+
+    def residuals(self, block: Block) -> Floats:
+        return _residuals_and_leverage(self._fitted(block))[0]
+
+    def influence(self, block: Block) -> Floats:
+        """(S, T): Cook's distance, or how far leaving out a row would move the coefficients. NaN at rows not fitted."""
+        return _influence(self.posteriors, *_residuals_and_leverage(self._fitted(block)))[0]
+
+    def statistics(self, block: Block) -> dict[str, Floats]:
+        fitted, posteriors = self._fitted(block), self.posteriors
+        influential = _influence(posteriors, *_residuals_and_leverage(fitted))[1].sum(axis=1)
+        return {
+            "sigma": posteriors.sigma,
+            "df": posteriors.df,
+            "r_squared": posteriors.r_squared,
+            "p_explosive": _explosive(fitted),
+            "influential": np.where(posteriors.failed, np.nan, influential),
+        }
+
+    def findings(self, block: Block, series: int) -> list[str]:
+        if series in self.problems:
+            return []
+        chosen = np.array([series])
+        fitted = self._fitted(block).take(chosen)
+        residuals, leverage = _residuals_and_leverage(fitted)
+        distance, influential = _influence(fitted.posteriors, residuals, leverage)
+        return [
+            *findings.rows_left_out(fitted.y[0], np.isfinite(residuals[0]), fitted.lags),
+            *findings.columns_left_out(self.names, fitted.posteriors.kept[0]),
+            *findings.perfect_fit(fitted.posteriors.sigma[0]),
+            *findings.autocorrelated(self.model, residuals, block.calendar.regular),
+            *findings.explosive(_explosive(fitted)[0]),
+            *findings.influential(block.take(chosen), distance[0], influential[0]),
+        ]
+
+    def _fitted(self, block: Block) -> Fitted:
+        y = transformed(block, self.power)[0]
+        return Fitted(self.posteriors, self.model.columns(block).design, y, block.lengths)
+
+
+def _recursive_steps(fitted: Fitted) -> int:
+    """How far the rows reach past the longest history, if it takes a recursion to get there."""
+    return fitted.y.shape[1] - int(fitted.lengths.max()) if len(fitted.lags) else 0
+
+
+def _explosive(fitted: Fitted) -> Floats:
+    if not len(fitted.lags):
+        return np.where(fitted.posteriors.failed, np.nan, 0.0)
+    return explosive_probability(fitted.lags, fitted.lag_coefficients()[0], fitted.posteriors.df)
+
+
+def _residuals_and_leverage(fitted: Fitted) -> tuple[Floats, Floats]:
+    """(S, T) each. Residuals are in units of sigma; a perfect fit has 0 for both."""
+    location, scale = fitted.posteriors.linear(fitted.design, fitted.y)
+    sigma = fitted.posteriors.sigma[:, None]
+    sigma = np.where(sigma == 0, np.inf, sigma)
+    return (fitted.y - location) / sigma, (scale / sigma) ** 2
+
+
+def _influence(posteriors: Posteriors, residuals: Floats, leverage: Floats) -> tuple[Floats, Bools]:
+    """(S, T) each: Cook's distance, and whether it marks the row as influential.
+
+    It does above 1. The other usual mark, 4 / n, is passed by one row in twenty of well-behaved data, so it counts
+    only with a residual so large that chance would put one like it in one series out of twenty.
+    """
+    count, df = posteriors.count[:, None], posteriors.df[:, None]
+    with np.errstate(all="ignore"):
+        slack = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)  # a row with a column to itself has no residual
+        studentised = residuals**2 / slack
+        distance = studentised * leverage / (slack * np.maximum(count - df, 1))
+        critical = stdtrit(df - 1, 0.025 / count) ** 2
+        outlying = studentised > df * critical / (df - 1 + critical)
+        return distance, (distance > 1) | (outlying & (distance > 4 / count))

@@ -1,0 +1,92 @@
+"""The pictures of the questions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from posterity.distributions.uncertain import median_and_tails
+from posterity.execution.loop import Run
+from posterity.execution.sums import steady_paths
+from posterity.panel import Panel
+from posterity.presentation.charts import estimates, over_time
+from posterity.presentation.charts.picture import Chart, Picture
+from posterity.presentation.fit_pictures import MOST_ROWS
+from posterity.presentation.forecast_pictures import observed, unkeyed
+from posterity.presentation.wording import model_text, steps_text, titled
+from posterity.runtime.compiled import Floats
+
+_RUNNING_TOTALS = 200  # the most steps at which a running total is worked out
+_CUTOFFS_DRAWN = 20
+
+
+def ranked_picture(title: str, caption: str, table: pl.DataFrame, panel: Panel, level: float) -> Picture:
+    """Each series' `estimate` with its interval, in order. Of many, those at the two ends."""
+    ranked = table[:, panel.keys.width :].with_row_index().drop_nulls("estimate").sort("estimate", descending=True)
+    if (count := len(ranked)) > MOST_ROWS:
+        ranked = pl.concat([ranked.head(MOST_ROWS // 2), ranked.tail(MOST_ROWS // 2)])
+        caption += f" These are the {MOST_ROWS // 2} highest and the {MOST_ROWS // 2} lowest of {count:,} series."
+    return Picture(
+        title, caption, [estimates.intervals([panel.label(each) for each in ranked["index"]], ranked, level)]
+    )
+
+
+def slope_picture(panel: Panel, line: pl.DataFrame, level: float, answer: str) -> Picture:
+    """One series with its trend, between the lines at the bounds of the slope."""
+    drawn = over_time.trend(line[:, panel.keys.width :], f"{100 * level:g}% interval of the slope")
+    return Picture(titled(f"The trend of {panel.value}", panel), answer, [replace(drawn, y_label=panel.value)])
+
+
+def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
+    """One series against what was expected of it, then the effect at each step, then its running total."""
+    panel, steps = run.panel, unkeyed(steps, run)
+    actual, interval = pl.col("actual"), f"{100 * level:g}% interval"
+    ahead = steps.select(
+        pl.nth(0), "actual", estimate="expected", lower=actual - pl.col("upper"), upper=actual - pl.col("lower")
+    )
+    against = over_time.departure(observed(panel).tail(max(3 * len(steps), 48)), ahead, interval)
+    effect, running = (
+        over_time.banded(each, interval, "Effect", is_effect=True) for each in (steps, _running(run, steps, level))
+    )
+    charts = [
+        replace(against, height=0.75, y_label=panel.value),
+        replace(effect, title="The effect at each step", height=0.42),
+        replace(running, title="The effect so far, summed", height=0.42),
+    ]
+    caption = f"What happened, against the forecast of {model_text(run)} from the history before the start."
+    return Picture(titled(f"The effect on {panel.value}", panel), caption, charts, has_main=True)
+
+
+def backtest_picture(panel: Panel, table: pl.DataFrame | None, by_step: pl.DataFrame, baseline: str) -> Picture:
+    """Errors and coverage by step; before them, the forecasts in a `table` of one series."""
+    horizon = by_step["step"][-1]
+    models = {str(name): rows for (name,), rows in by_step.partition_by("model", as_dict=True).items()}
+
+    def scores(column: str) -> Mapping[str, Floats]:
+        return {name: over_time.numbers(rows, column) for name, rows in models.items()}
+
+    charts: list[Chart] = [replace(estimates.by_step(scores("mase"), baseline), title="Error (MASE): lower is better")]
+    if levels := [float(name.removeprefix("coverage_")) for name in by_step.columns if name.startswith("coverage_")]:
+        coverage = estimates.by_step(scores(f"coverage_{max(levels):.10g}"), baseline, max(levels) / 100)
+        charts.append(replace(coverage, title=f"Percent of values within the {max(levels):g}% interval"))
+    if table is not None:
+        cutoffs = table["cutoff"].unique().sort()
+        drawn = table.filter(pl.col("cutoff").is_in(cutoffs.gather_every(-(-len(cutoffs) // _CUTOFFS_DRAWN)).implode()))
+        paths = [each.select(panel.time, "median", "cutoff") for each in drawn.partition_by("model")]
+        past = observed(panel)
+        tested = int((past[panel.time] > cutoffs[0]).sum())
+        tracks = over_time.tracks(past.tail(tested + max(tested // 2, 12)), paths)
+        charts.insert(0, replace(tracks, title="The median forecast from each cutoff", height=0.7, y_label=panel.value))
+    caption = f"Forecasts up to {steps_text(horizon, panel.calendar)} ahead, each from only the data before it."
+    return Picture(titled(f"Backtest of {panel.value}", panel), caption, charts, has_main=True)
+
+
+def _running(run: Run, steps: pl.DataFrame, level: float) -> pl.DataFrame:
+    """time, estimate, lower, upper: the effect summed up to some of the steps, from the paths that give its total."""
+    (job,) = run.each(lambda job: job, len(steps))
+    rows = np.unique(np.linspace(0, len(steps) - 1, _RUNNING_TOTALS).round().astype(np.int64))
+    actual = over_time.numbers(steps, "actual")
+    sums = np.concatenate([np.nancumsum(actual - each[0], axis=1)[:, rows] for each in steady_paths(job, len(steps))])
+    estimate, lower, upper = np.quantile(sums, median_and_tails(level), axis=0)
+    return steps[rows, :1].with_columns(estimate=estimate, lower=lower, upper=upper)

@@ -1,0 +1,160 @@
+"""The reports of a fit and of its forecast, for one series."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from posterity.execution import fit_tables
+from posterity.execution.forecast_tables import LEVELS, Request, forecast_table, future_problems, usual_horizon
+from posterity.execution.loop import Run
+from posterity.models.diagnostics import SIGNIFICANT
+from posterity.options import Source
+from posterity.presentation import fit_pictures
+from posterity.presentation.charts.picture import Picture
+from posterity.presentation.forecast_pictures import forecast_picture, observed, unkeyed
+from posterity.presentation.reports import panels, sections
+from posterity.presentation.reports.page import Caution, Grid, Item, Page, Section
+from posterity.presentation.reports.sections import FEW_ROWS, interval_grid, untitled
+from posterity.presentation.summary import statistics_text
+from posterity.presentation.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
+from posterity.results.fit import Fit
+from posterity.results.forecast import Forecast
+from posterity.results.total import Total
+from posterity.runtime.text import number_text, percent_text
+from posterity.terms import Auto, Ridge
+
+_OUTLYING = 3.0  # standard deviations
+
+
+def fit_page(fit: Fit, level: float = 0.95) -> Page:
+    """The report of a fit. It leads with a forecast of the usual length, if there can be one and it is the point."""
+    run, source, panel = fit._run, fit._source, fit._run.panel
+    horizon, call = usual_horizon(panel.calendar), _fit_call(run, source)
+    problems = future_problems(run, horizon)
+    forecast = Forecast(run, source, horizon, problems) if len(problems) < len(panel) else None
+    if len(panel) > 1:
+        return panels.overview(run, source, horizon, forecast, call)
+    (answers,) = run.each(lambda job: job.estimate.answers(job.block, 0))
+    if forecast and not answers:
+        return replace(forecast_page(forecast, level=level), made_by=call)
+    ahead = Section("Forecast", _outlook(forecast, LEVELS) if forecast else [f"There is none. {problems[0]}"])
+    cautions, trust = sections.trust(run, source, horizon)
+    parts = [*_model_sections(run, level, is_lead=True), ahead, trust, sections.reading(source, panel)]
+    answer, picture = " ".join(answers) or _clearest_effect(run, level), untitled(fit._picture(level, draws=0))
+    return Page(titled(f"A model of {panel.value}", panel), source.path, answer, [picture, *cautions], parts, call)
+
+
+def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, level: float = 0.95) -> Page:
+    """The report of a forecast. `level` is that of the coefficients and the components."""
+    run, source, horizon, panel = forecast._run, forecast._source, forecast.horizon, forecast._run.panel
+    future = ", future=future" if panel.future else ""
+    call = f"{_fit_call(run, source)}.forecast({horizon}{future})"
+    if len(panel) > 1:
+        return panels.overview(run, source, horizon, forecast, call, levels)
+    answer, fan, table = _outlook(forecast, levels)
+    cautions, trust = sections.trust(run, source, horizon)
+    parts = [trust, *_model_sections(run, level), sections.reading(source, panel)]
+    return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, [*cautions, fan, table], parts, call)
+
+
+def total_page(total: Total, levels: float | Sequence[float] = LEVELS) -> Page:
+    """The report of the forecast that was summed, led by the sums."""
+    run, panel = total._run, total._run.panel
+    page = forecast_page(Forecast(run, total._source, total.horizon, total._problems), levels)
+    page = replace(page, made_by=f"{page.made_by}.total({repr(total.per) if total.per else ''})")
+    if len(panel) > 1:
+        return replace(page, sections=[Section("Totals", [total._picture(levels)]), *page.sections])
+    table = unkeyed(total._table(Request(levels)), run)
+    first = table.row(0, named=True)
+    span = total.per or steps_text(total.horizon, panel.calendar)
+    answer = (
+        f"Over the {span} from {when_text(first[panel.time], panel)}, the forecast of the total of {panel.value} is "
+        f"{_estimate_text(first, levels)}."
+    )
+    *cautions, fan, steps = page.lead
+    lead = [*cautions, total._picture(levels), interval_grid(table, [panel.time], most=FEW_ROWS)]
+    return replace(page, answer=answer, lead=lead, sections=[Section("Step by step", [fan, steps]), *page.sections])
+
+
+def checks(run: Run) -> Section:
+    """Whether the residuals look as the model says that they should."""
+    errors = fit_tables.residuals(run)["residual"].drop_nulls().to_numpy()
+    p = fit_tables.diagnostics(run)["p_ljung_box"][0]
+    items: list[Item] = []
+    if p is not None and p < SIGNIFICANT:
+        chance = "under 0.001" if p < 0.001 else f"{p:.3f}"
+        items.append(Caution(f"The residuals are not independent (Ljung-Box p {chance}): the model misses a pattern."))
+    elif p is not None:
+        items.append(f"The residuals show no strong sign of autocorrelation (Ljung-Box p {p:.2f}).")
+    outlying = int((np.abs(errors) > _OUTLYING).sum())
+    items.append(
+        f"{outlying:,} of {len(errors):,} residuals {'lies' if outlying == 1 else 'lie'} over {_OUTLYING:g} standard "
+        f"deviations out, where normal noise would put {0.0027 * len(errors):,.1f}."
+    )
+    return Section("Residual checks", [*items, untitled(fit_pictures.residuals_picture(run))])
+
+
+def _fit_call(run: Run, source: Source) -> str:
+    is_picked = run.panel.keys.width and len(run.panel) == 1
+    return sections.call_text("fit", source, str(run.model)) + (repr(list(run.panel.key(0))) if is_picked else "")
+
+
+def _outlook(forecast: Forecast, levels: float | Sequence[float]) -> tuple[str, Picture, Grid]:
+    """A forecast as a sentence, a fan and a table."""
+    run, horizon, panel = forecast._run, forecast.horizon, forecast._run.panel
+    keyed = forecast_table(run, horizon, Request(levels))[0]
+    table, fan = unkeyed(keyed, run), forecast_picture(run, horizon, lambda _: keyed, None, ())
+    last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
+    value = f"{latest['actual']:,.{15 if latest['actual'].is_integer() else 7}g}"
+    answer = (
+        f"For {when_text(last[panel.time], panel)}, {steps_text(horizon, panel.calendar)} ahead, the forecast of "
+        f"{panel.value} is {_estimate_text(last, levels)}. The last value fitted, for "
+        f"{when_text(latest[panel.time], panel)}, was {value}."
+    )
+    return answer, untitled(fan), interval_grid(table, [panel.time], most=FEW_ROWS)
+
+
+def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Section]:
+    """All about the model, less its answers and its curve if the page has led with those."""
+    (job,) = run.each(lambda job: job)
+    said = job.estimate.answers(job.block, 0) if is_lead else []
+    about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
+    about += [each for each in job.estimate.findings(job.block, 0) if each not in said]
+    if not is_lead and not run.model.find(Auto):  # whose curve hugs the data: its components say more
+        about.append(fit_pictures.curve_picture(run, 0, level, 0))
+    table = unkeyed(fit_tables.coefficients(run, level), run)
+    coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]
+    if len(fit_pictures.effects(table)) > 2 and not run.model.find(Ridge):  # whose chart goes with the curve
+        coefficients.insert(0, untitled(fit_pictures.coefficients_picture(run, level)))
+    return [
+        Section("The model", about),
+        Section("Components", [untitled(fit_pictures.components_picture(run, 0, level))]),
+        Section("Coefficients", coefficients if len(table) else [f"{run.model} has none: its parts move over time."]),
+        checks(run),
+    ]
+
+
+def _estimate_text(row: dict[str, float], levels: float | Sequence[float]) -> str:
+    """The median of a forecast table's row, and its widest interval."""
+    if row["median"] is None or not np.size(levels):
+        return "unknown" if row["median"] is None else number_text(row["median"])
+    percent = f"{100 * np.max(levels):.10g}"
+    lower, upper = row[f"lower_{percent}"], row[f"upper_{percent}"]
+    return f"{rounded(row['median'], upper - lower)}, with a {percent}% interval of {range_text(lower, upper)}"
+
+
+def _clearest_effect(run: Run, level: float) -> str:
+    """The clearest effect or, failing any, what was fitted."""
+    table = fit_pictures.effects(unkeyed(fit_tables.coefficients(run, level), run))
+    if table.is_empty():
+        return f"{run.panel.value} was fitted by {model_text(run)}. {statistics_text(run)}"
+    row = table.top_k(1, by=(pl.col("estimate") / pl.col("stderr")).abs()).row(0, named=True)
+    clearest = f"That is the clearest of {len(table):,} effects, and the" if len(table) > 1 else "The"
+    return (
+        f"One more of {row['term']} goes with a change in {run.panel.value} of "
+        f"{rounded(row['estimate'], row['upper'] - row['lower'])}{units_text(run)}, with a "
+        f"{100 * level:g}% interval of {range_text(row['lower'], row['upper'])}. "
+        f"{clearest} chance that it is positive is {percent_text(row['p_positive'])}."
+    )

@@ -1,0 +1,115 @@
+"""The report of many series: an overview, and the few that most need a look. Its size does not grow with theirs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from posterity.execution import fit_tables
+from posterity.execution.forecast_tables import LEVELS, Request, forecast_table
+from posterity.execution.loop import Run
+from posterity.io.wide import SERIES
+from posterity.options import Source
+from posterity.presentation import fit_pictures
+from posterity.presentation.forecast_pictures import MULTIPLES
+from posterity.presentation.reports import sections, signs
+from posterity.presentation.reports.page import Aside, Grid, Item, Page, Section
+from posterity.presentation.reports.signs import SET_ASIDE, WILD, Sign
+from posterity.presentation.wording import model_text, pick_text, range_text, rounded, steps_text
+from posterity.results.forecast import Forecast
+from posterity.runtime.compiled import Floats
+
+_SUMMED_UP = 2_000  # the most series whose coefficients are
+
+Levels = float | Sequence[float]
+
+
+def overview(
+    run: Run, source: Source, horizon: int, forecast: Forecast | None, call: str, levels: Levels = LEVELS
+) -> Page:
+    """The page of a panel, with the `forecast` if there is one."""
+    panel, problems = run.panel, forecast._problems if forecast else run.problems
+    measures = signs.measure(run, horizon if forecast else 0)
+    for sizes in measures.values():
+        sizes[list(problems)] = np.nan
+    passed = {sign: sizes > sign.threshold for sign, sizes in measures.items()}
+    flagged = int(np.any(list(passed.values()), axis=0).sum())
+    verdict = f"{flagged:,} of them need{'s' * (flagged == 1)} a look" if flagged else "None of them stands out"
+    did = f"forecast {steps_text(horizon, panel.calendar)} ahead" if forecast else "fitted"
+    keys = panel.keys.columns
+    of_what = "" if keys == [SERIES] else f" of {panel.value}, by {', '.join(keys)},"
+    answer = (
+        f"{len(panel) - len(problems):,} series{of_what} were {did} with "
+        f"{model_text(run)}. {verdict}{f', and {len(problems):,} more failed' if problems else ''}."
+    )
+    counts = Grid(("Sign", "Series"), [(sign.name, f"{each.sum():,}") for sign, each in passed.items() if each.any()])
+    cautions, trust = sections.trust(run, source, horizon, problems)
+    parts = [
+        _close_up(run, measures, problems, forecast, levels),
+        sections.failures(panel, problems),
+        trust,
+        _coefficients(run),
+        sections.reading(source, panel),
+    ]
+    title = f"{'Forecasts' if forecast else 'Models'} of {panel.value}"
+    return Page(title, source.path, answer, [*cautions, counts] if flagged else cautions, parts, call)
+
+
+def _close_up(
+    run: Run, measures: dict[Sign, Floats], problems: Mapping[int, str], forecast: Forecast | None, levels: Levels
+) -> Section:
+    """The series that most need a look, and as many of the first as fill the picture."""
+    panel, reasons = run.panel, signs.most_in_need(measures, MULTIPLES)
+    others = (each for each in range(len(panel)) if each not in problems and each not in reasons)
+    shown = [*reasons, *islice(others, MULTIPLES - len(reasons))]
+    few = run.take(np.array(shown)).keep()
+    ends: list[Item] = []
+    if forecast is None:
+        recent = whole = fit_pictures.curve_picture(few, 0, 0.95, 0)
+    else:
+        ahead = replace(forecast, _run=few, _problems={})
+        recent, whole = ahead._picture(levels), ahead._picture(levels, int(few.panel.lengths.max()))
+        table = forecast_table(few, ahead.horizon, Request(np.max(levels)))[0]
+        last = table.gather_every(ahead.horizon, ahead.horizon - 1)
+        grid = sections.interval_grid(last, [*panel.keys.columns, panel.time], alike=False)
+        ends = ["The last step of each one's forecast:", grid]
+    charts = []
+    for place, series in enumerate(shown):
+        sign = reasons.get(series)
+        chart = (whole if sign in (WILD, SET_ASIDE) else recent).charts[place]
+        note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out." * bool(reasons)
+        charts.append(replace(chart, title=panel.label(series), note=note))
+    more = Aside(f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series.")
+    picture = replace(recent, title="", caption="Each is on its own scale.", charts=charts)
+    which = "The first series" if len(shown) + len(problems) < len(panel) else "The series"
+    return Section("The series that most need a look" if reasons else which, [picture, *ends, more])
+
+
+def _coefficients(run: Run) -> Section:
+    """How each coefficient varies from series to series."""
+    count = len(run.panel)
+    sample = run if count <= _SUMMED_UP else run.take(np.linspace(0, count - 1, _SUMMED_UP).astype(np.int64))
+    estimate = pl.col("estimate")
+    spread = (
+        fit_tables.coefficients(sample, 0.95)
+        .drop_nulls("estimate")
+        .group_by("term", maintain_order=True)
+        .agg(
+            middle=estimate.median(),
+            low=estimate.quantile(0.1),
+            high=estimate.quantile(0.9),
+            above=(pl.col("lower") > 0).mean(),
+            below=(pl.col("upper") < 0).mean(),
+        )
+    )
+    rows = [
+        (term, rounded(middle, high - low), range_text(low, high), f"{above:.0%}", f"{below:.0%}")
+        for term, middle, low, high, above, below in spread.head(sections.MOST_ROWS).rows()
+    ]
+    some = f", among {_SUMMED_UP:,} spread evenly over all" if count > _SUMMED_UP else ""
+    first = f" These are the first {len(rows)} of {len(spread):,}." if len(rows) < len(spread) else ""
+    header = ("Term", "Median", "Middle 80% of series", "Clearly above 0", "Clearly below 0")
+    items: list[Item] = [f"How the estimates vary from series to series{some}.{first}", Grid(header, rows)]
+    return Section("Coefficients", items if rows else [])

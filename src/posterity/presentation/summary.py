@@ -1,0 +1,88 @@
+"""A fit's summary, in plain words and one table."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from posterity.execution import fit_tables
+from posterity.execution.assembly import problems_table
+from posterity.execution.loop import Run
+from posterity.presentation.wording import pick_text
+from posterity.runtime.text import Passage, number_text, time_text, transformed_text
+
+_STATISTICS: dict[str, Callable[[float], str]] = {
+    "sigma": lambda sigma: f"residual sigma {number_text(sigma)}",
+    "df": "{:,.0f} degrees of freedom".format,
+    "r_squared": lambda share: f"R² {number_text(share)}",
+    "autocorrelation": "residual autocorrelation {:z.2f} at lag 1".format,
+}
+_SERIES_SHOWN = 3
+
+
+def summary(run: Run, level: float = 0.95) -> list[Passage]:
+    """What was fitted to what, the coefficients, and what to beware of."""
+    panel, title, notes = run.panel, _title(run), run.panel.notes
+    if len(panel) > 1:
+        return [*panel_lead(run), *_overview(run, level), *notes]
+    if problems := run.problems:
+        return [title, problems[0]]
+    (job,) = run.each(lambda job: job)
+    values = job.block.values[0]
+    known = int((~np.isnan(values)).sum())
+    gaps = f", with {len(values) - known:,} missing or excluded" if known < len(values) else ""
+    extent = f"{known:,} values, {_extent(run)}{gaps}."
+    coefficients = fit_tables.coefficients(run, level).drop(panel.keys.columns)
+    table: list[Passage] = [coefficients, f"The bounds hold {100 * level:g}% of each coefficient's posterior."]
+    answers = job.estimate.answers(job.block, 0)
+    return [
+        f"{title}, for {panel.label(0)}" if panel.keys.width else title,
+        extent,
+        *answers,
+        *(table if len(coefficients) else []),
+        statistics_text(run),
+        *job.estimate.findings(job.block, 0)[len(answers) :],
+        *notes,
+    ]
+
+
+def panel_lead(run: Run) -> list[Passage]:
+    """What was fitted to many series, and the answers of the first few."""
+    panel = run.panel
+    passages: list[Passage] = [
+        _title(run),
+        f"{len(panel):,} series by {', '.join(panel.keys.columns)}, {_extent(run)}.",
+    ]
+    for job in _first_few(run).each(lambda job: job):
+        for place, series in enumerate(job.series.tolist()):
+            passages += [f"For {panel.label(series)}: {text}" for text in job.estimate.answers(job.block, place)]
+    return passages
+
+
+def _title(run: Run) -> str:
+    return f"{transformed_text(run.panel.value, run.settings.written_power)} ~ {run.model}"
+
+
+def _first_few(run: Run) -> Run:
+    return run.take(np.arange(min(len(run.panel), _SERIES_SHOWN)))
+
+
+def _overview(run: Run, level: float) -> list[Passage]:
+    panel, problems = run.panel, run.problems
+    coefficients = fit_tables.coefficients(_first_few(run), level)
+    passages: list[Passage] = [coefficients] if len(coefficients) else []
+    passages.append(f"coefficients() and diagnostics() cover every series; {pick_text(panel)} has the summary of one.")
+    if problems:
+        passages += [f"{len(problems):,} series could not be fitted:", problems_table(panel, problems)]
+    return passages
+
+
+def _extent(run: Run) -> str:
+    panel = run.panel
+    first, last = panel.calendar.times(np.array([panel.first.min(), panel.last.max()]))
+    return f"{panel.calendar}, from {time_text(first)} to {time_text(last)}"
+
+
+def statistics_text(run: Run) -> str:
+    row = fit_tables.diagnostics(run).row(0, named=True)
+    line = "; ".join(text(row[name]) for name, text in _STATISTICS.items() if row.get(name) is not None)
+    return f"{line[:1].upper()}{line[1:]}." if line else ""

@@ -1,0 +1,68 @@
+"""Arrays whose last axis is time, with NaN in the gaps and after each series' end."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from posterity.runtime.compiled import Bools, Floats, Ints, kernel
+
+Array = TypeVar("Array", Floats, Bools)
+
+
+def on_grid(values: Floats, places: Ints, known: Bools) -> Floats:
+    """(S, G): the `known` of `values` (S, T) at their `places` (S, T), averaged where they share one."""
+    size = int(places.max(where=known, initial=0)) + 1
+    cells = (places + size * np.arange(len(values))[:, None])[known]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells, values[known], size * len(values)) / np.bincount(cells, None, size * len(values))
+    return means.reshape(-1, size)
+
+
+def ends_of(values: Floats) -> Ints:
+    """(S,): the step after the last value of each series of `values` (S, G)."""
+    ends: Ints = values.shape[1] - np.isnan(values[:, ::-1]).argmin(axis=1)
+    return ends
+
+
+def mean_of(values: Floats) -> Floats:
+    """The mean along the last axis, without NaNs; 0 of none."""
+    return _moments_of(values)[0]
+
+
+def deviation_of(values: Floats) -> Floats:
+    """The standard deviation along the last axis, as `mean_of`."""
+    return _moments_of(values)[1]
+
+
+def _moments_of(values: Floats) -> tuple[Floats, Floats]:
+    means, deviations = np.empty(values.shape[:-1]), np.empty(values.shape[:-1])
+    rows = np.require(values, float, ["C", "W"]).reshape(means.size, values.shape[-1])
+    _set_moments(rows, means.reshape(-1), deviations.reshape(-1))
+    return means, deviations
+
+
+@kernel
+def _set_moments(rows: Floats, means: Floats, deviations: Floats) -> None:
+    """Sums go in order, unlike numpy's, so that padding changes no digit."""
+    for s in range(len(rows)):
+        count, total, squares = 0, 0.0, 0.0
+        for value in rows[s]:
+            if not np.isnan(value):
+                count, total = count + 1, total + value
+        means[s] = total / max(count, 1)
+        for value in rows[s]:
+            if not np.isnan(value):
+                squares += (value - means[s]) ** 2
+        deviations[s] = np.sqrt(squares / max(count, 1))
+
+
+def range_of(values: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest along the last axis, without NaNs."""
+    return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
+
+
+def padded(values: Array, size: int) -> Array:
+    """`values` cut, or filled with NaN or False, to this size along the last axis."""
+    result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")
+    result[..., : values.shape[-1]] = values[..., :size]
+    return result
