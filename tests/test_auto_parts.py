@@ -20,7 +20,7 @@ def test_the_monthly_candidates_have_the_documented_covariance(rng):
         angle, rate = family.swing_angle[k], family.swing_rate[k]
         swing = np.exp(-rate * t) * (np.cos(angle * t) + np.tanh(rate) / np.tan(angle) * np.sin(angle * t))
         shares = (j + layer.knee[k]) ** -layer.falloff[k] * [1, 1, 1, 1, 1, 0.5]
-        season = np.exp(-np.outer(t, layer.rate[k] * j ** layer.hurry[k])) * np.cos(np.outer(t, j) * np.pi / 6)
+        season = np.exp(-np.outer(t, layer.rate[k] * j ** layer.rate_power[k])) * np.cos(np.outer(t, j) * np.pi / 6)
         steady = family.memory[k] * np.exp(-family.memory_rate[k] * t) + family.noise[k] * (t == 0)
         steady += family.swing[k] * swing + layer.size[k] * season @ shares / shares.sum()
         slopes = family.level[k] * (t == 0) + family.drift[k] + family.slope[k] * np.exp(-family.slope_rate[k] * t)

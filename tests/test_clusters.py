@@ -15,6 +15,8 @@ from conftest import require
 from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
 
 import posterity as po
+from posterity.models.written.estimate import WrittenEstimator
+from posterity.panel.sharing import SampleSize
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 DATA = shuffled(spoiled(shops(), "shop 005"))
@@ -166,6 +168,22 @@ def assert_spark_gives(lazy, expected):
 def test_spark_gives_the_numbers_of_one_machine(spark, model):
     lazy = po.forecast(spark.createDataFrame(DATA.to_arrow()).repartition(3), 4, model, **ROLES)
     assert_spark_gives(lazy, on_one_machine(DATA, model, **ROLES))
+
+
+def test_spark_learns_from_the_sample_of_one_machine(spark, monkeypatch):
+    seen = []
+
+    def learn(_, sample):
+        seen.append((sample.keys.rows(), sample.groups.tolist(), sample.counts.tolist()))
+        return {}
+
+    monkeypatch.setattr(WrittenEstimator, "sample_size", lambda *_: SampleSize(4, 300, 2, 3, 1000))
+    monkeypatch.setattr(WrittenEstimator, "learn", learn)
+    data = DATA.with_columns(region=pl.when(pl.col("price") > 5).then(pl.col("shop").str.tail(1) < "4"))
+    options = {**ROLES, "share": "region", "missing": "zero"}
+    lazy = po.forecast(spark.createDataFrame(data.to_arrow()).repartition(3), 4, "trend(1)", **options)
+    assert_spark_gives(lazy, on_one_machine(data, "trend(1)", **options))
+    assert seen[0] == seen[1]
 
 
 def test_spark_takes_a_future_from_here_or_from_the_cluster(spark):

@@ -4,6 +4,8 @@ import hashlib
 import io
 import json
 import pickle
+import warnings
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from panels import WRITTEN, assert_same, shops, spoiled
 
 import posterity as po
 from posterity.cli import main
+from posterity.terms import Column, Term
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 DATA = shops(3)
@@ -38,11 +41,36 @@ def rewritten(path, change):
     path.write_bytes(opening + f"\nsha256 {hashlib.sha256(body).hexdigest()} bytes {len(body)}\n".encode() + body)
 
 
-@pytest.mark.parametrize("name", ["written", *(each.stem.split("-")[-1] for each in SAMPLES.glob("*-auto.posterity"))])
-def test_a_fit_saved_in_version_1_gives_the_forecast_that_it_gave(name):
-    sample = SAMPLES / f"version-1-{name}.posterity"
-    expected = pl.read_csv(sample.with_suffix(".csv"), try_parse_dates=True)
-    assert_same(po.load(sample).forecast(6).table(), expected, 1e-6)
+def assert_opens_whole(sample):
+    """A model that is written out gives the numbers that it gave. auto() gives a forecast of the same rows."""
+    expected = pl.read_csv(sample.with_suffix(".csv"), try_parse_dates=True).drop("problem", strict=False)
+    description = json.loads(sample.read_bytes().split(b"\n", 3)[2])
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        fit = po.load(sample)
+    table = fit.forecast(len(expected) // max(len(fit.keys), 1)).table()
+    table = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+    is_auto, labels = "auto(" in description["model"], expected.columns[: expected.columns.index("median")]
+    assert str(fit.model) == description["model"]
+    said = ["saved by release" in str(each.message) for each in warned]
+    assert said == [True] * (is_auto and description["release"] != po.__version__)
+    table = table.cast({name: expected.schema[name] for name in labels})
+    if is_auto:
+        assert table[labels].equals(expected[labels])
+        assert table["median"].is_between(expected["lower_95"], expected["upper_95"]).all()
+    else:
+        assert_same(table, expected, 1e-6)
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.posterity")), ids=lambda path: path.stem)
+def test_a_fit_of_each_version_and_kind_opens_whole(sample):
+    assert_opens_whole(sample)
+
+
+def test_the_fits_that_users_saved_open_whole(public_data):
+    samples = sorted((public_data / "saved").glob("*.posterity"))
+    assert len(samples) == 8
+    for sample in samples:
+        assert_opens_whole(sample)
 
 
 @pytest.mark.parametrize(
@@ -80,19 +108,18 @@ def test_tables_come_back_as_the_kind_that_was_fitted(path, rng):
         assert reloaded(fit, path).forecast(3).table().equals(fit.forecast(3).table())
 
 
-def test_auto_uses_the_priors_in_the_file(path, monkeypatch):
-    fit = po.fit(DATA, **ROLES)
-    expected = fit.forecast(5).table()
-    fit.save(path)
-    monkeypatch.setattr("posterity.models.auto.priors.current_priors", dict)  # as if a later release had others
-    loaded = po.load(path)
-    assert loaded.forecast(5).table().equals(expected)
-    assert (
-        reloaded(loaded.update(shops(1).with_columns(shop=pl.lit("new"))), path)
-        .forecast(5)
-        .table()[5:]
-        .equals(expected)
-    )
+def test_a_fit_with_a_term_of_the_users_own_is_not_saved(path):
+    @dataclass(frozen=True, repr=False)
+    class Decay(Term):
+        def columns(self, block):
+            yield Column("decay", 0.9**block.t)
+
+        def __str__(self):
+            return "decay"
+
+    with pytest.raises(po.PosterityError, match="a term of your own"):
+        po.fit(DATA, Decay(), **ROLES).save(path)
+    assert not path.exists()
 
 
 def test_failed_series_are_kept(path):
@@ -104,7 +131,7 @@ def test_failed_series_are_kept(path):
 def test_the_file_is_as_documented(path):
     po.fit(DATA, "trend(1) + weather", **ROLES).save(path)
     opening, _, description, table = path.read_bytes().split(b"\n", 3)
-    assert opening == b"posterity fit 1"
+    assert opening == b"posterity fit 2"
     assert json.loads(description)["levels"] == {"weather": ["fog", "rain", "sun"]}
     assert pl.read_parquet(io.BytesIO(table)).equals(DATA.drop("price"))
     manual = (Path(__file__).parents[1] / "docs" / "saved-fits.md").read_text(encoding="utf-8")
@@ -119,7 +146,7 @@ def test_a_cut_or_altered_file_is_refused(path):
         with pytest.raises(po.PosterityError, match="cut off"):
             po.load(path)
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
-        with pytest.raises(po.PosterityError, match="damaged"):
+        with pytest.raises(po.PosterityError, match="newer" if place == len("posterity fit ") else "damaged"):
             po.load(path)
     path.write_bytes(whole + b"\n")
     with pytest.raises(po.PosterityError, match="altered"):
@@ -134,7 +161,7 @@ def test_other_files_are_refused(path):
     for contents, message in [
         (b"", "empty"),
         (pickle.dumps(po.fit(DATA, "trend(1)", **ROLES)), "not a saved fit"),
-        (b"posterity fit 2\nanything", "newer release.*version 2.*Upgrade"),
+        (b"posterity fit 3\nanything", "newer release.*version 3.*Upgrade"),
     ]:
         path.write_bytes(contents)
         with pytest.raises(po.PosterityError, match=message):

@@ -39,8 +39,7 @@ def check(tmp_path):
     def compare(data, model=WRITTEN, in_pieces=True, **options):
         options = ROLES | options
         data.write_parquet(source := tmp_path / "in.parquet", row_group_size=170)
-        covariates = po.terms.as_model(model).covariates
-        stream = streaming.open_stream(source, {key: options[key] for key in ROLES}, covariates)
+        stream = streaming.open_stream(source, {key: options[key] for key in ROLES}, po.terms.as_model(model))
         assert (len(list(stream.panels)) > 1) == in_pieces
         po.forecast(source, 4, model, output=tmp_path / "out.parquet", **options)
         written = pl.read_parquet(tmp_path / "out.parquet")
@@ -250,8 +249,9 @@ def test_only_a_few_pieces_are_read_ahead_of_the_writer(tmp_path, monkeypatch):
         return table
 
     def write(tables, *_, **__):
+        planned = len(read)
         for count, _ in enumerate(tables):
-            ahead.append(sum(width == 3 for width, _ in read) - count)
+            ahead.append(sum(width == 3 for width, _ in read[planned:]) - count)
 
     monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     monkeypatch.setattr(parquet.Parquet, "read", counted)

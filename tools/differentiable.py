@@ -48,7 +48,7 @@ def whitening(p: dict, periods: dict[str, float], size: int) -> tuple[Tensor, Te
         period = periods[layer["role"]]
         j = torch.tensor(harmonics_of(period, layer["harmonics"], tuple(periods.values())))
         shares = (j + layer["knee"][:, None]) ** -layer["falloff"][:, None] / (1 + (2 * j == period))
-        rates = layer["rate"][:, None] * j ** layer["hurry"][:, None]
+        rates = layer["rate"][:, None] * j ** layer["rate_power"][:, None]
         waves = torch.exp(-rates[..., None] * lag) * torch.cos(2 * math.pi * j[:, None] * lag / period)
         steady = steady + (shares[:, None] @ waves)[:, 0] * (layer["size"] / shares.sum(1))[:, None]
     changes = 2 * steady[:, :-1] - steady[:, 1:] - torch.cat([steady[:, 1:2], steady[:, :-2]], 1)
@@ -78,7 +78,7 @@ def forecast(p: dict, batch: Batch, matrices: Tensor, variances: Tensor) -> tupl
     count = batch.counted.sum(1, keepdim=True).clamp(min=1)
     sharpness = p["temper"] * count / (1 + count / p["saturation"])
     odds = p["log_prior"] + (batch.traits @ p["leaning"])[..., None] - (sharpness[:, None, None] * losses).sum(-1)
-    odds = odds - p["wildness"][:, None] * torch.exp(2 * log_scales[..., 0])
+    odds = odds - p["scale_penalty"][:, None] * torch.exp(2 * log_scales[..., 0])
     powers = (p["decisiveness"] * odds.logsumexp(2)).masked_fill(~batch.allowed, -1e6).softmax(1)
     chances = odds.softmax(2)
 

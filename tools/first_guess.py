@@ -57,7 +57,7 @@ def first_guess(name: str) -> dict[str, np.ndarray]:
         "span_rates": np.array([0.0025, 0.05, 0.2]) / (2.7 if name in ("daily", "hourly") else 1),
         "temper": [0.5, 0.25, 0.08],
         "saturation": [90, 20, 20],
-        "wildness": [1e-9, 1.2, 2],
+        "scale_penalty": [1e-9, 1.2, 2],
         "decisiveness": 1.2,
         "blend": [1, 1, 0.22],
         "disagreement": 1,
@@ -92,7 +92,7 @@ def spread_out(name: str) -> dict[str, np.ndarray]:
         fleeting = is_fleeting(plan, i)
         guess[f"{i}.size"] = between(0.03, 1000 if (name, i) == ("hourly", 0) else 50 if i == 0 else 5)
         guess[f"{i}.rate"] = (between(0.1, 1) if fleeting else between(0.003, 0.1)) / periods[role]
-        guess[f"{i}.falloff"], guess[f"{i}.hurry"] = 2 * next(cube) + fast, 0 * ones
+        guess[f"{i}.falloff"], guess[f"{i}.rate_power"] = 2 * next(cube) + fast, 0 * ones
         guess[f"{i}.knee"] = (4.5 if periods[role] == 168 else 0.37) * ones
     return guess
 

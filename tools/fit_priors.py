@@ -19,7 +19,7 @@ import posterity.models.auto
 from benchmarks.sets import mean_change
 from posterity.models.auto.candidates import Candidates
 from posterity.models.auto.cleaning import shocks
-from posterity.models.auto.cohort import Rows, fit_cohort
+from posterity.models.auto.cohort import Observations, fit_cohort
 from posterity.models.auto.history import History
 from posterity.models.auto.priors import family_of
 from posterity.models.auto.seasons import CYCLES, Season, Shape
@@ -32,7 +32,7 @@ PRIORS = Path(posterity.models.auto.__file__).with_name("priors.json")
 SCORES = torch.tensor([0.22, 0.5, 0.28])  # the shares of MASE, SQL and MSIS in the loss
 
 
-FREE = {"falloff", "hurry", "log_prior", "leaning", "widening", "tails"}  # all else is fitted as its log
+FREE = {"falloff", "rate_power", "log_prior", "leaning", "widening", "tails"}  # all else is fitted as its log
 SLOW = {"leaning": 3, "widening": 10, "tails": 3, "temper": 3, "saturation": 3, "decisiveness": 3, "disagreement": 3}
 
 
@@ -167,7 +167,7 @@ def check_against_auto(scorer: Scorer, name: str, chosen: list[Cut]) -> None:
     twin = forecast(scorer.family, batch, *whitening(scorer.family, periods, length + horizon))
     family = family_of({name: as_json(scorer.family, torch.arange(CANDIDATES))}, name)
     shape = Shape(name, tuple(Season(role, period, role) for role, period in periods.items()))
-    rows = Rows(one.history[None], np.empty((1, 0, length)), np.array([length]), None)
+    rows = Observations(one.history[None], np.empty((1, 0, length)), np.array([length]), None)
     cohort = fit_cohort(Candidates(family, shape), rows, batch.allowed.numpy(), np.empty(0, int), horizon)
     found = cohort.weights.powers, cohort.ready[:, 0], cohort.ready[:, 1], cohort.weights.df
     for ours, theirs in zip(found, twin, strict=False):

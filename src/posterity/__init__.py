@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from posterity.results.forecast import Forecast
     from posterity.results.total import Total
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Backtest",
     "Fit",

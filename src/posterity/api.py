@@ -38,9 +38,12 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
         by: The column or columns that tell the series apart.
         freq: The calendar, like "monthly" or "15min", where the times alone do not settle it.
         transform: "log" or "sqrt", to fit on that scale. Forecasts come back in the units of the data.
-        exclude: Dates and (first, last) ranges to leave out of the fit, both ends included.
+        exclude: Dates and (first, last) ranges to leave out of the fit, both ends included; or a column of true and
+            false that marks such rows.
         missing: "zero" if a step with no row had the value 0; "gap" if it is unknown.
         lower: A floor for forecasts, or None for none. auto() floors a series that is never negative at 0.
+        upper: A ceiling for forecasts, or None for none. auto() holds percentages from 0 to 100 under 100.
+        share: The columns that group series which learn from each other first, under auto(); False for no sharing.
         origin: The last time to use; forecasts start after it.
         dates, decimal, na, sheet, encoding: How to read a file that is ambiguous; see `read`.
     """
@@ -80,7 +83,7 @@ def forecast(
             raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
         return clusters.forecast(data, task, future, options)
     if output is not None:
-        write_forecasts(open_stream(data, options, task.model.covariates), task, future, output)
+        write_forecasts(open_stream(data, options, task.model), task, future, output)
         return None
     run, source = prepare(data, model, options, keep=False)
     horizon = check_horizon(horizon, len(run.panel))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -10,7 +11,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import polars as pl
 
-from posterity.calendars.parsing import Moment
+from posterity.calendars.parsing import parse_when
 from posterity.errors import LOG, PosterityError
 from posterity.io import Reading, read_file, tidy
 from posterity.io.frames import Kind, copy_of, to_polars
@@ -44,7 +45,9 @@ class Options(ReadOptions, total=False):
     exclude: Any
     missing: Literal["zero", "gap"] | None
     lower: float | Literal["auto"] | None
+    upper: float | Literal["auto"] | None
     origin: Any
+    share: bool | str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Source:
         if self.path is not None:
             return self
         reading = self.reading
-        used = {reading.time, reading.value, *reading.by, *covariates}
+        used = {reading.time, reading.value, *reading.by, *covariates, *shaping_of(self.options).columns(reading.by)}
         columns = [copy_of(column) if column.name in used else column for column in reading.table]
         return replace(self, reading=replace(reading, table=pl.DataFrame(columns)))
 
@@ -81,6 +84,7 @@ def load(data: Any, options: Options, named: Sequence[str] = ()) -> Source:
         )
     if isinstance(data, Source):
         return data
+    named = [*named, *shaping_of(options).columns([key for key in key_names(options) if isinstance(key, str)])]
     given: dict[str, Any] = {
         name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
     }
@@ -151,28 +155,60 @@ def shaping_of(options: Options) -> Shaping:
     missing, origin = options.get("missing"), options.get("origin")
     if missing not in (None, "zero", "gap"):
         raise PosterityError(f'missing= is "zero", where absent rows are zeros, or "gap"; got {missing!r}.')
-    ranges = _ranges(options.get("exclude"))
-    return Shaping(options.get("freq"), missing, ranges, None if origin is None else as_moment(origin))
+    excluded, share = _excluded(options.get("exclude")), options.get("share")
+    groups = [] if isinstance(share, bool | None) else several(share)
+    if not all(isinstance(name, str) for name in groups):
+        raise PosterityError(f'share= is False, or the columns that make groups, like "category"; got {share!r}.')
+    return Shaping(
+        options.get("freq"),
+        missing,
+        exclude=tuple((as_moment(ends[0]), as_moment(ends[-1])) for ends in excluded if not _is_column(ends)),
+        origin=None if origin is None else as_moment(origin),
+        exclude_by=tuple(str(ends[0]) for ends in excluded if _is_column(ends)),
+        groups=tuple(map(str, groups)),
+    )
 
 
 def settings_of(options: Options) -> Settings:
     """The options that the estimate needs, checked."""
-    transform, lower = options.get("transform"), options.get("lower", "auto")
+    transform = options.get("transform")
     if not isinstance(transform, str | None) or transform not in _POWERS:
         raise PosterityError(f'transform= is "log", "sqrt" or None; got {transform!r}.')
-    if lower is None or lower == "auto":
-        return Settings(_POWERS[transform], -np.inf if lower is None else None)
-    if not isinstance(lower, Real) or not float(lower) < np.inf:
-        raise PosterityError(f"lower= is a number, or None for no floor; got {lower!r}.")
-    return Settings(_POWERS[transform], float(lower))
+    lower, upper = _bound(options, "lower", "floor", -np.inf), _bound(options, "upper", "ceiling", np.inf)
+    if lower is not None and upper is not None and lower >= upper:
+        raise PosterityError(f"lower= must be below upper=; got {lower:g} and {upper:g}.")
+    return Settings(_POWERS[transform], lower, upper, share=options.get("share") is not False)
 
 
-def _ranges(exclude: object) -> tuple[tuple[Moment, Moment], ...]:
-    """A list holds dates and (first, last) pairs; a pair by itself is one range."""
+def _bound(options: Options, name: str, meaning: str, unbounded: float) -> float | None:
+    """A floor or a ceiling, or None if it is left to the model."""
+    bound = options.get(name, "auto")
+    if bound is None or (isinstance(bound, str) and bound == "auto"):
+        return unbounded if bound is None else None
+    if not isinstance(bound, Real) or not (np.isfinite(float(bound)) or bound == unbounded):
+        raise PosterityError(f"{name}= is a number, or None for no {meaning}; got {bound!r}.")
+    return float(bound)
+
+
+def _excluded(exclude: object) -> list[list[object]]:
+    """A list holds dates, columns and (first, last) pairs; a pair by itself is one range."""
     if exclude is None:
-        return ()
+        return []
     is_pair = isinstance(exclude, tuple) and len(exclude) == 2 and not isinstance(exclude[0], tuple | list)
-    ranges = [several(each) for each in ([exclude] if is_pair else several(exclude))]
-    if any(len(ends) not in (1, 2) for ends in ranges):
-        raise PosterityError(f'exclude= lists dates and ranges, like [("2020-03", "2021-06")]; got {exclude!r}.')
-    return tuple((as_moment(ends[0]), as_moment(ends[-1])) for ends in ranges)
+    items = [several(each) for each in ([exclude] if is_pair else several(exclude))]
+    if any(len(ends) not in (1, 2) for ends in items):
+        raise PosterityError(
+            f'exclude= lists dates and ranges, like [("2020-03", "2021-06")], or names a column; got {exclude!r}.'
+        )
+    return items
+
+
+def _is_column(item: Sequence[object]) -> bool:
+    """Whether something to exclude is a name: text that has a word in it, and is no time."""
+    if len(item) > 1 or not isinstance(item[0], str) or not re.search(r"^[^\W\d]|[^\W\d]{2}", item[0].strip()):
+        return False
+    try:
+        parse_when(item[0])
+    except PosterityError:
+        return True
+    return False

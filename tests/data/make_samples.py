@@ -12,7 +12,11 @@ import posterity as po
 from posterity.execution.saving import VERSION
 
 HERE = Path(__file__).parent
-MODELS = {"written": "trend(1) + season(12, harmonics=2) + ar(2) + price + weather", "auto": "auto() + price"}
+MODELS = {
+    "written": "trend(1) + season(12, harmonics=2) + ar(2) + price + weather",
+    "mixed": "trend(1) + season(12, harmonics=2) + price + noise()",
+    "auto": "auto() + price",
+}
 
 if __name__ == "__main__":
     sys.path.insert(0, str(HERE.parent))

@@ -43,7 +43,7 @@ def backtest(
     result = posterity.backtest(source, horizon, models, windows=windows, step=step, levels=levels_of(level), **options)
     write_pictures(pictures, [file], result)
     by = {"steps": "step", "series": "series"}.get(show_)
-    rows = result._table() if show_ == "forecasts" else result._scores(by)
+    rows = result._trials.table() if show_ == "forecasts" else result._trials.scores(by)
     show(rows, table, [file], [result._passages()[0], rows])
 
 

@@ -64,21 +64,28 @@ class FitFlags:
     transform: Literal["log", "sqrt"] | None = None
     "Fit on this scale. Forecasts come back in the units of the data."
     exclude: list[str] | None = None
-    "A date, or a range like 2020-03..2021-06, to leave out of the fit. Repeat it for several."
+    "A date, a range like 2020-03..2021-06, or a true/false column, to leave out of the fit. Repeat it for several."
     missing: Literal["zero", "gap"] | None = None
     "Whether a step with no row had the value zero, or is unknown."
     lower: str | None = None
     "A floor for forecasts, or none. auto() floors a series that is never negative at 0."
+    upper: str | None = None
+    "A ceiling for forecasts, or none. auto() holds percentages that are all from 0 to 100 under 100."
     origin: str | None = None
     "The last time to use; forecasts start after it."
+    share: list[str] | None = None
+    "The columns that group series which learn from each other first, or none for no sharing. By default all share."
 
     def options(self) -> "Options":
         """The flags that were given, as the options of a call."""
         given: dict[str, Any] = {each.name: choice for each in fields(self) if (choice := getattr(self, each.name))}
         if self.exclude:
             given["exclude"] = [tuple(end.strip() for end in _RANGE.split(text)) for text in self.exclude]
-        if self.lower:
-            given["lower"] = None if self.lower.casefold() == "none" else number("--lower", self.lower)
+        for name in given.keys() & {"lower", "upper"}:
+            given[name] = None if given[name].casefold() == "none" else number(f"--{name}", given[name])
+        if self.share:
+            names = listed(self.share)
+            given["share"] = False if [name.casefold() for name in names] in (["none"], ["false"]) else names
         return cast("Options", given)
 
 

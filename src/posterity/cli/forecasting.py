@@ -177,7 +177,7 @@ def _stream_forecasts(
 
     terms, settings = as_model(model), settings_of(options)
     start_work()
-    stream = open_stream(file, options, terms.covariates)
+    stream = open_stream(file, options, terms)
     task = Task(terms, settings, check_horizon(usual_horizon(stream.calendar) if horizon is None else horizon), request)
     say_written(write_forecasts(stream, task, future, str(to.output), to.for_program), to)
 
@@ -190,6 +190,6 @@ def _stream_coefficients(file: str, model: str, options: "Options", level: float
 
     terms, settings = as_model(model), settings_of(options)
     start_work()
-    if stream := in_pieces(file, options, terms.covariates):
+    if stream := in_pieces(file, options, terms):
         say_written(write_coefficients(stream, terms, settings, level, str(to.output), to.for_program), to)
     return stream is not None

@@ -68,3 +68,21 @@ class Shifted(Distributions):
 
     def mean(self) -> Floats:
         return self.inner.mean() + self.shift
+
+
+class Capped(Distributions):
+    """The distributions of min(y, upper)."""
+
+    def __init__(self, inner: Distributions, upper: float) -> None:
+        self.inner, self.upper = inner, upper
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return np.minimum(self.inner.quantile(q), self.upper)
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        below = self.inner.cdf(x)
+        return np.where((np.asarray(x) >= self.upper) & ~np.isnan(below), 1.0, below)
+
+    def mean(self) -> Floats:
+        """Where the ceiling is out of reach, the inner distribution may know its mean better than its quantiles do."""
+        return np.where(self.inner.cdf(self.upper) >= 1 - TRIM, self.inner.mean(), super().mean())

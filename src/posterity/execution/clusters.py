@@ -13,6 +13,7 @@ from posterity.execution.streaming import Task
 from posterity.io import Reading
 from posterity.io.columns import match_name
 from posterity.io.frames import Kind, engine_of, stack, to_polars
+from posterity.models.kinds import estimator_of
 from posterity.options import Options, Source, read_future
 from posterity.panel import with_future
 from posterity.runtime.compiled import on_this_thread
@@ -21,7 +22,7 @@ _IS_FUTURE = "posterity_is_future"  # marks the rows of a future that is shuffle
 
 
 def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
-    """A lazy frame of the same kind. The calendar is settled now, in a pass over the keys and times."""
+    """A lazy frame of the same kind. The calendar and the prior are settled now, in passes over the data."""
     frame = _frame(data)
     layout = pieces.find_layout(frame.head(), options, task.model.covariates)
     if layout is None or layout.roles.time is None:
@@ -29,21 +30,21 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
             f"A {frame.engine} DataFrame needs its time in one column, because its rows have no order, and its numbers "
             "typed as numbers. Add or cast the columns, and name them with time= and value=."
         )
-    job = _Job(task, pieces.make_plan(frame, layout, options))
+    work = _Work(task, pieces.make_plan(frame, layout, options, estimator_of(task.model, task.settings)))
     # One row shows the types of the result, and brings out a faulty model here rather than on a worker.
-    example = job.plan.panel(layout.roles, sort=True)
-    columns = next(task.tables([example], 1, Failures())).clear()
+    example = work.plan.panel(layout.roles, sort=True)
+    columns = next(task.tables([example], work.plan.prior, 1, Failures())).clear()
     frame = frame.select({name: name for name in layout.stored})
-    if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), job.plan.layout)):
+    if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), work.plan.layout)):
         frame = frame.with_future(_frame(future).select(names))
     elif future is not None:
         table = _frame(future).collect() if engine_of(future) else future
-        job = replace(job, future=read_future(example, table, Source(layout.roles, Kind(), None, options)))
-    return frame.apply(job, columns)
+        work = replace(work, future=read_future(example, table, Source(layout.roles, Kind(), None, options)))
+    return frame.apply(work, columns)
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Work:
     """What is sent to the workers."""
 
     task: Task
@@ -68,7 +69,7 @@ class _Job:
                 panel = with_future(panel, self.future)
             elif future is not None and len(future):
                 panel = with_future(panel, layout.reading(future))
-            tables = list(self.task.tables([panel], len(panel), failures))
+            tables = list(self.task.tables([panel], self.plan.prior, len(panel), failures))
         if not self.by:  # there is no column to put the reason in
             failures.check()
         return tables
@@ -112,10 +113,10 @@ class _Dask(pieces.Large):
         marked = self.frame.assign(**{_IS_FUTURE: False}), future.frame.assign(**{_IS_FUTURE: True})
         return _Dask(dd.concat(list(marked)))
 
-    def apply(self, job: _Job, columns: pl.DataFrame) -> Any:
-        together = self.frame.shuffle(job.by, ignore_index=True) if job.by else self.frame.repartition(npartitions=1)
-        meta = _forecast_partition(self.frame._meta, job, columns)
-        return together.map_partitions(_forecast_partition, job, columns, meta=meta, clear_divisions=True)
+    def apply(self, work: _Work, columns: pl.DataFrame) -> Any:
+        together = self.frame.shuffle(work.by, ignore_index=True) if work.by else self.frame.repartition(npartitions=1)
+        meta = _forecast_partition(self.frame._meta, work, columns)
+        return together.map_partitions(_forecast_partition, work, columns, meta=meta, clear_divisions=True)
 
 
 def _from_partition(partition: Any) -> pl.DataFrame:
@@ -130,10 +131,10 @@ def _sift_some(sieve: pieces.Sieve, *tables: pl.DataFrame) -> pl.DataFrame:
     return pieces.sifted(filter(len, tables), sieve)
 
 
-def _forecast_partition(partition: Any, job: _Job, columns: pl.DataFrame) -> Any:
+def _forecast_partition(partition: Any, work: _Work, columns: pl.DataFrame) -> Any:
     table, kind, _ = to_polars(partition.reset_index(drop=True))
-    result = kind.restore(stack(job.tables(table) or [columns]))
-    return result.astype({key: partition[key].dtype for key in job.by})
+    result = kind.restore(stack(work.tables(table) or [columns]))
+    return result.astype({key: partition[key].dtype for key in work.by})
 
 
 class _Spark(pieces.Large):
@@ -168,31 +169,31 @@ class _Spark(pieces.Large):
         history, later = self.frame.withColumn(_IS_FUTURE, lit(False)), future.frame.withColumn(_IS_FUTURE, lit(True))
         return _Spark(history.unionByName(later, allowMissingColumns=True))
 
-    def apply(self, job: _Job, columns: pl.DataFrame) -> Any:
+    def apply(self, work: _Work, columns: pl.DataFrame) -> Any:
         from pyspark.sql.pandas.types import from_arrow_schema
         from pyspark.sql.types import StructField, StructType
 
         found = from_arrow_schema(columns.to_arrow().schema, prefer_timestamp_ntz=True)
-        types = {each.name: (self.frame.schema[each.name] if each.name in job.by else each).dataType for each in found}
+        types = {each.name: (self.frame.schema[each.name] if each.name in work.by else each).dataType for each in found}
         fields = StructType([StructField(name, dtype) for name, dtype in types.items()])
 
         def forecast_partition(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-            for piece in pieces.whole_series(tables, job.by):
-                yield from job.tables(piece)
+            for piece in pieces.whole_series(tables, work.by):
+                yield from work.tables(piece)
 
-        keys = list(map(_column, job.by))
+        keys = list(map(_column, work.by))
         together = self.frame.repartition(*keys).sortWithinPartitions(*keys) if keys else self.frame.repartition(1)
         return _Spark(together)._mapped(forecast_partition, fields)
 
-    def _mapped(self, work: Callable[[Iterable[pl.DataFrame]], Iterable[pl.DataFrame]], fields: Any) -> Any:
-        """The frame, with these fields, that `work` makes of each partition's batches."""
+    def _mapped(self, function: Callable[[Iterable[pl.DataFrame]], Iterable[pl.DataFrame]], fields: Any) -> Any:
+        """The frame, with these fields, that `function` makes of each partition's batches."""
         from pyspark.sql.pandas.types import to_arrow_schema
 
         names, zone, schema = self.columns, self._zone, to_arrow_schema(fields, timezone="UTC")
 
         def on_arrow(batches: Iterable[Any]) -> Iterator[Any]:
             tables = (_from_arrow(batch.rename_columns(names), zone) for batch in batches)
-            for table in filter(len, work(pieces.batched(tables))):
+            for table in filter(len, function(pieces.batched(tables))):
                 yield from table.to_arrow().cast(schema).to_batches()
 
         # mapInArrow cannot take a column with a dot in its name.

@@ -46,20 +46,27 @@ class Failures:
         """Warn once, if any failed. `where` says where the reasons are."""
         for why, count in self._counts.most_common(1):
             others = f" and {count - 1:,} more" if count > 1 else ""
-            warnings.warn(
+            warn(
                 f"{self.failed:,} of {self.series:,} series failed, and have nulls; {where}. "
-                f"For {self._examples[why]}{others}: {why}",
-                PosterityWarning,
-                stacklevel=_depth_of_caller(),
+                f"For {self._examples[why]}{others}: {why}"
             )
 
 
 def report_problems(panel: Panel, problems: Mapping[int, str], where: str = _IN_PROBLEMS) -> None:
     """Refuse if no series is left; otherwise warn once of those that failed."""
+    refuse_if_all_failed(panel, problems).warn(where)
+
+
+def refuse_if_all_failed(panel: Panel, problems: Mapping[int, str]) -> Failures:
     failures = Failures()
     failures.add(panel, problems)
     failures.check()
-    failures.warn(where)
+    return failures
+
+
+def warn(message: str) -> None:
+    """A warning that points to the user's own line."""
+    warnings.warn(message, PosterityWarning, stacklevel=_depth_of_caller())
 
 
 def _depth_of_caller() -> int:

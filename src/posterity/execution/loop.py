@@ -6,22 +6,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from posterity.models.interface import Estimate, Estimator, Settings
+from posterity.models.ceiling import under_ceiling
+from posterity.models.interface import Estimate, Estimator, Prior, Settings
 from posterity.models.kinds import estimator_of
 from posterity.panel import Panel
 from posterity.panel.block import Block
+from posterity.panel.sharing import sample_of
 from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.progress import progress
-from posterity.terms import Model, Ridge
-from posterity.terms.dated import Holidays
+from posterity.terms import Model
 
 Result = TypeVar("Result")
 
 _NUMBERS_AT_ONCE = 4_000_000  # in the answer for one block
-
-# Until glibc has seen a large array freed, it hands each block's arrays back to the system and faults them in again,
-# which takes a tenth of a run. See M_MMAP_THRESHOLD in mallopt(3). No page of this one is touched.
-np.empty(16 << 20, np.uint8)
 
 
 class Job:
@@ -43,7 +40,7 @@ class Job:
     @property
     def estimate(self) -> Estimate:
         if self._estimate is None:
-            self._estimate = self.run.estimator.estimate(self.block, {})
+            self._estimate = under_ceiling(self.run.estimator.estimate(self.block, self.run.prior), self.run.upper)
         return self._estimate
 
     def placed(self, problems: Mapping[int, str]) -> dict[int, str]:
@@ -53,12 +50,35 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A model applied to a panel. Unless its estimates are kept, each is made when needed and then let go."""
+    """A model applied to a panel. Unless its estimates are kept, each is made when needed and then let go.
+
+    Unless it is given a prior, it learns one from its own panel when that is first needed.
+    """
 
     panel: Panel
     model: Model
     settings: Settings
+    learned: Prior | None = None
     kept: tuple[tuple[Ints, Estimate], ...] = ()
+    is_part: bool = False  # of a larger panel, from which its prior was learned
+
+    def __post_init__(self) -> None:
+        if self.panel.unstarted and self.estimator.takes_unstarted:
+            object.__setattr__(self, "panel", self.panel.with_unstarted())
+
+    @property
+    def prior(self) -> Prior:
+        """What the series have learned from each other."""
+        if (prior := self.learned) is None:
+            object.__setattr__(self, "learned", prior := learn(self.estimator, self.panel))
+        return prior
+
+    @property
+    def upper(self) -> float:
+        """The ceiling of forecasts."""
+        if self.settings.upper is not None:
+            return self.settings.upper
+        return self.panel.ceiling if self.estimator.is_adaptive else np.inf
 
     @property
     def estimator(self) -> Estimator:
@@ -66,15 +86,20 @@ class Run:
 
     def keep(self) -> "Run":
         """The run with every block estimated."""
-        return replace(self, kept=tuple(self.each(lambda job: (job.series, job.estimate))))
+        kept = tuple(self.each(lambda job: (job.series, job.estimate)))
+        return replace(self, kept=kept)
 
     def estimates_of(self, series: Ints) -> list[tuple[Ints, Estimate]]:
         """What to keep of some of the series, in blocks that hold no others."""
         return [(series[places], estimate) for places, estimate in self.take(series).keep().kept]
 
     def take(self, series: Ints) -> "Run":
-        """The run of some of the series. Their results are the same, as none depends on its neighbours."""
-        return Run(self.panel.take(series), self.model, self.settings)
+        """The run of some of the series. It keeps the prior, so their results are the same."""
+        return Run(self.panel.take(series), self.model, self.settings, self.prior, is_part=True)
+
+    def refitted(self, panel: Panel) -> "Run":
+        """The run on a later state of the panel. It learns again, unless the series that it learned from are gone."""
+        return Run(panel, self.model, self.settings, self.prior if self.is_part else None, is_part=self.is_part)
 
     @property
     def problems(self) -> dict[int, str]:
@@ -82,23 +107,11 @@ class Run:
         found = {int(series[place]): why for series, each in self.kept for place, why in each.problems.items()}
         return found | dict(self.panel.problems)
 
-    def column_sets(self) -> Ints:
-        """(S,): a number that is the same for series that have the same columns, and so may share a block.
-
-        A series has the holidays of its own years. With a neighbour's too, its draws would be different ones.
-        """
-        ridge, panel = self.model.find(Ridge), self.panel
-        if self.model.find(Holidays) or (ridge and ridge.shrunk.find(Holidays)):
-            ends = panel.calendar.times(np.array([panel.first, panel.first + panel.lengths]))
-            if ends.dtype.is_temporal():
-                first, last = ends.dt.year().to_numpy().astype(np.int64).reshape(2, -1)
-                return np.asarray(first * 100_000 + last)
-        return np.zeros(len(panel), np.int64)
-
     def jobs(self, horizon: int = 0, numbers: int = 0) -> Iterator[Job]:
         """The blocks. One is cut smaller if `numbers` for each series would be too many."""
+        _ = self.prior  # here, and not on each job's thread
         most = max(1, _NUMBERS_AT_ONCE // max(numbers, 50 * horizon, 1))
-        chunks = self.kept or ((series, None) for series in self.panel.chunks(horizon, self.column_sets()))
+        chunks = self.kept or ((series, None) for series in self.estimator.chunks(self.panel, horizon))
         for series, kept in chunks:
             for start in range(0, len(series), most):
                 yield Job(self, series[start : start + most], horizon, kept if len(series) <= most else None)
@@ -115,6 +128,13 @@ class Run:
                 whole = np.empty((len(self.panel), *piece.shape[1:]))
             whole[series] = piece
         return whole
+
+
+def learn(estimator: Estimator, panel: Panel) -> Prior:
+    """The first stage of a fit. A panel's sample gives the same prior as the panel."""
+    size = estimator.sample_size(panel.calendar) if estimator.settings.share else None
+    sample = None if size is None else sample_of(panel, size)
+    return {} if sample is None else estimator.learn(sample)
 
 
 def work_through(jobs: Iterable[Job], work: Callable[[Job], Result], series: int) -> Iterator[Result]:

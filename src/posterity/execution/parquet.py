@@ -88,11 +88,11 @@ class GroupedFile(pieces.Large):
     def sift(self, columns: Sequence[str], sieve: pieces.Sieve) -> pl.DataFrame:
         return pieces.sifted(self.read(columns), sieve)
 
-    def calendar_rows(self, by: Sequence[str], time: str) -> pl.DataFrame:
+    def calendar_rows(self, by: Sequence[str], time: str, value: str) -> pl.DataFrame:
         """Their places are known, which spares sifting, unless rows without a time change which series are picked."""
         groups = np.split(self.sample, np.searchsorted(self.sample, self.cuts[1:-1]))
-        table = stack([self.file.read([*by, time], at[0], at[-1] + 1)[at - at[0]] for at in groups if len(at)])
-        return super().calendar_rows(by, time) if table[time].has_nulls() else table
+        table = stack([self.file.read([*by, time, value], at[0], at[-1] + 1)[at - at[0]] for at in groups if len(at)])
+        return super().calendar_rows(by, time, value) if table[time].has_nulls() else table
 
 
 def _has_repeats(hashes: Ints) -> bool:

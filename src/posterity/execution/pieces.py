@@ -1,28 +1,34 @@
 """A table too large to hold, as pieces that each become a panel.
 
-What series share, their calendar and the levels of text covariates, is settled first. Each piece then gives the
-results that its series would have in the whole table.
+What series share is settled first: their calendar, where they end, the levels of text covariates and the model's
+prior. Each piece then gives the results that its series would have in the whole table.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from posterity.calendars import Calendar
+from posterity.execution.loop import learn
 from posterity.io import Reading, tidy
 from posterity.io.columns import match_name
 from posterity.io.frames import stack
 from posterity.io.raw_table import RawTable
 from posterity.io.values import ALL, type_numbers
+from posterity.models.interface import Estimator, Prior
 from posterity.options import Options, load, shaping_of
 from posterity.panel import Panel, Shaping, build_panel, used_columns
 from posterity.panel.covariates import as_numbers, is_text, text_levels
-from posterity.panel.grouping import run_offsets
+from posterity.panel.ends import LATEST, last_step
+from posterity.panel.grouping import key_hashes, run_offsets
 from posterity.panel.sampling import thinned
+from posterity.panel.sharing import SampleSize, sample_rows
+from posterity.runtime.compiled import Bools
 
 HEAD_ROWS = 10_000  # from which the roles of the columns are found
 PIECE_ROWS = 1 << 19  # enough for several full blocks; larger pieces are hardly faster
@@ -42,9 +48,9 @@ class Large(ABC):
     def sift(self, columns: Sequence[str], sieve: Sieve) -> pl.DataFrame:
         """`sieve` of these columns, in one pass over the pieces."""
 
-    def calendar_rows(self, by: Sequence[str], time: str) -> pl.DataFrame:
-        """The keys and times of the series from which the calendar is found."""
-        return self.sift([*by, time], partial(_calendar_rows, by=by, time=time))
+    def calendar_rows(self, by: Sequence[str], time: str, value: str) -> pl.DataFrame:
+        """The keys, times and values of the series from which the calendar is found."""
+        return self.sift([*by, time, value], partial(_calendar_rows, by=by, time=time))
 
 
 @dataclass(frozen=True)
@@ -68,17 +74,26 @@ class Layout:
             return piece
         raw = RawTable(piece, typed=True)
         roles = (*self.roles.by, self.roles.time)
-        numbers = [name for name in self.stored if name not in roles and piece[name].dtype.is_numeric()]
+        numbers = [
+            name for name in self.stored if name in piece and name not in roles and piece[name].dtype.is_numeric()
+        ]
         type_numbers(raw, numbers, None, self.na)
         return raw.table
+
+    def times(self, piece: pl.DataFrame) -> pl.Series:
+        """The time of each row, or null where its text is no time."""
+        times = piece[str(self.roles.time)]
+        if self.spellings is None:
+            return times
+        spelled, meant = self.spellings
+        return times.cast(spelled.dtype).replace_strict(spelled, meant, default=None)
 
     def reading(self, piece: pl.DataFrame) -> Reading:
         """A piece's tidy table. Rows with neither a time nor a value are left out."""
         piece, time = self.decoded(piece), self.roles.time
         table = pl.DataFrame([piece[stored].alias(name) for name, stored in self.columns.items()])
         if time is not None and self.spellings is not None:
-            spelled, times = self.spellings
-            meant = table[time].cast(spelled.dtype).replace_strict(spelled, times, default=None)
+            meant = self.times(table)
             table = table.with_columns(meant).filter(meant.is_not_null() | table[time].is_null())  # as of totals
         if time is not None and table[time].has_nulls():
             table = table.filter(
@@ -94,11 +109,21 @@ class Plan:
     layout: Layout
     shaping: Shaping
     calendar: Calendar
-    levels: dict[str, tuple[str, ...]]
+    present: float
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    prior: Prior = field(default_factory=dict)
 
     def panel(self, reading: Reading, *, sort: bool) -> Panel:
-        covariates = self.layout.covariates
-        return build_panel(reading, covariates, self.shaping, calendar=self.calendar, levels=self.levels, sort=sort)
+        settled: dict[str, Any] = {"calendar": self.calendar, "levels": self.levels, "present": self.present}
+        return build_panel(reading, self.layout.covariates, self.shaping, sort=sort, **settled)
+
+    def fitted(self, piece: pl.DataFrame) -> Bools:
+        """Which of a piece's rows have a value that is not after the origin."""
+        layout, origin = self.layout, self.shaping.origin
+        known = ~np.isnan(as_numbers(layout.decoded(piece)[str(layout.roles.value)]))
+        if origin is not None and layout.roles.time is not None and len(piece):
+            known &= ~(self.calendar.locate(layout.times(piece)) >= self.calendar.span(origin)[1])
+        return known
 
 
 def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str]) -> Layout | None:
@@ -106,11 +131,12 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
 
     None if numbers are held as text, the time is in several columns, or the value may be a column that starts later.
     """
+    named = [*covariates, *shaping_of(options).columns(())]
     is_open = options.get("value") in (None, ALL)
-    if is_open and any(each.dtype.is_numeric() and each.name not in covariates and not each.count() for each in head):
+    if is_open and any(each.dtype.is_numeric() and each.name not in named and not each.count() for each in head):
         return None
     roles = load(head, options, covariates).reading
-    used = used_columns(roles, covariates)
+    used = used_columns(roles, covariates, shaping_of(options))
     columns = {name: stored for name in used.columns if (stored := match_name(head.columns, name))}
     retyped = [name for name, stored in columns.items() if is_text(head[stored]) and not is_text(used[name])]
     is_joined = any(note.startswith("time made of") for note in roles.notes)
@@ -120,23 +146,29 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
     return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"))
 
 
-def make_plan(table: Large, layout: Layout, options: Options) -> Plan:
-    """Settle the calendar in one pass. Times held as text take another, and so do text covariates."""
-    shaping, time, by = shaping_of(options), layout.roles.time, layout.roles.by
+def make_plan(table: Large, layout: Layout, options: Options, estimator: Estimator) -> Plan:
+    """Settle the calendar in one pass. Times held as text, text covariates, zeros and the prior each take another."""
+    shaping, time, by, value = shaping_of(options), layout.roles.time, layout.roles.by, str(layout.roles.value)
     sample = layout.roles
     if time is not None:
-        times = table.calendar_rows(by, time)[:, [*by, time]]
-        if times[time].dtype != layout.roles.table[time].dtype:
+        rows = table.calendar_rows(by, time, value)[:, [*by, time, value]]
+        if rows[time].dtype != layout.roles.table[time].dtype:
             distinct = table.sift([time], partial(pl.DataFrame.unique, maintain_order=True))
             layout = replace(layout, spellings=_spellings(distinct, options))
-        # The calendar goes by the times alone, so any value will do.
-        value = str(layout.roles.value)
-        bare = replace(layout, columns={name: name for name in (*by, time, value)}, na=None)
-        sample = bare.reading(times.with_columns(pl.lit(0.0).alias(value)))
-    plan = Plan(layout, shaping, build_panel(sample, (), shaping).calendar, {})
+        sample = replace(layout, columns={name: name for name in rows.columns}).reading(rows)
+    panel = build_panel(sample, (), replace(shaping, exclude_by=(), groups=()))
+    plan = Plan(layout, shaping, panel.calendar, panel.present)
+    if shaping.missing == "zero" and time is not None and panel.present > -np.inf:
+        rows = table.sift([time, value], partial(_latest_rows, plan=plan))
+        plan = replace(plan, present=last_step(plan.calendar.locate(layout.times(rows)), plan.calendar))
     if texts := [name for name in layout.covariates if is_text(layout.roles.table[name])]:
         rows = table.sift(layout.stored, partial(_level_rows, plan=plan, texts=texts))
-        return replace(plan, levels={name: text_levels(rows[layout.columns[name]].alias(name)) for name in texts})
+        plan = replace(plan, levels={name: text_levels(rows[layout.columns[name]].alias(name)) for name in texts})
+    if by and estimator.settings.share and (size := estimator.sample_size(plan.calendar)):
+        rows = table.sift(layout.stored, partial(_sample_rows, plan=plan, size=size))
+        if replace(shaping, exclude_by=()).columns(by):  # a piece in which a series' group is blank has let it go
+            rows = table.sift(layout.stored, partial(_rows_of, keys=rows[:, list(by)].unique()))
+        plan = replace(plan, prior=learn(estimator, plan.panel(layout.reading(rows), sort=False)))
     return plan
 
 
@@ -189,8 +221,23 @@ def _spellings(distinct: pl.DataFrame, options: Options) -> tuple[pl.Series, pl.
 def _level_rows(piece: pl.DataFrame, plan: Plan, texts: Sequence[str]) -> pl.DataFrame:
     """A row for each level that is met in a row to be fitted."""
     layout = plan.layout
-    piece = piece.filter(~np.isnan(as_numbers(layout.decoded(piece)[str(layout.roles.value)])))
-    if plan.shaping.origin is not None and layout.roles.time is not None and len(piece):
-        steps = plan.calendar.locate(layout.reading(piece).table[layout.roles.time])
-        piece = piece.filter(steps < plan.calendar.span(plan.shaping.origin)[1])
+    piece = piece.filter(plan.fitted(piece))
     return piece.filter(pl.any_horizontal(piece[layout.columns[name]].is_first_distinct() for name in texts))
+
+
+def _latest_rows(piece: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+    """A row for each of the latest steps that have a value."""
+    piece = piece.filter(plan.fitted(piece))
+    piece = piece.filter(piece[str(plan.layout.roles.time)].is_first_distinct())
+    steps = pl.Series(plan.calendar.locate(plan.layout.times(piece)), nan_to_null=True)
+    return piece.filter(steps.rank("dense", descending=True) <= LATEST)
+
+
+def _sample_rows(piece: pl.DataFrame, plan: Plan, size: SampleSize) -> pl.DataFrame:
+    """The rows of the series from which the model may learn."""
+    groups = [str(match_name(piece.columns, name)) for name in plan.shaping.groups]
+    return piece[sample_rows(piece, plan.layout.roles.by, groups, plan.fitted(piece), size)] if len(piece) else piece
+
+
+def _rows_of(piece: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    return piece.filter(np.isin(key_hashes(piece[:, keys.columns]), key_hashes(keys)))

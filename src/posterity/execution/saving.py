@@ -1,6 +1,6 @@
 """A fit as one file: three lines of text and a Parquet table. docs/saved-fits.md describes it.
 
-The file holds what was fitted and how, not the posteriors. They follow from it exactly, and quickly.
+The file holds what was fitted and how, not the posteriors. The installed release works those out again.
 """
 
 import hashlib
@@ -20,6 +20,7 @@ import polars as pl
 from posterity import __version__, limits
 from posterity.calendars import calendar_from_json
 from posterity.errors import PosterityError
+from posterity.execution.failures import warn
 from posterity.execution.loop import Run
 from posterity.io import Reading, whole_file
 from posterity.io.frames import Kind
@@ -28,21 +29,31 @@ from posterity.models.interface import Settings
 from posterity.options import Options, Source
 from posterity.panel import Shaping, build_panel, used_columns
 from posterity.runtime.text import quoted
-from posterity.terms import Auto, as_model
+from posterity.terms import Model, as_model
 
-VERSION = 1
+VERSION = 2
 
 _MARK = b"posterity fit "
 _OPENING = re.compile(_MARK + rb"([1-9][0-9]{0,8})\n")
 _SEAL = re.compile(rb"sha256 ([0-9a-f]{64}) bytes ([1-9][0-9]{0,18})\n")
 _LINE = 128  # bytes, above the length of either
+# What a file of version 1 means by the fields that it lacks.
+_ADDED_IN_2 = {
+    "upper": "auto",
+    "exclude_by": (),
+    "groups": (),
+    "share": True,
+    "prior": None,
+    "present": None,
+}
 
 
 def save(path: PathLike, run: Run, source: Source, shaping: Shaping) -> None:
     """Write the file whole or not at all, and never over the data that was fitted."""
+    _check_reads_back(run.model)
     body = io.BytesIO()
     body.write(json.dumps(_description(run, source, shaping), allow_nan=False).encode() + b"\n")
-    used_columns(source.reading, run.model.covariates).write_parquet(table := io.BytesIO())
+    used_columns(source.reading, run.model.covariates, shaping).write_parquet(table := io.BytesIO())
     body.write(table.getbuffer())
     seal = f"{VERSION}\nsha256 {hashlib.sha256(body.getbuffer()).hexdigest()} bytes {body.tell()}\n"
     with whole_file(path, source.path) as draft, draft.open("wb") as file:
@@ -54,11 +65,19 @@ def load(path: PathLike) -> tuple[Run, Source, Shaping]:
     """What `save` was given, not yet estimated."""
     try:
         text, _, table = _checked_body(Path(path).expanduser()).partition(b"\n")
-        return _restored(json.loads(text), _table(table))
+        fields = _ADDED_IN_2 | json.loads(text)
+        run, source, shaping = _restored(fields, _table(table))
+        release = str(fields["release"])
     except (PosterityError, OSError) as error:
         raise PosterityError(f"Cannot load {path}: {getattr(error, 'strerror', None) or error}") from error
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise PosterityError(f"Cannot load {path}: its contents are not those of a fit ({quoted(error)}).") from error
+    if release != __version__ and run.estimator.is_adaptive:
+        warn(
+            f"{path} was saved by release {quoted(release)}, and is fitted again by {__version__}, whose auto() may "
+            "give other forecasts. For the old ones, install that release."
+        )
+    return run, source, shaping
 
 
 def is_saved_fit(path: PathLike) -> bool:
@@ -102,11 +121,7 @@ def _table(parquet: bytes) -> pl.DataFrame:
 
 
 def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
-    reading, settings, priors = source.reading, run.settings, run.settings.priors
-    if priors is None and run.model.find(Auto):
-        from posterity.models.auto.priors import current_priors
-
-        priors = current_priors()
+    reading, settings, panel = source.reading, run.settings, run.panel
     return {
         "release": __version__,
         "model": str(run.model),
@@ -115,10 +130,13 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
         "by": reading.by,
         **asdict(shaping),
         "power": settings.power,
-        "lower": "auto" if settings.lower is None else None if settings.lower == -math.inf else settings.lower,
-        "priors": priors,
-        "calendar": run.panel.calendar.to_json(),
-        "levels": dict(run.panel.levels),
+        "lower": _bound_json(settings.lower),
+        "upper": _bound_json(settings.upper),
+        "share": settings.share,
+        "prior": run.prior if run.is_part else None,
+        "present": _bound_json(panel.present),
+        "calendar": panel.calendar.to_json(),
+        "levels": dict(panel.levels),
         "spelling": source.spelling,
         "library": source.kind.library,
         "dtypes": {name: _dtype_text(dtype) for name, dtype in source.kind.dtypes.items()},
@@ -126,17 +144,44 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
 
 
 def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source, Shaping]:
-    model, lower = as_model(fields["model"]), fields["lower"]
+    model, prior = as_model(fields["model"]), fields["prior"]
     reading = Reading(table, fields["time"], str(fields["value"]), tuple(fields["by"]))
-    shaping = Shaping(fields["freq"], fields["missing"], tuple(map(tuple, fields["exclude"])), fields["origin"])
-    settings = Settings(
-        fields["power"], None if lower == "auto" else -math.inf if lower is None else float(lower), fields["priors"]
+    shaping = Shaping(
+        fields["freq"],
+        fields["missing"],
+        exclude=tuple(map(tuple, fields["exclude"])),
+        origin=fields["origin"],
+        exclude_by=tuple(fields["exclude_by"]),
+        groups=tuple(fields["groups"]),
     )
+    lower, upper = _bound(fields["lower"], -math.inf), _bound(fields["upper"], math.inf)
+    settings = Settings(fields["power"], lower, upper, bool(fields["share"]))
     calendar = calendar_from_json(fields["calendar"])
     levels = {name: tuple(each) for name, each in fields["levels"].items()}
-    panel = build_panel(reading, model.covariates, shaping, calendar=calendar, levels=levels)
+    present = _bound(fields["present"], -math.inf)
+    panel = build_panel(reading, model.covariates, shaping, calendar=calendar, levels=levels, present=present)
     kind = _kind(fields["library"], fields["dtypes"], table)
-    return Run(panel, model, settings), Source(reading, kind, None, cast(Options, fields["spelling"])), shaping
+    run = Run(panel, model, settings, prior, is_part=prior is not None)
+    return run, Source(reading, kind, None, cast(Options, fields["spelling"])), shaping
+
+
+def _bound_json(bound: float | None) -> float | str | None:
+    return "auto" if bound is None else bound if math.isfinite(bound) else None
+
+
+def _bound(saved: Any, unbounded: float) -> float | None:
+    return None if saved == "auto" else unbounded if saved is None else float(saved)
+
+
+def _check_reads_back(model: Model) -> None:
+    """The file holds the model as text, which names only the library's own terms."""
+    with suppress(PosterityError):
+        if as_model(str(model)) == model:
+            return
+    raise PosterityError(
+        f"A fit of {model} cannot be saved, because it has a term of your own, and a saved fit holds no code. "
+        "Add that term's column to the data as a covariate, or pickle the fit."
+    )
 
 
 def _dtype_text(dtype: Any) -> str:

@@ -23,8 +23,9 @@ from posterity.execution.parquet import GroupedFile, large_parquet
 from posterity.io import write_table
 from posterity.io.frames import Kind, stack
 from posterity.io.writing import PathLike
-from posterity.models.interface import Settings
-from posterity.options import Options, Source, key_names, load, panel_of, read_future, shaping_of
+from posterity.models.interface import Prior, Settings
+from posterity.models.kinds import estimator_of
+from posterity.options import Options, Source, key_names, load, panel_of, read_future, settings_of, shaping_of
 from posterity.panel import Panel, with_future
 from posterity.panel.grouping import key_order, ranges, run_offsets
 from posterity.runtime.progress import progress
@@ -44,10 +45,10 @@ class Task:
     horizon: int
     request: Request
 
-    def tables(self, panels: Iterable[Panel], series: int, failures: Failures) -> Iterator[pl.DataFrame]:
+    def tables(self, panels: Iterable[Panel], prior: Prior, series: int, failures: Failures) -> Iterator[pl.DataFrame]:
         """The forecasts of the panels' `series` in order, a chunk at a time. Those that fail go into `failures`."""
         most = max(1, _CHUNK_ROWS // self.horizon)
-        runs = (Run(chunk, self.model, self.settings) for panel in panels for chunk in _chunks(panel, most))
+        runs = (Run(chunk, self.model, self.settings, prior) for panel in panels for chunk in _chunks(panel, most))
         rows = partial(forecast_rows, self.horizon, self.request)
         for chunk, table, problems in long_tables(runs, rows, self.horizon, series):
             failures.add(chunk, problems)
@@ -61,35 +62,36 @@ class Stream:
     panels: Iterable[Panel]
     series: int
     calendar: Calendar
+    prior: Prior
     source: Source  # whose table may be just the first row
     is_sorted: bool = False  # whether that order is known to be that of the keys
 
 
-def open_stream(data: Any, options: Options, covariates: Sequence[str]) -> Stream:
+def open_stream(data: Any, options: Options, model: Model) -> Stream:
     """A large Parquet file whose rows are grouped by key is read in pieces. Anything else is held whole."""
-    if stream := in_pieces(data, options, covariates):
+    if stream := in_pieces(data, options, model):
         return stream
-    source = load(data, options, covariates)
-    panel = panel_of(source, covariates, shaping_of(options), sort=False)
-    return Stream([panel], len(panel), panel.calendar, source)
+    source = load(data, options, model.covariates)
+    panel = panel_of(source, model.covariates, shaping_of(options), sort=False)
+    return Stream([panel], len(panel), panel.calendar, Run(panel, model, settings_of(options)).prior, source)
 
 
-def in_pieces(data: Any, options: Options, covariates: Sequence[str]) -> Stream | None:
+def in_pieces(data: Any, options: Options, model: Model) -> Stream | None:
     """The stream of a large Parquet file whose rows are grouped by key."""
     if not (isinstance(data, str | os.PathLike) and key_names(options) and (file := large_parquet(Path(data)))):
         return None
-    if (layout := pieces.find_layout(file.head(), options, covariates)) is None:
+    if (layout := pieces.find_layout(file.head(), options, model.covariates)) is None:
         return None
     roles = layout.roles
     if (grouped := GroupedFile.of(file, roles.by)) is None:
         return None
-    plan = pieces.make_plan(grouped, layout, options)
+    plan = pieces.make_plan(grouped, layout, options, estimator_of(model, settings_of(options)))
     readings = map(plan.layout.reading, grouped.read(layout.stored))
     panels = (plan.panel(reading, sort=False) for reading in readings if len(reading.table))
     time = "no time column, so in row order" if roles.time is None else f"time {roles.time!r}"
     LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
     source = Source(roles, Kind(), os.fspath(data), options)
-    return Stream(_noted(panels), grouped.series, plan.calendar, source, grouped.is_sorted)
+    return Stream(_noted(panels), grouped.series, plan.calendar, plan.prior, source, grouped.is_sorted)
 
 
 def _noted(panels: Iterable[Panel]) -> Iterator[Panel]:
@@ -115,7 +117,7 @@ def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, f
             yield panel if known is None else with_future(panel, known)
 
     def tables() -> Iterator[pl.DataFrame]:
-        yield from task.tables(panels(), stream.series, failures)
+        yield from task.tables(panels(), stream.prior, stream.series, failures)
         failures.check()
 
     inputs = [stream.source.path, future if isinstance(future, str | os.PathLike) else None]
@@ -135,7 +137,7 @@ def write_coefficients(
         return coefficient_rows(fractions, job), job.placed(job.estimate.problems)
 
     def tables() -> Iterator[pl.DataFrame]:
-        runs = (Run(panel, model, settings) for panel in stream.panels)
+        runs = (Run(panel, model, settings, stream.prior) for panel in stream.panels)
         for panel, table, problems in long_tables(runs, rows, 0, stream.series):
             failures.add(panel, problems)
             yield table

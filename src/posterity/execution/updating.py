@@ -32,12 +32,14 @@ def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadO
             f"An update takes only options for reading the rows, not {min(fixed)}=; fit again for that."
         )
     covariates = run.model.covariates
-    old = replace(source.reading, table=used_columns(source.reading, covariates))
+    old = replace(source.reading, table=used_columns(source.reading, covariates, shaping))
     options = cast(ReadOptions, source.spelling | options)
-    if (new := _new_rows(rows, old, covariates, options)) is None:
+    if (new := _new_rows(rows, old, [*covariates, *shaping.columns(old.by)], options)) is None:
         return run, source
     reading = replace(old, table=_merged(old, new))
     panel = build_panel(reading, covariates, shaping)
+    if panel.calendar == run.panel.calendar and run.is_part and panel.present < run.panel.present:
+        panel = build_panel(reading, covariates, shaping, calendar=panel.calendar, present=run.panel.present)
     retyped = {name for name, dtype in old.table.schema.items() if reading.table[name].dtype != dtype}
     kind = replace(source.kind, dtypes={name: each for name, each in source.kind.dtypes.items() if name not in retyped})
     return _estimated(run, panel, replace(old, table=new)), replace(source, reading=reading, kind=kind)
@@ -142,13 +144,14 @@ def _is_known(column: pl.Series) -> pl.Series:
 
 def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
     """The run on the new panel. An estimate is carried forward where its series have only grown at their ends."""
-    run, before = Run(panel, old.model, old.settings), old.panel
-    if panel.calendar != before.calendar or panel.levels != before.levels or not panel.calendar.regular:
+    run, before = old.refitted(panel), old.panel
+    panel, shared = run.panel, [(each.panel.calendar, each.panel.levels, each.upper, each.prior) for each in (run, old)]
+    if shared[0] != shared[1] or not panel.calendar.regular:
         return run.keep()
     places = _places(before.keys, panel, len(before))
     grown = _has_only_grown(before, panel, places, new)
     grown[list(old.problems)] = False
-    kinds = run.column_sets()
+    kinds = run.estimator.column_sets(panel)
 
     def carried(block: tuple[Ints, Estimate]) -> tuple[Ints, Estimate | None]:
         series, estimate = block

@@ -1,18 +1,28 @@
-"""What every kind of model answers about a block of series."""
+"""The interface of every kind of model. A fit has two stages:
+
+    prior = estimator.learn(sample)              once, from a bounded sample of the panel's series
+    estimate = estimator.estimate(block, prior)  for each block
+
+Given the prior, series are independent, so blocks can be cut anywhere and run on any thread or machine.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from posterity.calendars import Calendar
 from posterity.distributions.mixture import Distributions, Marginals
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import Uncertain
+from posterity.panel import Panel
 from posterity.panel.block import Block
+from posterity.panel.sharing import SampleSize
 from posterity.runtime.compiled import Floats, Ints
-from posterity.terms import Model
+from posterity.terms import Model, Ridge
+from posterity.terms.dated import Holidays
 
 Prior = Mapping[str, Any]  # what the first stage hands to the second: small, and plain JSON
 
@@ -23,7 +33,8 @@ class Settings:
 
     power: float | None = None  # the transform: 0 for the log, 0.5 for the square root, None if left to the model
     lower: float | None = None  # the floor of forecasts: -inf for none, None if left to the model
-    priors: Mapping[str, object] | None = None  # auto()'s, as JSON; None for those of this release
+    upper: float | None = None  # their ceiling: inf for none, None if left to the model
+    share: bool = True  # whether a series may learn from the others
 
     @property
     def written_power(self) -> float:
@@ -43,9 +54,39 @@ class Estimator(ABC):
     model: Model
     settings: Settings
 
+    # A kind that is adaptive has parts that move with the data. It reports them in the units of y, sets wild values
+    # aside, and keeps forecasts within the natural bounds of the data unasked.
+    is_adaptive: ClassVar[bool] = False
+    takes_unstarted: ClassVar[bool] = False  # whether it is given the series that have no value yet
+
+    def sample_size(self, calendar: Calendar) -> SampleSize | None:
+        """How much of a panel `learn` is to see, or None if the series share nothing."""
+        return None
+
+    def learn(self, sample: Panel) -> Prior:
+        """What the series have in common. Without a sample, as under share=False, the prior is empty."""
+        return {}
+
     @abstractmethod
     def estimate(self, block: Block, prior: Prior) -> "Estimate":
         """The posteriors of a block's series. Given the prior, none of them depends on another."""
+
+    def chunks(self, panel: Panel, horizon: int = 0) -> Iterator[Ints]:
+        """The series of each block that this model can take."""
+        return panel.chunks(horizon, self.column_sets(panel))
+
+    def column_sets(self, panel: Panel) -> Ints:
+        """(S,): a number that is the same for series that have the same columns, and so may share a block.
+
+        A series has the holidays of its own years. With a neighbour's too, its draws would be different ones.
+        """
+        ridge = self.model.find(Ridge)
+        if self.model.find(Holidays) or (ridge and ridge.shrunk.find(Holidays)):
+            ends = panel.calendar.times(np.array([panel.first, panel.first + panel.lengths]))
+            if ends.dtype.is_temporal():
+                first, last = ends.dt.year().to_numpy().astype(np.int64).reshape(2, -1)
+                return np.asarray(first * 100_000 + last)
+        return np.zeros(len(panel), np.int64)
 
 
 class Estimate(ABC):

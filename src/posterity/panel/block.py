@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.calendars import Calendar
 from posterity.runtime.compiled import Floats, Ints
 from posterity.runtime.text import time_text
+
+Labels = NDArray[np.object_]  # of text
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Block:
     values: Floats  # (S, T), NaN in gaps and after the history
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # (S, T) each, NaN where unknown
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text covariates, which hold their codes
+    groups: Labels | None = None  # (S,): each series' group under share=, or "" for one that is in none
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -57,6 +61,7 @@ class Block:
             t=self.t if len(self.t) == 1 else self.t[series],
             values=self.values[series],
             covariates={name: column[series] for name, column in self.covariates.items()},
+            groups=None if self.groups is None else self.groups[series],
         )
 
     def times_text(self, series: int, rows: Ints) -> list[str]:

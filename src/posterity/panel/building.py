@@ -7,16 +7,20 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from posterity import limits
 from posterity.calendars import Calendar, infer_calendar, row_calendar
 from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
 from posterity.io import Reading
+from posterity.io.columns import match_name
 from posterity.io.frames import TIME
 from posterity.panel import checks
-from posterity.panel.covariates import as_numbers, is_text, text_levels
-from posterity.panel.grouping import Grouped, group_rows, key_order
-from posterity.panel.sampling import sampled_times
+from posterity.panel.covariates import as_marks, as_numbers, is_text, text_levels
+from posterity.panel.ends import common_end, last_step
+from posterity.panel.grouping import Grouped, group_rows, key_hashes, key_order
+from posterity.panel.sampling import sampled_series, sampled_times
 from posterity.panel.series import Panel, Rows
+from posterity.panel.sharing import groups_of
 from posterity.runtime.compiled import Floats
 
 
@@ -28,6 +32,12 @@ class Shaping:
     missing: str | None = None
     exclude: tuple[tuple[Moment, Moment], ...] = ()  # both ends included
     origin: Moment | None = None
+    exclude_by: tuple[str, ...] = ()  # columns that mark rows to leave out
+    groups: tuple[str, ...] = ()  # the keys or columns of share=
+
+    def columns(self, by: Sequence[str]) -> list[str]:
+        """The columns that these choices read, beside the keys."""
+        return [name for name in (*self.exclude_by, *self.groups) if match_name(by, name) is None]
 
 
 def build_panel(
@@ -37,15 +47,16 @@ def build_panel(
     *,
     calendar: Calendar | None = None,
     levels: dict[str, tuple[str, ...]] | None = None,
+    present: float | None = None,
     sort: bool = True,
 ) -> Panel:
     """The table's series, sorted by key or in the table's order.
 
-    A piece of a larger panel is given that panel's `calendar` and `levels`, and then its series do not depend on
-    where the piece was cut.
+    A piece of a larger panel is given that panel's `calendar`, `levels` and `present`, and then its series do not
+    depend on where the piece was cut.
     """
     assert reading.value is not None
-    table, untimed = _timed_rows(reading, covariates, calendar)
+    table, untimed = _timed_rows(reading, covariates, shaping, calendar)
     grouped = _grouped(table, reading, covariates)
     calendar, steps = _locate(grouped, reading.time, shaping, calendar)
     cutoff = np.inf if shaping.origin is None else calendar.span(shaping.origin)[1]
@@ -65,16 +76,29 @@ def build_panel(
             notes = (*notes, "The hour that repeats when clocks go back was averaged.")
     numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
-    problems |= checks.describe_faults(found, grouped, reading, calendar, steps)
-    if untimed is not None:
-        problems |= checks.untimed_values(grouped.keys, untimed, reading.time)
+    groups = None
+    if shaping.groups and reading.by:
+        groups, mixed = groups_of(grouped, [match_name(reading.by, name) or name for name in shaping.groups])
+        problems |= mixed
+    timeless = {} if untimed is None else checks.untimed_values(grouped.keys, untimed, reading.time)
+    is_unstarted = (found.fault == checks.EMPTY) & bool(reading.by) & calendar.regular
+    is_unstarted[[*problems, *timeless]] = False
+    problems |= checks.describe_faults(found, grouped, reading, calendar, steps) | timeless
+    if not (reading.by and reading.time and calendar.regular) or shaping.origin is not None:
+        present = -np.inf
+    elif present is None:
+        present = _present(grouped, found, steps, values, calendar, shaping)
 
     starts, stops = grouped.offsets[:-1].copy(), grouped.offsets[1:].copy()
     first, last = steps[starts], steps[found.last]
+    if shaping.missing == "zero":
+        last = np.maximum(last, present)
+    last[is_unstarted] = np.maximum(first[is_unstarted] - 1, present)
     if shaping.origin is not None:
         last = np.full(len(starts), np.ceil(cutoff) - 1 if calendar.regular else np.nextafter(cutoff, -np.inf))
         problems = checks.distant_origins(last - steps[found.last], shaping.origin) | problems
         problems |= checks.early_origins(first >= cutoff, shaping.origin)
+    first = np.where(is_unstarted, np.minimum(first, last), first)
     if calendar.regular:
         slots, base, lengths = steps, first.copy(), last - first + 1
     else:
@@ -84,10 +108,14 @@ def build_panel(
     if reading.time is not None:
         anchors = calendar.anchors(grouped.table[reading.time], grouped.offsets)
         first, last = first + anchors, last + anchors
+    is_unstarted &= lengths <= limits.HORIZON
+    unstarted = {series: int(stops[series] - starts[series]) for series in np.flatnonzero(is_unstarted).tolist()}
     if problems:
-        faulty = list(problems)
-        stops[faulty], lengths[faulty] = starts[faulty], 1
-        first[faulty] = last[faulty] = _typical(steps[starts])
+        stops[list(problems)] = starts[list(problems)]
+        misplaced = list(problems.keys() - unstarted.keys())
+        lengths[misplaced] = 1
+        first[misplaced] = last[misplaced] = _typical(steps[starts])
+    marks = [as_marks(grouped.table[name]) for name in shaping.exclude_by]
     panel = Panel(
         keys=grouped.keys,
         time=reading.time or TIME,
@@ -98,28 +126,45 @@ def build_panel(
         first=first,
         last=last,
         lengths=lengths.astype(np.int64),
+        counts=np.add.reduceat(~(np.isnan(values) | (steps >= cutoff)), starts, dtype=np.int64),
         levels=levels,
         problems=problems,
         notes=notes,
         absent=0.0 if shaping.missing == "zero" else np.nan,
         excluded=tuple(_range(calendar, *ends) for ends in shaping.exclude),
+        marks=np.max(marks, axis=0) if marks else None,
+        groups=groups,
+        present=present,
+        unstarted=unstarted,
     )
     return panel.take(key_order(panel.keys)) if sort and len(panel) > 1 else panel
 
 
-def used_columns(reading: Reading, covariates: Sequence[str]) -> pl.DataFrame:
-    """Keys, time, value and covariates."""
+def used_columns(reading: Reading, covariates: Sequence[str], shaping: Shaping) -> pl.DataFrame:
+    """Keys, time, value, covariates, and the columns that options name."""
     if reading.value in covariates:
         raise PosterityError(f"{reading.value!r} is the value, so it cannot be a covariate; for its past, use ar(1).")
-    names = dict.fromkeys(name for name in (*reading.by, reading.time, reading.value, *covariates) if name is not None)
-    return pl.DataFrame([reading.table[name] for name in names])
+    if keys := [name for name in shaping.exclude_by if match_name(reading.by, name)]:
+        raise PosterityError(f"{keys[0]!r} is a key, so it cannot mark rows to exclude; filter the table instead.")
+    names = dict.fromkeys((*reading.by, reading.time, reading.value, *covariates, *shaping.columns(reading.by)))
+    return pl.DataFrame([reading.table[name] for name in names if name is not None])
+
+
+def _present(
+    grouped: Grouped, found: checks.Survey, steps: Floats, values: Floats, calendar: Calendar, shaping: Shaping
+) -> float:
+    """Zeros run to the last value of any series. Otherwise a sample shows whether the series end together."""
+    if shaping.missing == "zero":
+        return last_step(steps[~np.isnan(values)], calendar)
+    series = sampled_series(key_hashes(grouped.keys), grouped.offsets)
+    return common_end(steps[found.last[series[found.fault[series] == checks.FINE]]])
 
 
 def _timed_rows(
-    reading: Reading, covariates: Sequence[str], calendar: Calendar | None
+    reading: Reading, covariates: Sequence[str], shaping: Shaping, calendar: Calendar | None
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The columns in use, and the keys of the rows that have a value but no time. A row with neither is left out."""
-    table, faulty = used_columns(reading, covariates), None
+    table, faulty = used_columns(reading, covariates, shaping), None
     if reading.time is not None and reading.value is not None:
         times = table[reading.time]
         if times.has_nulls() or (times.dtype.is_float() and not times.is_finite().all()):

@@ -36,7 +36,13 @@ def thinned(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
 
 def sampled_rows(hashes: Ints, offsets: Ints) -> tuple[Ints, Ints]:
     """The rows of those series and their offsets, from every series' hash and offset."""
+    series = sampled_series(hashes, offsets)
+    lengths = offsets[series + 1] - offsets[series]
+    return ranges(offsets[series], lengths), np.r_[0, lengths.cumsum()]
+
+
+def sampled_series(hashes: Ints, offsets: Ints) -> Ints:
+    """Those series."""
     series = np.argsort(hashes)[:_MOST_SERIES]
     lengths = offsets[series + 1] - offsets[series]
-    count = max(_LEAST_SERIES, 1 + int(np.searchsorted(lengths.cumsum(), _MOST_ROWS)))
-    return ranges(offsets[series[:count]], lengths[:count]), np.r_[0, lengths[:count].cumsum()]
+    return series[: max(_LEAST_SERIES, 1 + int(np.searchsorted(lengths.cumsum(), _MOST_ROWS)))]

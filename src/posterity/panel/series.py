@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,10 @@ import polars as pl
 from posterity.calendars import Calendar
 from posterity.distributions.validation import read_only
 from posterity.errors import PosterityError
-from posterity.panel.block import Block
+from posterity.panel.block import Block, Labels
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel, thread_count
+
+Item = TypeVar("Item")
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
 _BLOCK_SERIES = 1024
@@ -51,12 +54,18 @@ class Panel:
     first: Floats  # (S,) each series' first step
     last: Floats  # (S,) the step after which its forecast starts
     lengths: Ints  # (S,) its rows in a block, up to `last`
+    counts: Ints  # (S,) the values that the table gave it, whether or not they can be used
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     problems: Mapping[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     absent: float = np.nan  # the value at a step that has no row
     excluded: tuple[tuple[float, float], ...] = ()  # ranges of steps
     future: Rows | None = None  # covariates that were given apart
+    marks: Floats | None = None  # (N,): above 0 in the rows that a column excludes
+    groups: Labels | None = None  # (S,), as a block's
+    present: float = -np.inf  # the step at which the panel as a whole ends, if it has one
+    unstarted: Mapping[int, int] = field(default_factory=dict)  # the rows of each series whose one fault is no value
+    ceiling: float = np.inf  # that the way the values were written implies
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -91,9 +100,26 @@ class Panel:
             first=self.first[series],
             last=self.last[series],
             lengths=self.lengths[series],
-            problems={new: self.problems[old] for new, old in enumerate(series.tolist()) if old in self.problems},
+            counts=self.counts[series],
+            problems=_renumbered(self.problems, series),
             future=self.future and self.future.take(series),
+            groups=None if self.groups is None else self.groups[series],
+            unstarted=_renumbered(self.unstarted, series),
         )
+
+    def with_unstarted(self) -> "Panel":
+        """The panel in which a series that has no value yet is not at fault, for a model that can forecast one."""
+        stops = self.rows.stops.copy()
+        stops[list(self.unstarted)] += np.array(list(self.unstarted.values()), np.int64)
+        problems = {series: why for series, why in self.problems.items() if series not in self.unstarted}
+        return replace(self, rows=replace(self.rows, stops=stops), problems=problems, unstarted={})
+
+    def before(self, step: float) -> "Panel":
+        """The panel that the rows before this step would have made, without the series that start later."""
+        lengths, rows = self.rows_before(step), self.rows
+        known = np.r_[0, np.cumsum((rows.steps < step) & ~np.isnan(self.values))]
+        counts = np.where(self.usable, known[rows.stops] - known[rows.starts], self.counts)
+        return replace(self.cut(np.maximum(lengths, 1)), counts=counts).take(np.flatnonzero(lengths))
 
     def cut(self, lengths: Ints) -> "Panel":
         """The panel as it was when each series had only its first `lengths` (S,) rows."""
@@ -162,13 +188,15 @@ class Panel:
         values = rows.write(self.values, np.full(shape, self.absent))
         if lengths.min() < shape[1]:
             values[place >= lengths[:, None]] = np.nan
-        if self.problems:
-            values[rows.stops == rows.starts] = np.nan
+        values[(rows.stops == rows.starts) | (self.counts[series] == 0)] = np.nan
+        if excluding and self.marks is not None:
+            values[rows.write(self.marks, np.zeros(shape)) > 0] = np.nan
         covariates = {
             name: spread(each, future.covariates.get(name) if future else None)
             for name, each in rows.covariates.items()
         }
-        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels)
+        groups = None if self.groups is None else self.groups[series]
+        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups)
         for start, stop in self.excluded if excluding else ():
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
         return block
@@ -181,6 +209,10 @@ class Panel:
         block = late.block(np.arange(len(series)))
         shift = skipped[:1] if (skipped == skipped[0]).all() else skipped
         return replace(block, first=whole.first, lengths=whole.lengths, t=block.t + shift[:, None])
+
+
+def _renumbered(by_place: Mapping[int, Item], series: Ints) -> dict[int, Item]:
+    return {new: by_place[old] for new, old in enumerate(series.tolist()) if old in by_place} if by_place else {}
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from posterity.distributions.uncertain import median_and_tails
+from posterity.execution.backtesting import NAIVE, Trials
 from posterity.execution.loop import Run
 from posterity.execution.sums import steady_paths
 from posterity.panel import Panel
@@ -58,19 +59,20 @@ def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
     return Picture(titled(f"The effect on {panel.value}", panel), caption, charts, has_main=True)
 
 
-def backtest_picture(panel: Panel, table: pl.DataFrame | None, by_step: pl.DataFrame, baseline: str) -> Picture:
-    """Errors and coverage by step; before them, the forecasts in a `table` of one series."""
-    horizon = by_step["step"][-1]
+def backtest_picture(trials: Trials) -> Picture:
+    """Errors and coverage by step; before them, the forecasts, if they are of one series."""
+    panel, horizon, by_step = trials.panel, trials.horizon, trials.scores("step")
     models = {str(name): rows for (name,), rows in by_step.partition_by("model", as_dict=True).items()}
 
     def scores(column: str) -> Mapping[str, Floats]:
         return {name: over_time.numbers(rows, column) for name, rows in models.items()}
 
-    charts: list[Chart] = [replace(estimates.by_step(scores("mase"), baseline), title="Error (MASE): lower is better")]
+    charts: list[Chart] = [replace(estimates.by_step(scores("mase"), NAIVE), title="Error (MASE): lower is better")]
     if levels := [float(name.removeprefix("coverage_")) for name in by_step.columns if name.startswith("coverage_")]:
-        coverage = estimates.by_step(scores(f"coverage_{max(levels):.10g}"), baseline, max(levels) / 100)
+        coverage = estimates.by_step(scores(f"coverage_{max(levels):.10g}"), NAIVE, max(levels) / 100)
         charts.append(replace(coverage, title=f"Percent of values within the {max(levels):g}% interval"))
-    if table is not None:
+    if len(panel) == 1:
+        table = trials.table()
         cutoffs = table["cutoff"].unique().sort()
         drawn = table.filter(pl.col("cutoff").is_in(cutoffs.gather_every(-(-len(cutoffs) // _CUTOFFS_DRAWN)).implode()))
         paths = [each.select(panel.time, "median", "cutoff") for each in drawn.partition_by("model")]

@@ -6,9 +6,10 @@ import numpy as np
 
 from posterity.execution import fit_tables
 from posterity.execution.assembly import problems_table
+from posterity.execution.backtesting import Trials
 from posterity.execution.loop import Run
-from posterity.presentation.wording import pick_text
-from posterity.runtime.text import Passage, number_text, time_text, transformed_text
+from posterity.presentation.wording import pick_text, steps_text
+from posterity.runtime.text import Passage, count_text, number_text, time_text, transformed_text
 
 _STATISTICS: dict[str, Callable[[float], str]] = {
     "sigma": lambda sigma: f"residual sigma {number_text(sigma)}",
@@ -86,3 +87,29 @@ def statistics_text(run: Run) -> str:
     row = fit_tables.diagnostics(run).row(0, named=True)
     line = "; ".join(text(row[name]) for name, text in _STATISTICS.items() if row.get(name) is not None)
     return f"{line[:1].upper()}{line[1:]}." if line else ""
+
+
+def backtest_text(trials: Trials) -> str:
+    """How the best model did against a seasonal naive forecast, and how often its intervals held."""
+    *models, naive = trials.scores(None).rows(named=True)
+    best = min(models, key=lambda row: np.inf if row["quantile_loss"] is None else row["quantile_loss"])
+    cutoffs = int(trials.used.sum(axis=1).max())
+    scope = f" of {int(trials.used.any(axis=1).sum()):,} series" if trials.panel.keys.width else ""
+    reach = steps_text(trials.horizon, trials.panel.calendar)
+    opening = f"From {count_text(cutoffs, 'cutoff')}{scope}, up to {reach} ahead"
+    sentences = [f"{opening}."]
+    if best["mase"] is not None and naive["mase"]:
+        ratio = best["mase"] / naive["mase"]
+        size = f"{1 - ratio:.0%} smaller than" if ratio <= 1 else f"{ratio:.2f} times"
+        lead = f"{best['model']} did best, with errors" if len(models) > 1 else f"the errors of {best['model']} were"
+        sentences = [f"{opening}: {lead} {size} those of a seasonal naive forecast."]
+    held = [
+        f"its {name.removeprefix('coverage_')}% intervals held {share:.0%}"
+        for name, share in best.items()
+        if name.startswith("coverage_") and share is not None
+    ]
+    if held:
+        sentences.append(f"Of the values that followed, {' and '.join(held)}.")
+    if given := dict.fromkeys(name for trial in trials.by_model.values() for name in trial.conditions):
+        sentences.append(f"The scores are conditional on the actual future values of {', '.join(given)}.")
+    return " ".join(sentences)

@@ -8,7 +8,6 @@ from posterity.execution.loop import Run
 from posterity.panel import Panel
 from posterity.presentation.charts.picture import MAGNITUDES, shortened
 from posterity.runtime.text import count_text, number_text, scale_text, time_text
-from posterity.terms import Auto
 
 _UNITS_IN_A_WEEK: dict[float, str] = {1: "week", 7: "day", 7 * 24: "hour", 7 * 24 * 60: "minute"}
 _SPELLINGS = {"year": "{0.year}", "month": "{0:%B} {0.year}"}
@@ -21,7 +20,7 @@ def model_text(run: Run) -> str:
 
 def units_text(run: Run) -> str:
     """The scale of the coefficients and the components, if it is not that of the data."""
-    return "" if run.model.find(Auto) else scale_text(run.settings.written_power)
+    return "" if run.estimator.is_adaptive else scale_text(run.settings.written_power)
 
 
 def titled(title: str, panel: Panel) -> str:

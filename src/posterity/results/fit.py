@@ -29,7 +29,7 @@ from posterity.results.forecast import Forecast
 from posterity.results.result import Result
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage
-from posterity.terms import Auto, Model
+from posterity.terms import Model
 from posterity.terms.arguments import as_moment
 
 if TYPE_CHECKING:
@@ -120,7 +120,9 @@ class Fit(Result):
             source = replace(source, options={**source.options, "origin": origin})  # for a report to repeat
             shaping = replace(self._shaping, origin=as_moment(origin))
             panel = build_panel(self._source.reading, run.model.covariates, shaping, calendar=run.panel.calendar)
-            run = Run(panel, run.model, run.settings).keep()
+            # What one series of a panel borrowed was learned from all the data, which may reach past the origin.
+            is_later = panel.last.min() >= max(run.panel.last.max(), run.panel.present)
+            run = (run.refitted(panel) if is_later else Run(panel, run.model, run.settings)).keep()
         if future is not None:
             run = replace(run, panel=load_future(run.panel, future, self._source))
         problems = future_problems(run, horizon)
@@ -173,7 +175,7 @@ class Fit(Result):
 
     def _glance(self) -> Picture:
         run = self._run
-        if run.model.find(Auto) and not run.model.inputs:  # its curve takes far longer than its forecast
+        if run.estimator.is_adaptive and not run.model.inputs:  # its curve takes far longer than its forecast
             return Forecast(run, self._source, usual_horizon(run.panel.calendar), run.problems)._picture()
         return self._picture(draws=0)
 

@@ -157,7 +157,7 @@ def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats
 def spectrum(layer: Layer, period: float, harmonics: Floats) -> tuple[Floats, Floats]:
     """(K, harmonics): the variance of each harmonic, and its rate of forgetting."""
     shares = (harmonics + layer.knee[:, None]) ** -layer.falloff[:, None] / (1 + (2 * harmonics == period))
-    rates = layer.rate[:, None] * harmonics ** layer.hurry[:, None]
+    rates = layer.rate[:, None] * harmonics ** layer.rate_power[:, None]
     return layer.size[:, None] * shares / shares.sum(axis=1, keepdims=True), rates
 
 

@@ -10,13 +10,13 @@ from posterity.models.auto.candidates import Candidates
 from posterity.models.auto.cleaning import shocks
 from posterity.models.auto.effects import UNSHRUNK, Effects, fit_effects
 from posterity.models.auto.history import POWERS, History, from_z
-from posterity.models.auto.predictive import Outlook, passes, pool
+from posterity.models.auto.predictive import Predictive, passes, pool
 from posterity.models.auto.weighing import Weights, measure, weigh
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import ends_of, mean_of, on_grid, range_of
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     """S series by the T rows of their block, past and future."""
 
     values: Floats  # (S, T), NaN wherever a column is
@@ -24,9 +24,9 @@ class Rows(NamedTuple):
     lengths: Ints  # (S,) of the histories
     places: Ints | None  # (S, T): each row's step on the grid; None where that is the row's own number
 
-    def take(self, series: Ints) -> "Rows":
+    def take(self, series: Ints) -> "Observations":
         places = None if self.places is None else self.places[series]
-        return Rows(self.values[series], self.columns[series], self.lengths[series], places)
+        return Observations(self.values[series], self.columns[series], self.lengths[series], places)
 
     @property
     def steps(self) -> Ints:
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Cohort:
-    """The posteriors of S series. It holds no data: `Rows` bring that."""
+    """The posteriors of S series. It holds no data: `Observations` bring that."""
 
     candidates: Candidates
     unit: Floats  # (S,): the mean size of each series
@@ -52,13 +52,13 @@ class Cohort:
     weights: Weights
     ready: Floats  # (S, 2, 3, any): the first steps of `forecast`, which spare most forecasts a second pass
 
-    def history(self, rows: Rows) -> tuple[Rows, History]:
+    def history(self, rows: Observations) -> tuple[Observations, History]:
         """The rows with the fixed seasons' columns, and the history that was fitted."""
         rows, history = _history(self.candidates, rows, self.unit, self.allowed)
         history.values[self.shocked], history.jumps[self.jumps] = np.nan, True
         return rows, history
 
-    def outlooks(self, rows: Rows, horizon: int) -> Iterator[Outlook]:
+    def predictives(self, rows: Observations, horizon: int) -> Iterator[Predictive]:
         """The forecasts, a few series at a time."""
         rows, history = self.history(rows)
         ahead = rows.lengths[:, None] + np.arange(horizon)
@@ -66,17 +66,17 @@ class Cohort:
         for each in passes(self.candidates, history, self.effects, np.take_along_axis(rows.steps, ahead, axis=1)):
             yield pool(each, self.weights.take(each.series), future[each.series])
 
-    def forecast(self, rows: Rows, horizon: int) -> Floats:
+    def forecast(self, rows: Observations, horizon: int) -> Floats:
         """(S, 2, 3, horizon): the location and the scale under each power."""
         if horizon <= self.ready.shape[-1] and rows.places is None:
             return self.ready[..., :horizon]
         marginals = np.empty((*self.ready.shape[:-1], horizon))
-        for outlook in self.outlooks(rows, horizon):
-            marginals[outlook.source.series] = outlook.marginals
+        for predictive in self.predictives(rows, horizon):
+            marginals[predictive.source.series] = predictive.marginals
         return marginals
 
 
-def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints, horizon: int) -> Cohort:
+def fit_cohort(candidates: Candidates, rows: Observations, allowed: Bools, groups: Ints, horizon: int) -> Cohort:
     """Set shocks aside, estimate the effects, and weigh the candidates on what is left of the latest values.
 
     `groups` (p,) says which added columns shrink together, and `horizon` how far a forecast is expected to reach.
@@ -107,7 +107,7 @@ def fit_cohort(candidates: Candidates, rows: Rows, allowed: Bools, groups: Ints,
     return Cohort(candidates, unit, allowed, np.nonzero(wild), np.nonzero(history.jumps), effects, weights, ready)
 
 
-def slopes_of(cohort: Cohort, rows: Rows) -> Floats:
+def slopes_of(cohort: Cohort, rows: Observations) -> Floats:
     """(S, 3, p): the change in y for a unit of z, averaged over the history. For a dummy, it is from off to on."""
     size = rows.columns.shape[1]
     _, history = cohort.history(rows)
@@ -140,7 +140,7 @@ def _clean_and_regress(candidates: Candidates, history: History, groups: Ints) -
     return wild, history, effects
 
 
-def _history(candidates: Candidates, rows: Rows, unit: Floats, allowed: Bools) -> tuple[Rows, History]:
+def _history(candidates: Candidates, rows: Observations, unit: Floats, allowed: Bools) -> tuple[Observations, History]:
     if candidates.fixed:
         waves = [candidates.fixed_columns(season, rows.steps) for season in candidates.fixed]
         rows = rows._replace(columns=np.concatenate([rows.columns, *waves], axis=1))

@@ -12,7 +12,7 @@ import numpy as np
 
 from posterity.distributions.student import draw_stretch
 from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cohort import Cohort, Rows
+from posterity.models.auto.cohort import Cohort, Observations
 from posterity.models.auto.history import POWERS, from_z
 from posterity.models.auto.seasons import Season
 from posterity.runtime.compiled import Bools, Floats, Ints, in_parallel
@@ -136,7 +136,7 @@ class Past:
         return means, np.bincount(places, self.jumps[first:]) > 0, (self.steps[since:] - first - (size - 1) / 2) / size
 
 
-def pasts(cohort: Cohort, rows: Rows, horizon: int, wanted: Bools) -> Iterator[tuple[int, Past]]:
+def pasts(cohort: Cohort, rows: Observations, horizon: int, wanted: Bools) -> Iterator[tuple[int, Past]]:
     """The `wanted` (S,) series of the cohort with their places, each over its history and a horizon."""
     rows, history = cohort.history(rows)
     weights, effects = cohort.weights, cohort.effects

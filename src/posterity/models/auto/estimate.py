@@ -13,7 +13,7 @@ from posterity.distributions.quantiles import LARGEST
 from posterity.distributions.uncertain import median_and_tails
 from posterity.models.auto import description
 from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cohort import Cohort, Rows, fit_cohort, slopes_of
+from posterity.models.auto.cohort import Cohort, Observations, fit_cohort, slopes_of
 from posterity.models.auto.curves import Past, pasts
 from posterity.models.auto.history import POWERS
 from posterity.models.auto.inputs import added_columns, by_shape, floors_and_powers, rows_of, shrinking_groups
@@ -31,6 +31,8 @@ FEWEST_VALUES = 3
 class AutoEstimator(Estimator):
     """An average over many state-space models of each series."""
 
+    is_adaptive = True
+
     def estimate(self, block: Block, prior: Prior) -> "Automatic":
         model, settings = self.model, self.settings
         columns = added_columns(model, block)
@@ -46,7 +48,7 @@ class AutoEstimator(Estimator):
         cohorts, groups = [], shrinking_groups(model, columns)
         fitted = np.setdiff1d(np.arange(len(block)), list(problems))
         for shape, places in by_shape(model, block, rows.take(fitted)).items():
-            series, candidates = fitted[places], Candidates(family_of(settings.priors, shape.family), shape)
+            series, candidates = fitted[places], Candidates(family_of(None, shape.family), shape)
             cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups, block.horizon)))
         slopes = np.full((len(block), len(POWERS), len(groups)), np.nan)
         for series, cohort in cohorts if len(groups) else ():
@@ -96,11 +98,11 @@ class Automatic(Estimate):
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         paths = np.full((len(block), count, horizon), np.nan)
         for series, cohort, rows in self._with_rows(block):
-            for outlook in cohort.outlooks(rows, horizon):
-                for place, member in enumerate(outlook.source.series):
+            for predictive in cohort.predictives(rows, horizon):
+                for place, member in enumerate(predictive.source.series):
                     s = series[member]
                     with np.errstate(over="ignore"):
-                        draws = cohort.unit[member] * outlook.paths(place, count, generators[s])
+                        draws = cohort.unit[member] * predictive.paths(place, count, generators[s])
                     paths[s] = draws.clip(self.lower[s], LARGEST)
         return paths
 
@@ -164,7 +166,7 @@ class Automatic(Estimate):
         """(S,): fewer than a count of rows would give, to allow for the doubt about the noise."""
         return np.maximum(2 * self._each("df"), 5)
 
-    def _with_rows(self, block: Block) -> Iterator[tuple[Ints, Cohort, Rows]]:
+    def _with_rows(self, block: Block) -> Iterator[tuple[Ints, Cohort, Observations]]:
         rows = rows_of(added_columns(self.model, block), block)
         return ((series, cohort, rows.take(series)) for series, cohort in self.cohorts)
 

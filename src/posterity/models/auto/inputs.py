@@ -6,7 +6,7 @@ import numpy as np
 
 from posterity import limits
 from posterity.errors import PosterityError
-from posterity.models.auto.cohort import Rows
+from posterity.models.auto.cohort import Observations
 from posterity.models.auto.effects import UNSHRUNK
 from posterity.models.auto.history import POWERS
 from posterity.models.auto.seasons import UNITS, Shape, calendar_shape, found_shape, given_shape
@@ -45,7 +45,7 @@ def added_columns(model: Model, block: Block) -> Columns:
     return columns._replace(names=columns.names[1:], groups=groups)
 
 
-def rows_of(columns: Columns, block: Block) -> Rows:
+def rows_of(columns: Columns, block: Block) -> Observations:
     count, rows = block.values.shape
     values, matrix = block.values, np.empty((count, 0, rows))
     if columns.names:
@@ -59,7 +59,7 @@ def rows_of(columns: Columns, block: Block) -> Rows:
             "give a coarser freq=, or write the model out."
         )
     moved = None if (places == np.arange(rows)).all() else np.broadcast_to(places, values.shape)
-    return Rows(values, np.broadcast_to(matrix, (count, *matrix.shape[1:])), block.lengths, moved)
+    return Observations(values, np.broadcast_to(matrix, (count, *matrix.shape[1:])), block.lengths, moved)
 
 
 def shrinking_groups(model: Model, columns: Columns) -> Ints:
@@ -70,7 +70,7 @@ def shrinking_groups(model: Model, columns: Columns) -> Ints:
     return groups[1:]
 
 
-def by_shape(model: Model, block: Block, rows: Rows) -> dict[Shape, Ints]:
+def by_shape(model: Model, block: Block, rows: Observations) -> dict[Shape, Ints]:
     """The series of each shape. Seasons are those given, or else the calendar's, or else those that the data shows."""
     if not len(rows.values):
         return {}

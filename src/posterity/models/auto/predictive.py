@@ -54,7 +54,7 @@ def passes(candidates: Candidates, history: History, effects: Effects, steps: In
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Predictive:
     """The forecasts of a pass, as transformed. Three sources of error add up to each."""
 
     source: Pass
@@ -99,7 +99,7 @@ class Outlook:
         return scaled
 
 
-def pool(source: Pass, weights: Weights, future: Floats) -> Outlook:
+def pool(source: Pass, weights: Weights, future: Floats) -> Predictive:
     """Average the candidates' forecasts. `future` (S, p, H) has the columns at their steps."""
     candidates, found = source.candidates, source.predictions
     location, within, between = np.empty((3, len(future), len(POWERS), future.shape[2]))
@@ -111,7 +111,7 @@ def pool(source: Pass, weights: Weights, future: Floats) -> Outlook:
     expected = np.take_along_axis(found.means[:, len(POWERS) :], source.leads[:, None, :, None], axis=2)
     unexpected = future.swapaxes(1, 2)[:, None] - np.einsum("spk,sjhk->sphj", weights.candidates, expected)
     location += source.effects.at(future)
-    return _bounded(Outlook(source, weights, location, within * widening, between, unexpected @ source.effects.root))
+    return _bounded(Predictive(source, weights, location, within * widening, between, unexpected @ source.effects.root))
 
 
 @vector_kernel
@@ -137,13 +137,13 @@ def _average(
                 location[s, power, h], within[s, power, h], between[s, power, h] = mean, deviation, variance
 
 
-def _bounded(outlook: Outlook) -> Outlook:
+def _bounded(predictive: Predictive) -> Predictive:
     """Keep a log's scale from exploding, unless the user chose the log, and allow for the floor of sparse series."""
-    history, sparse, marginals = outlook.source.history, outlook.weights.sparse, outlook.marginals
-    factor = np.ones_like(outlook.within)
-    widest = np.maximum(_WIDEST_LOG, 1.2 * deviation_of(outlook.source.columns[:, 2]))
+    history, sparse, marginals = predictive.source.history, predictive.weights.sparse, predictive.marginals
+    factor = np.ones_like(predictive.within)
+    widest = np.maximum(_WIDEST_LOG, 1.2 * deviation_of(predictive.source.columns[:, 2]))
     factor[:, 2] = (1 + (history.allowed[:, :1] * marginals[:, 1, 2] / widest[:, None]) ** 4) ** -0.25
-    outlook.location[sparse], factor[sparse] = before_flooring(marginals[sparse, 0], marginals[sparse, 1])
-    for root in (outlook.within[..., None], outlook.between[..., None], outlook.effects):
+    predictive.location[sparse], factor[sparse] = before_flooring(marginals[sparse, 0], marginals[sparse, 1])
+    for root in (predictive.within[..., None], predictive.between[..., None], predictive.effects):
         root *= factor[..., None]
-    return outlook
+    return predictive

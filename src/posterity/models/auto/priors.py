@@ -1,6 +1,6 @@
 """The priors of auto(): for each family of calendars, the candidates and how they are weighed.
 
-They are plain JSON, so that a saved fit can keep them. tools/fit_priors.py writes those of this release.
+They are plain JSON, which tools/fit_priors.py writes.
 """
 
 import json
@@ -25,7 +25,7 @@ class Layer:
     falloff: Floats  # harmonic j's share of it goes as (j + knee) ** -falloff
     knee: Floats
     rate: Floats  # at which the first harmonic forgets its shape, by the step
-    hurry: Floats  # harmonic j forgets j ** hurry times as fast
+    rate_power: Floats  # harmonic j forgets j ** rate_power times as fast
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Family:
     span_rates: Floats  # (3 spans,): at which an error's weight fades with its age
     temper: Floats  # (3 spans,): the power of the likelihood
     saturation: Floats  # (3 spans,): the length past which more values no longer sharpen the weights
-    wildness: Floats  # (3 powers,): a normal prior on the scale, which keeps a transform from exploding
+    scale_penalty: Floats  # (3 powers,): a normal prior on the scale, which keeps a transform from exploding
     decisiveness: Floats  # (): a further power on the weights of the three transforms
 
     # The spread of the forecast.

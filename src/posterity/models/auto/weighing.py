@@ -82,7 +82,9 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     losses = log_scales + (errors.log_size[..., None] * (1 - POWERS))[..., None]
     sharpness = family.temper * count / (1 + count / family.saturation)
     odds = family.log_prior + (traits[..., None] * family.leaning).sum(axis=1)[..., None]
-    odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.wildness[:, None] * np.exp(2 * log_scales[:, 0])
+    odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.scale_penalty[:, None] * np.exp(
+        2 * log_scales[:, 0]
+    )
     sparse = is_sparse(history)
     allowed = history.allowed & ((POWERS == 1) | ~((sparse | still) & history.allowed[:, 0])[:, None])
     candidates, evidence = shares(odds)

@@ -23,7 +23,7 @@ from posterity.results.fit import Fit
 from posterity.results.forecast import Forecast
 from posterity.results.total import Total
 from posterity.runtime.text import number_text, percent_text
-from posterity.terms import Auto, Ridge
+from posterity.terms import Ridge
 
 _OUTLYING = 3.0  # standard deviations
 
@@ -122,7 +122,7 @@ def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Secti
     said = job.estimate.answers(job.block, 0) if is_lead else []
     about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
     about += [each for each in job.estimate.findings(job.block, 0) if each not in said]
-    if not is_lead and not run.model.find(Auto):  # whose curve hugs the data: its components say more
+    if not is_lead and not run.estimator.is_adaptive:  # whose curve hugs the data: its components say more
         about.append(fit_pictures.curve_picture(run, 0, level, 0))
     table = unkeyed(fit_tables.coefficients(run, level), run)
     coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]

@@ -1,6 +1,5 @@
 """The tables and sections that several kinds of report have."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,12 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from posterity.errors import PosterityError, PosterityWarning
+from posterity.errors import PosterityError
+from posterity.execution.backtesting import run_trials
+from posterity.execution.failures import refuse_if_all_failed
 from posterity.execution.loop import Run
 from posterity.options import Source
 from posterity.panel import Panel
 from posterity.presentation.charts.picture import Picture
+from posterity.presentation.question_pictures import backtest_picture
 from posterity.presentation.reports.page import Aside, Caution, Grid, Item, Section
+from posterity.presentation.summary import backtest_text
 from posterity.presentation.wording import range_text, rounded, steps_text
 from posterity.runtime.text import percent_text, time_text
 
@@ -109,8 +112,6 @@ def coverage_cautions(scores: pl.DataFrame) -> list[Item]:
 
 def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) -> tuple[list[Item], Section]:
     """A backtest of the model, on a sample of a large panel: what to say of it at the top, and its section."""
-    from posterity.questions.backtest import backtest_panel
-
     heading, panel = "Can it be trusted?", replace(run.panel, future=None)
     usable = np.setdiff1d(np.arange(len(panel)), list(failed))
     length = int(np.median(panel.lengths[usable]))
@@ -126,13 +127,12 @@ def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) ->
     step = int(np.clip((length // 2 - horizon) // _WINDOWS, 1, horizon))  # apart, so that they overlap less
     windows = None if affordable >= _WINDOWS else max(affordable, 2)
     try:
-        with warnings.catch_warnings(action="ignore", category=PosterityWarning):
-            models = {str(run.model): run.model}
-            tested = backtest_panel(sample, source, models, run.settings, horizon, windows=windows, step=step)
+        tested = run_trials(sample, {str(run.model): run.model}, run.settings, horizon, windows=windows, step=step)
+        refuse_if_all_failed(sample, tested.problems)
     except PosterityError as refusal:
         caution = Caution("The history allows no backtest of this model, so its coverage has not been measured.")
         return [caution], Section(heading, [caution.text, str(refusal)])
-    scores, sentence = tested._scores(None), str(tested._passages()[0])
+    scores, sentence = tested.scores(None), backtest_text(tested)
     how = "The model was fitted again at cutoffs in the past, and its forecasts were set against what came next."
     picked = f" The {count} series are spread evenly over the {len(panel):,}." if count < len(usable) else ""
     items: list[Item] = [
@@ -140,7 +140,7 @@ def trust(run: Run, source: Source, horizon: int, failed: Iterable[int] = ()) ->
         sentence,
         scores_grid(scores),
         Aside(f"{how}{picked} {SCORES_EXPLAINED.text}"),
-        untitled(tested._picture()),
+        untitled(backtest_picture(tested)),
     ]
     return coverage_cautions(scores), Section(heading, items)
 

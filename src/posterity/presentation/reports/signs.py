@@ -7,11 +7,10 @@ import numpy as np
 
 from posterity.distributions.uncertain import median_and_tails, tails
 from posterity.execution.loop import Job, Run
+from posterity.execution.scoring import known_mean
 from posterity.models.diagnostics import autocorrelation
-from posterity.questions.scoring import known_mean
 from posterity.runtime.compiled import Floats
 from posterity.runtime.gapped import range_of
-from posterity.terms import Auto
 
 _LATEST = 3  # steps, which are forecast from those before them
 _FEWEST_BEFORE = 8
@@ -39,7 +38,7 @@ EARLY = Sign("It ends early", 1.5, "It ends {:,.0f} steps before most of the oth
 def measure(run: Run, horizon: int) -> dict[Sign, Floats]:
     """(S,) each: the measures that apply to this model. With no horizon, there is no forecast to measure."""
     panel, measures = run.panel, {SURPRISE: _surprises(run)}
-    if run.model.find(Auto):  # which leaves a wild value no residual
+    if run.estimator.is_adaptive:  # which leaves a wild value no residual
         measures[SET_ASIDE] = run.gather(_leaps)
     else:
         measures[WILD], measures[PATTERN] = run.gather(_misfits).T
@@ -72,7 +71,7 @@ def _surprises(run: Run) -> Floats:
             sizes = np.abs(actual - median) / np.maximum(np.abs(reach), 1e-9 * np.abs(median))
         return np.where(job.block.lengths < _FEWEST_BEFORE, 0, np.fmax.reduce(sizes, axis=1))
 
-    earlier = Run(panel.cut(np.maximum(panel.lengths - _LATEST, 1)), run.model, run.settings)
+    earlier = Run(panel.cut(np.maximum(panel.lengths - _LATEST, 1)), run.model, run.settings, run.prior)
     return earlier.gather(farthest, _LATEST)
 
 

@@ -1,0 +1,242 @@
+"""Forecasts from past cutoffs, each as a fit of the data up to it would have made, and their scores."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from posterity import limits
+from posterity.distributions.validation import check_size
+from posterity.errors import PosterityError
+from posterity.execution.assembly import level_fractions, long_table, piece
+from posterity.execution.forecast_tables import LEVELS
+from posterity.execution.loop import Job, Run, learn
+from posterity.execution.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
+from posterity.models.interface import Estimator, Prior, Settings
+from posterity.models.kinds import estimator_of
+from posterity.panel import Panel
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.text import time_text
+from posterity.terms import Auto, Model, Season
+
+NAIVE = "seasonal naive"
+
+
+_USUAL_WINDOWS = 20
+
+
+_FEWEST_ROWS = 3
+
+
+_MOST_PRIORS = 24
+
+
+class Trial(NamedTuple):
+    """One model's forecasts from each of W cutoffs of S series."""
+
+    bounds: Floats  # (S, W, horizon, 1 + 2 levels): the median, then each level's lower and upper bound
+    loss: Floats  # (S, W, horizon)
+    conditions: tuple[str, ...] = ()  # the covariates whose actual future it was given
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Every model's forecasts from W cutoffs of S series, with what happened."""
+
+    panel: Panel  # the whole series
+    columns: tuple[str, ...]  # of the bounds
+    by_model: Mapping[str, Trial]
+    steps: Floats  # (S, W, 1 + horizon): the cutoff, then the steps forecast
+    used: Bools  # (S, W)
+    yardsticks: Yardsticks
+    problems: dict[int, str]
+
+    @property
+    def horizon(self) -> int:
+        return int(self.steps.shape[2]) - 1
+
+    def table(self) -> pl.DataFrame:
+        """model, keys, cutoff, time, actual, median and bounds."""
+        calendar = self.panel.calendar
+        shown = np.repeat(self.used, self.horizon, axis=1)
+        shown[list(self.problems), 0] = True
+        steps = np.where(self.used[..., None], self.steps, np.nan)
+
+        def flat(array: Floats) -> Floats:
+            return np.where(self.used[..., None], array, np.nan).reshape(shown.shape)
+
+        if self.panel.time in ("cutoff", "actual", *self.columns):
+            raise PosterityError(f"The result has its own column {self.panel.time!r}; rename the one in the data.")
+        facts: dict[str, Floats | pl.Series] = {
+            "cutoff": calendar.times(flat(steps[..., :1].repeat(self.horizon, axis=2))[shown]),
+            self.panel.time: calendar.times(flat(steps[..., 1:])[shown]),
+            "actual": flat(self.yardsticks.actual),
+        }
+        tables = {}
+        for name, trial in self.by_model.items():
+            if name != NAIVE:
+                columns = {column: flat(trial.bounds[..., i]) for i, column in enumerate(self.columns)}
+                tables[name] = long_table(self.panel, [piece(np.arange(len(shown)), facts | columns, shown)])
+        return _by_model(tables)
+
+    def scores(self, by: str | None) -> pl.DataFrame:
+        """A row for each model: overall, or by "step" or "series"."""
+        if by not in (None, "step", "series"):
+            raise PosterityError(f'Scores are by "step", by "series", or overall with no argument; got {by!r}.')
+        tables = {}
+        for name, trial in self.by_model.items():
+            # Each series counts alike, however many of its values could be scored.
+            means = {
+                score: known_mean(each, 1 if by == "step" else (1, 2)) for score, each in self._losses(trial).items()
+            }
+            if by == "series":
+                columns = [pl.Series(score, each, nan_to_null=True) for score, each in means.items()]
+                table = long_table(self.panel, [(np.arange(len(self.panel)), columns)])
+            else:
+                overall = {score: np.atleast_1d(known_mean(each, 0)) for score, each in means.items()}
+                steps = {"step": np.arange(1, self.horizon + 1)} if by else {}
+                table = pl.DataFrame(steps | overall, nan_to_null=True)
+            if any(each.conditions for each in self.by_model.values()):
+                table = table.with_columns(conditional_on=pl.lit(", ".join(trial.conditions) or None, pl.String))
+            tables[name] = table
+        return _by_model(tables)
+
+    def _losses(self, trial: Trial) -> dict[str, Floats]:
+        """(S, W, horizon) each, and NaN unless every model has a forecast to score."""
+        actual, scale = self.yardsticks.actual, self.yardsticks.scale[..., None]
+        scored = self.used[..., None] & ~np.isnan(actual)
+        for name, each in self.by_model.items():
+            scored &= (name == NAIVE) | ~np.isnan(each.loss)
+        scale = np.where(scale > 0, scale, np.nan)
+        losses = {"mase": np.abs(actual - trial.bounds[..., 0]) / scale, "quantile_loss": trial.loss / scale}
+        for i in range(1, len(self.columns), 2):
+            held = (trial.bounds[..., i] <= actual) & (actual <= trial.bounds[..., i + 1])
+            losses[self.columns[i].replace("lower", "coverage")] = held + 0 * trial.loss
+        return {score: np.where(scored, each, np.nan) for score, each in losses.items()}
+
+
+def run_trials(
+    panel: Panel,
+    models: Mapping[str, Model],
+    settings: Settings,
+    horizon: int,
+    *,
+    windows: int | None = None,
+    step: int = 1,
+    levels: float | Sequence[float] = LEVELS,
+) -> Trials:
+    """Forecast from `windows` cutoffs that are `step` apart, the last of them a horizon before each series' end."""
+    fractions, step = level_fractions(levels), limits.check_count("step", step, limits.STEPS)
+    count = _USUAL_WINDOWS if windows is None else limits.check_count("windows", windows, limits.STEPS)
+    count = min(count, max(int(panel.lengths.max() - horizon) // step + 1, 1))
+    check_size("This backtest", len(panel) * count * horizon, len(models) * (1 + len(fractions)))
+    lengths = panel.lengths[:, None] - horizon - step * np.arange(count)[::-1]
+    used = lengths >= _FEWEST_ROWS
+    if windows is None:
+        used[:, :-1] &= 2 * lengths[:, :-1] >= panel.lengths[:, None]
+    lengths = np.maximum(lengths, 1)
+    steps, facts = _facts(panel, lengths, horizon, _season(panel, list(models.values())))
+    q, among = np.unique(np.round([*fractions.values(), *DECILES], 12), return_inverse=True)
+
+    def trial(quantiles: Floats, actual: Floats) -> Floats:
+        loss = quantile_loss(quantiles[..., among[len(fractions) :]], actual)
+        return np.concatenate([quantiles[..., among[: len(fractions)]], loss[..., None]], axis=-1)
+
+    # Each cutoff is a series of its own, with no value past its end: the very work of a refit, done side by side.
+    series, window = np.nonzero(used)
+    earliest = panel.cut(np.where(used, lengths, lengths[:, -1:]).min(axis=1)).with_known_baselines()
+    whole = replace(earliest, lengths=panel.lengths, last=panel.last)
+    cut, actual = earliest.take(series).cut(lengths[used]), facts.actual[used]
+    reasons: dict[int, str] = {}
+
+    def forecast(places: Ints, job: Job) -> Floats:
+        reasons.update({int(places[place]): why for place, why in job.placed(job.estimate.problems).items()})
+        return trial(job.estimate.forecast(job.block, horizon).quantile(q), actual[places[job.series]])
+
+    trials = {}
+    for name, model in models.items():
+        results = np.full((*facts.actual.shape, len(fractions) + 1), np.nan)
+        for places, prior in _priors(estimator_of(model, settings), whole, cut.last, count):
+            run = Run(cut.take(places), model, settings, prior)
+            results[series[places], window[places]] = run.gather(partial(forecast, places), horizon)
+        conditions = tuple(dict.fromkeys(covariate for covariate, lag in model.inputs if lag < horizon))
+        trials[name] = Trial(results[..., :-1], results[..., -1], conditions)
+    naive = trial(facts.naive_quantiles(q), facts.actual)
+    trials[NAIVE] = Trial(naive[..., :-1], naive[..., -1])
+
+    why = {}
+    for place in sorted(reasons):  # so that each series ends with its latest failure
+        failed = series[place], window[place]
+        used[failed[0], : failed[1] + 1] = False
+        why[int(failed[0])] = f"At the cutoff {time_text(panel.calendar.times(steps[failed][:1])[0])}: {reasons[place]}"
+    problems = _shortfalls(panel, used.sum(axis=1), windows or 1, horizon, why) | dict(panel.problems)
+    used[list(problems)] = False
+    return Trials(panel, tuple(fractions), trials, steps, used, facts, problems)
+
+
+def _priors(estimator: Estimator, panel: Panel, cutoffs: Floats, windows: int) -> Iterator[tuple[Ints, Prior]]:
+    """The places among the `cutoffs` that each prior serves. It is learned from nothing after any of them.
+
+    Series that end at many different times have as many cutoffs. Neighbouring ones then share the earliest's prior.
+    """
+    if not len(cutoffs):
+        return
+    if len(panel) < 2 or not estimator.settings.share or estimator.sample_size(panel.calendar) is None:
+        yield np.arange(len(cutoffs)), {}
+        return
+    times, most = np.unique(cutoffs), max(windows, _MOST_PRIORS)
+    if len(times) > most:
+        times = np.unique(np.sort(cutoffs)[np.arange(most) * len(cutoffs) // most])
+    served = np.searchsorted(times, cutoffs, "right") - 1
+    for number, time in enumerate(times):
+        yield np.flatnonzero(served == number), learn(estimator, panel.before(np.nextafter(time, np.inf)))
+
+
+def _facts(panel: Panel, lengths: Ints, horizon: int, period: int) -> tuple[Floats, Yardsticks]:
+    """The steps (S, W, 1 + horizon) from each cutoff on, and the yardsticks."""
+    shape = (*lengths.shape, horizon)
+    steps = np.empty((*lengths.shape, 1 + horizon))
+    facts = Yardsticks(np.empty(shape), np.empty(lengths.shape), np.empty(shape), np.empty(shape))
+    for series in panel.chunks(horizon):
+        block = panel.block(series, horizon)
+        rows = lengths[series, :, None] + np.arange(-1, horizon)
+        steps[series] = block.steps_at(rows.reshape(len(series), -1)).reshape(rows.shape)
+        for whole, found in zip(facts, yardsticks(block, lengths[series], horizon, period), strict=True):
+            whole[series] = found
+    return steps, facts
+
+
+def _season(panel: Panel, models: Sequence[Model]) -> int:
+    """The shortest season of the calendar or, where it has none, the first that a model gives."""
+    if not panel.calendar.regular:
+        return 1
+    periods: list[object] = [panel.calendar.period(unit) for unit in ("day", "week", "year")]
+    for term in (term for model in models for term in model.terms):
+        periods += [term.period] if isinstance(term, Season) else (term.periods or ()) if isinstance(term, Auto) else ()
+    usable = (round(each) for each in periods if isinstance(each, int | float) and 2 <= each < panel.lengths.max())
+    return next(usable, 1)
+
+
+def _shortfalls(panel: Panel, possible: Ints, wanted: int, horizon: int, why: Mapping[int, str]) -> dict[int, str]:
+    """A message for each series that allows too few windows, saying what would do."""
+    messages = {}
+    for series in np.flatnonzero(possible < wanted).tolist():
+        most, length = int(possible[series]), panel.lengths[series]
+        if not most and series in why:  # the cause need not be the length
+            messages[series] = f"No window can be tested. {why[series]}"
+            continue
+        remedy = f"Use windows={most} (--windows {most}) or fewer, or" if most else "Use"
+        messages[series] = (
+            f"A history of {length:,} steps allows {most or 'no'} window{'s' * (most != 1)} of {horizon:,} steps"
+            f"{f', not {wanted:,}' if most else ''}. {remedy} a shorter horizon. {why.get(series, '')}"
+        ).strip()
+    return messages
+
+
+def _by_model(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    if any("model" in table.columns for table in tables.values()):
+        raise PosterityError("The result has its own column 'model'; rename the one in the data.")
+    return pl.concat(table.select(pl.lit(name).alias("model"), pl.all()) for name, table in tables.items())
