@@ -77,7 +77,7 @@ def test_a_series_does_not_depend_on_its_neighbours_or_its_units(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_doubling_the_grids_changes_little(model, monkeypatch):
     usual = fit(example(1, 250), model).forecast(4).quantile(Q)
-    for module, name in [(search, "GRID"), (search, "PARTS"), (scans, "OVERSAMPLING")]:
+    for module, name in [(search, "GRID"), (search, "COMPONENTS"), (scans, "OVERSAMPLING")]:
         monkeypatch.setattr(module, name, 2 * getattr(module, name))
     assert_bounds(fit(example(1, 250), model).forecast(4).quantile(Q), usual, 0.01)
 

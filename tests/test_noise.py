@@ -11,7 +11,7 @@ from statsmodels.tsa.arima_process import arma_acovf
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 import posterity as po
-from posterity.regression.mixtures.autoregression import Autoregressions, Rows
+from posterity.regression.mixtures.autoregression import Autoregressions, Observed
 from posterity.regression.mixtures.band import band_width, whitened
 
 
@@ -66,7 +66,7 @@ def test_the_band_is_the_inverse_of_the_covariance(partials, gaps):
 def test_the_filter_equals_the_dense_formulas(seed, order, columns, gaps):
     generator, series = np.random.default_rng(seed), np.repeat([0, 1], [9, 2])
     partials, white = generator.uniform(-0.9, 0.9, (11, order)), generator.choice([0, 2.5], 11)
-    rows = Rows(generator.normal(size=(2, 100, columns)), generator.random((2, 100)) >= gaps, np.array([100, 71]))
+    rows = Observed(generator.normal(size=(2, 100, columns)), generator.random((2, 100)) >= gaps, np.array([100, 71]))
     noise = Autoregressions.of(partials, white)
     (products, log_det), (means, variances) = noise.products(series, rows), noise.predict(series, rows, 1)
     for k, s in enumerate(series):
@@ -85,7 +85,7 @@ def test_the_errors_of_a_forecast_have_the_dense_covariance(horizon, rng):
     partials, seen, weights = [0.8, -0.5, 0.4], rng.random(20) > 0.3, rng.normal(size=(4, horizon))
     whole, past = covariance(partials, 20 + horizon) + 2 * np.eye(20 + horizon), np.flatnonzero(seen)
     expected = whole[20:, 20:] - whole[20:, past] @ np.linalg.solve(whole[np.ix_(past, past)], whole[past, 20:])
-    rows = Rows(np.empty((1, 20, 0)), seen[None], np.array([20]))
+    rows = Observed(np.empty((1, 20, 0)), seen[None], np.array([20]))
     errors = Autoregressions.of(np.array([partials]), np.array([2.0])).after(np.zeros(1, int), rows)
     np.testing.assert_allclose(errors.variances(weights[None])[0], np.diag(weights @ expected @ weights.T))
     np.testing.assert_allclose(np.cov(errors.draw(np.zeros(100_000, int), horizon, rng).T), expected, atol=0.1)
@@ -93,7 +93,7 @@ def test_the_errors_of_a_forecast_have_the_dense_covariance(horizon, rng):
 
 def test_a_unit_root_is_the_limit_of_stationary_noise():
     """Beside an intercept, the two give the same weight; otherwise they could not be mixed."""
-    rows = Rows(np.dstack([np.ones(40), autoregression(3, 40, 1.0)]), np.ones((1, 40), bool), np.array([40]))
+    rows = Observed(np.dstack([np.ones(40), autoregression(3, 40, 1.0)]), np.ones((1, 40), bool), np.array([40]))
     noise = Autoregressions.of(np.array([[1.0, -0.4, 0.2], [1 - 1e-7, -0.4, 0.2]]), np.zeros(2))
     products, log_det = noise.products(np.zeros(2, int), rows)
     walk, near = log_det + np.linalg.slogdet(products)[1]

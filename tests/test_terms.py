@@ -48,7 +48,7 @@ def test_objects_and_text_are_one_model():
         ("0", "no terms"),
         ("trnd(1)", "Did you mean trend"),
         ("y ~ x", "value="),
-        ("a * b", "not a term"),
+        ("a / b", "not a term"),
         ("trend(1) - 1", "0 \\+"),
         ("trend(-1)", "degree"),
         ("trend(1, 2, 3)", "takes degree, knots"),

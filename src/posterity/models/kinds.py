@@ -1,7 +1,7 @@
 """Which kind of model a sum of terms is."""
 
 from posterity.models.interface import Estimator, Settings
-from posterity.terms import Auto, Changepoint, Cycle, Model, Noise, Ridge
+from posterity.terms import Auto, Model
 
 
 def estimator_of(model: Model, settings: Settings) -> Estimator:
@@ -10,7 +10,7 @@ def estimator_of(model: Model, settings: Settings) -> Estimator:
         from posterity.models.auto.estimate import AutoEstimator
 
         return AutoEstimator(model, settings)
-    if any(isinstance(term, Noise | Cycle | Changepoint | Ridge) for term in model.terms):
+    if model.is_mixture:
         from posterity.models.mixed.estimate import MixedEstimator
 
         return MixedEstimator(model, settings)

@@ -23,6 +23,15 @@ def shift(vectors: Floats, centre: Floats, power: Ints, anchor: int, *, rows: bo
     return matrix[0, :, : len(vectors)].T
 
 
+def unshifted(roots: Floats, centres: Floats, power: Ints, anchor: int) -> Floats:
+    """(S, p, m): each series' columns of coefficients in the working basis, as the user's."""
+    matrices = np.zeros((len(roots), 2, len(power), whole_lanes(roots.shape[2])))
+    matrices[:, 0, :, : roots.shape[2]] = roots
+    for matrix, centre in zip(matrices, np.array(centres), strict=True):
+        _shift(matrix, centre, power, anchor, False)
+    return matrices[:, 0, :, : roots.shape[2]]
+
+
 @kernel
 def _shift(matrix: Floats, centre: Floats, power: Ints, anchor: int, rows: bool) -> None:
     if rows:

@@ -214,6 +214,7 @@ def _measure(
     """
     p, in_range = len(power), True
     anchor_squares = 0.0 if anchor == NO_ANCHOR else sums[0, packed(anchor, anchor)]
+    weight = float(count) if anchor == NO_ANCHOR else anchor_squares  # of all the rows together
     for j in range(p + 1):
         raised = j < p and power[j] > 1
         squares[j] = sums[0, packed(j, j)]
@@ -225,7 +226,7 @@ def _measure(
         elif rank[j] == REQUIRED:
             noise[j] = _REQUIRED_NOISE * squares[j] + _ROUNDING_NOISE * about_zero
         else:
-            noise[j] = _OPTIONAL_NOISE * squares[j] + _VANISHING * count * scale[j] * scale[j]
+            noise[j] = _OPTIONAL_NOISE * squares[j] + _VANISHING * weight * scale[j] * scale[j]
         in_range &= noise[j] < _LARGEST and 1 / _LARGEST < scale[j] < _LARGEST and not 0 < squares[j] < _SMALLEST
     return in_range
 

@@ -1,4 +1,4 @@
-"""The pass over the data: each series' products [Z | y]'[Z | y], to 30 digits, in a well-conditioned basis Z.
+"""The pass over the data: each series' products [Z | y]'W[Z | y], to 30 digits, in a well-conditioned basis Z.
 
 Products square a problem's condition number, which is why least squares in doubles avoids them. In double-double
 they keep more digits than a QR factorisation does, take a fraction of its time, and merge by plain addition.
@@ -93,10 +93,11 @@ def _sum_rows(
     q = origin.shape[1]
     columns = (design.shared, design.own, y, design.kind, design.index)
     _choose_basis(*columns, anchor, start, earlier, origin, unit)
+    roots = np.empty((series, 0)) if design.weights is None else np.sqrt(design.weights, order="C")
 
     def sum_chunk(begin: int) -> tuple[Ints, Floats]:
         count, products = np.zeros(series, np.int64), np.empty((series, 2, packed(q, 0)))
-        _sum_chunk(*columns, design.power, anchor, origin, unit, start, begin, count, products)
+        _sum_chunk(*columns, roots, design.power, anchor, origin, unit, start, begin, count, products)
         return count, products
 
     if length <= _CHUNK:
@@ -185,6 +186,7 @@ def _sum_chunk(
     y: Floats,
     kind: Ints,
     index: Ints,
+    roots: Floats,
     power: Ints,
     anchor: int,
     origin: Floats,
@@ -194,7 +196,7 @@ def _sum_chunk(
     count: Ints,
     products: Floats,
 ) -> None:
-    """Count and sum each series' complete rows in the chunk at `begin`."""
+    """Count and sum each series' complete rows in the chunk at `begin`. `roots` (S, T or 0) are of the weights."""
     q = len(kind) + 1
     width, end = whole_lanes(q), min(begin + _CHUNK, y.shape[1])
     rows, sources = np.empty(_TILE, np.int64), aligned_zeros(1, _TILE, width)[0]
@@ -211,7 +213,7 @@ def _sum_chunk(
                 size += not np.isnan(y[s, row])
                 row += 1
             _gather((shared, own, y, kind, index), s, rows[:size], sources)
-            size = _to_basis(sources, size, basis, power, max(anchor, 0), tile)
+            size = _to_basis(sources, rows[:size], roots[s], basis, power, max(anchor, 0), tile)
             _add_products(tile, size, q, norms, sums)
             count[s] += size
         for half in range(2):
@@ -223,11 +225,11 @@ def _sum_chunk(
 
 
 @inlined
-def _to_basis(sources: Floats, size: int, basis: Floats, power: Ints, anchor: int, tile: Floats) -> int:
-    """Write the complete rows among the first `size` of `sources` to `tile`, as pairs in the basis, and count them."""
+def _to_basis(sources: Floats, rows: Ints, roots: Floats, basis: Floats, power: Ints, anchor: int, tile: Floats) -> int:
+    """Write the complete ones of the `rows` in `sources` to `tile`, as weighted pairs in the basis, and count them."""
     complete = 0
-    for r in range(size):
-        has_gap = False
+    for r in range(len(rows)):
+        has_gap = len(roots) > 0 and np.isnan(roots[rows[r]])
         for j in range(0, sources.shape[1], LANES):
             source, origin, unit = load(sources, (r, j)), load(basis, (0, j)), load(basis, (1, j))
             has_gap |= has_nan(source)
@@ -235,6 +237,7 @@ def _to_basis(sources: Floats, size: int, basis: Floats, power: Ints, anchor: in
             high, low = add((source, spread(0.0)), (offset, fused(origin, -sources[r, anchor], -offset)))
             store(tile, (0, complete, j), high * unit)
             store(tile, (1, complete, j), low * unit)
+        rows[complete] = rows[r]
         complete += not has_gap
     for j in range(len(power)):
         if power[j] > 1:
@@ -243,6 +246,12 @@ def _to_basis(sources: Floats, size: int, basis: Floats, power: Ints, anchor: in
                 tile[0, r, j], tile[1, r, j] = times(
                     (tile[0, r, below], tile[1, r, below]), (tile[0, r, base], tile[1, r, base])
                 )
+    for r in range(complete if len(roots) else 0):
+        for j in range(0, sources.shape[1], LANES):
+            high, low = load(tile, (0, r, j)), load(tile, (1, r, j))
+            product = high * roots[rows[r]]
+            store(tile, (0, r, j), product)
+            store(tile, (1, r, j), fused(low, roots[rows[r]], fused(high, roots[rows[r]], -product)))
     return complete
 
 

@@ -21,8 +21,8 @@ from posterity.runtime.small_tables import Shown
 class StudentMixture(Uncertain, Shown):
     """m numbers whose joint distribution is a weighted average of K Student t's with the same degrees of freedom.
 
-    Part k is centred on `location[k]` (m,), and `root(k)` (m, any) is a root of its scale matrix. Roots are asked for
-    one at a time, as K of them may not fit in memory.
+    Component k is centred on `location[k]` (m,), and `root(k)` (m, any) is a root of its scale matrix. Roots are asked
+    for one at a time, as K of them may not fit in memory.
     """
 
     def __init__(self, weights: Floats, location: Floats, root: Callable[[int], Floats], df: float) -> None:
@@ -30,15 +30,15 @@ class StudentMixture(Uncertain, Shown):
 
     @property
     def weights(self) -> Floats:
-        """(K,): the probability of each part."""
+        """(K,): the probability of each component."""
         return read_only(self._weights)
 
     @cached_property
     def parts(self) -> tuple[StudentT, ...]:
         """The K t's, each with its `location`, `scale_matrix` and `df`."""
-        return tuple(map(self._part, range(len(self._weights))))
+        return tuple(map(self._component, range(len(self._weights))))
 
-    def _part(self, k: int) -> StudentT:
+    def _component(self, k: int) -> StudentT:
         return StudentT.from_root(self._location[k], self._root(k), self._df)
 
     @cached_property
@@ -57,11 +57,11 @@ class StudentMixture(Uncertain, Shown):
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """The log of the joint density at `x` (m,), or at each row of `x` (..., m)."""
-        each = np.stack([self._part(k).logpdf(x) for k in range(len(self._weights))], axis=-1)
+        each = np.stack([self._component(k).logpdf(x) for k in range(len(self._weights))], axis=-1)
         return np.asarray(logsumexp(each, axis=-1, b=self._weights))[()]
 
     def _draw(self, count: int, seed: Seed) -> tuple[Floats, Ints, Floats]:
-        """Draws (count, m), with the part that each came from and the stretch of its t."""
+        """Draws (count, m), with the component that each came from and the stretch of its t."""
         count = limits.check_count("count", count, limits.DRAWS)
         check_size("The draws", count, self._location[0].size)
         source = generator(seed)
@@ -89,7 +89,7 @@ class Combinations(StudentMixture):
         return f"A mixture of {len(self._weights):,} Student t's", labels, self._summary()
 
 
-class Part(StudentT):
+class Component(StudentT):
     """The coefficients' posterior given one value of the other unknowns."""
 
     sigma: float
@@ -108,8 +108,8 @@ class Part(StudentT):
 class MixedPosterior(StudentMixture):
     """The posterior of p coefficients, averaged over the model's other unknowns.
 
-    `interval`, `quantile` and `probability` are about each coefficient by itself. `sigma` (K,) is each part's estimate
-    of the noise, which its root already includes, and `unknowns` says what each part assumes, (K, ...) by name.
+    `interval`, `quantile` and `probability` are about each coefficient by itself. `sigma` (K,) is each component's
+    estimate of the noise, which its root already includes, and `unknowns` says what each assumes, (K, ...) by name.
     """
 
     def __init__(
@@ -132,7 +132,7 @@ class MixedPosterior(StudentMixture):
 
     @property
     def unknowns(self) -> dict[str, Floats]:
-        """The value of each other unknown in each part, such as "changepoint.step"."""
+        """The value of each other unknown in each component, such as "changepoint.step"."""
         return {name: read_only(values) for name, values in self._unknowns.items()}
 
     @property
@@ -147,7 +147,7 @@ class MixedPosterior(StudentMixture):
 
     @property
     def sigma(self) -> float:
-        """The estimate of the standard deviation of new noise, averaged over the parts."""
+        """The estimate of the standard deviation of new noise, averaged over the components."""
         return float(self._weights @ self._sigma)
 
     def sigma_interval(self, level: float = 0.95) -> Floats:
@@ -155,7 +155,7 @@ class MixedPosterior(StudentMixture):
         from scipy.optimize import brentq
 
         def bound(q: float) -> float:
-            each = self._sigma * np.sqrt(self._df / chdtri(self._df, q))  # the parts' own quantiles bracket it
+            each = self._sigma * np.sqrt(self._df / chdtri(self._df, q))  # the components' own quantiles bracket it
 
             def excess(sigma: float) -> float:
                 return float(self._weights @ chdtrc(self._df, self._df * (self._sigma / sigma) ** 2)) - q
@@ -177,11 +177,11 @@ class MixedPosterior(StudentMixture):
             raise PosterityError(f"A must be one row or a matrix; its shape is {rows.shape}.")
         return Combinations(self._weights, self._location @ rows.T, lambda k: rows @ self._root(k), self._df)
 
-    def _part(self, k: int) -> Part:
-        part = Part.__new__(Part)
-        part._hold(self._location[k], self._root(k), 0.0, self._df)
-        part.sigma = float(self._sigma[k])
-        return part
+    def _component(self, k: int) -> Component:
+        component = Component.__new__(Component)
+        component._hold(self._location[k], self._root(k), 0.0, self._df)
+        component.sigma = float(self._sigma[k])
+        return component
 
     def _table(self) -> tuple[str, Sequence[object], Mapping[str, Floats]]:
         title = f"Posterior mixed over {len(self._weights):,} parts: df {self._df:,.10g}, sigma {self.sigma:.7g}"

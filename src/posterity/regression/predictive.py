@@ -1,4 +1,4 @@
-"""From a batch of fitted regressions to what they say of the rows ahead."""
+"""The predictive distributions of a batch of fitted regressions."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from posterity.regression.design import LAG, Design
 from posterity.regression.imputation import first_relevant_rows, impute
 from posterity.regression.recursion import Recursion, RecursiveForecast
 from posterity.runtime.compiled import Floats, Ints, kernel, vector_kernel
-from posterity.runtime.gapped import deviation_of
+from posterity.runtime.gapped import deviation_of, mean_of
 from posterity.runtime.lanes import LANES, fused, load, spread, store, whole_lanes
 
 
@@ -34,11 +34,15 @@ class Fitted:
         return Fitted(self.posteriors.take(series), self.design.take(series), self.y[series], self.lengths[series])
 
     def forecast(self, horizon: int, power: float = 1, lower: float = -np.inf, noise: bool = True) -> Distributions:
-        """(S, horizon): new values or, without `noise`, their expectations. `power` and `lower` are `Marginals`'."""
+        """(S, horizon): new values or, without `noise`, their expectations. `power` and `lower` are `Marginals`'.
+
+        A row x of weight w, whose lags are all observed, is t(df) about x'b, with scale² σ² (1/w + x'(X'WX)⁻¹x).
+        """
         posteriors = self.posteriors
         # Only a step nearer than the shortest lag can have all its lags observed, and so be exactly a t.
         rows = posteriors.rows(self.design, self.y, self.lengths, int(self.lags.min(initial=horizon)))
-        location, scale = _student(_forms(rows, posteriors, posteriors.root), posteriors.sigma[:, None] * noise)
+        sigma = posteriors.sigma[:, None] * noise * np.sqrt(self._variances(self.lengths, rows.shape[1]))
+        location, scale = _student(_forms(rows, posteriors, posteriors.root), sigma)
         exact = Marginals.student(location, scale, posteriors.df, power, lower)
         if not len(self.lags):
             return exact
@@ -52,7 +56,8 @@ class Fitted:
         rows = posteriors.rows(self.design, self.y, self.lengths, weights.shape[2])
         rows = np.where(weights.sum(axis=1)[..., None], rows, 0)  # a step that is in no sum may lack its covariates
         sums = np.einsum("sgh,shp->sgp", weights, rows)
-        noise = posteriors.sigma[:, None] * np.sqrt((weights**2).sum(axis=2))
+        variances = np.nan_to_num(self._variances(self.lengths, weights.shape[2]))[:, None]
+        noise = posteriors.sigma[:, None] * np.sqrt((weights**2 * variances).sum(axis=2))
         return Marginals.student(*_student(_forms(sums, posteriors, posteriors.root), noise), posteriors.df)
 
     def curves(self, horizon: int, count: int, generator: np.random.Generator) -> Floats:
@@ -98,10 +103,27 @@ class Fitted:
             first = first_relevant_rows(some.y, start[gappy], reach)
             inputs = some._inputs(root[gappy], centre[gappy], first, int((start[gappy] - first).max()))
             d = some.y - centre[gappy, None]
-            sigma = some.posteriors.sigma
+            sigma = some.posteriors.sigma * np.sqrt(some._usual_variance())
             impute(d, deviation_of(d), first, start[gappy], inputs, lags, coefficients[gappy], sigma, pasts)
             forms[gappy, :reach] = pasts
-        return Recursion(lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df, noise)
+        variances = self._variances(start, 0 if self.design.weights is None else inputs.shape[1])
+        return Recursion(
+            lags, coefficients, forms, axes, skip, centre, posteriors.sigma, posteriors.df, noise, variances
+        )
+
+    def _variances(self, start: Ints, width: int) -> Floats:
+        """(S, width): the noise's variance over σ², from row `start` on. A gap with no weight has the usual one."""
+        if self.design.weights is None:
+            return np.ones((len(start), width))
+        rows = np.minimum(start[:, None] + np.arange(width), self.y.shape[1] - 1)
+        variances = 1 / np.take_along_axis(self.design.weights, rows, axis=1)
+        return np.where(
+            np.isnan(variances) & (rows < self.lengths[:, None]), self._usual_variance()[:, None], variances
+        )
+
+    def _usual_variance(self) -> Floats:
+        """(S,): the mean of that over the history."""
+        return np.ones(len(self.y)) if self.design.weights is None else mean_of(0 * self.y + 1 / self.design.weights)
 
     def _start(self) -> tuple[Ints, Floats]:
         """(S,) each: the row from which the recursion runs, and the last value observed.

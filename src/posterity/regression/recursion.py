@@ -18,11 +18,11 @@ from posterity.runtime.compiled import Bools, Floats, Ints, inlined, kernel, vec
 from posterity.runtime.lanes import LANES, fused, load, spread, store
 
 _FEWEST, _MOST = 16, 65536  # points for one step
-_MOST_WITHOUT_NOISE = 4096  # such parts may have no width, and then no number of them would look enough
+_MOST_WITHOUT_NOISE = 4096  # such components may have no width, and then no number of them would look enough
 _CELLS = 2**23  # the most that points times steps may come to, for one series
 _CACHED_CELLS = 2**17  # the same for the series that are worked together
 _TILE = 128  # paths at a time, whose draws stay in the first cache
-_FARTHEST = 30.0  # in scales: a part any farther from the rest does no more harm
+_FARTHEST = 30.0  # in scales: a component any farther from the rest does no more harm
 _HUGE = 1e150  # an explosive value is held here, where its square is still finite
 
 
@@ -43,6 +43,7 @@ class Recursion:
     sigma: Floats  # (S,)
     df: Floats  # (S,)
     noisy: bool  # whether steps have new noise, or are only the curve's expected values
+    variances: Floats  # (S, N): each row's noise, over sigma². (S, 0) if all are 1
 
     @property
     def reach(self) -> int:
@@ -55,7 +56,7 @@ class Recursion:
         return np.take_along_axis(known, self.reach + self.skip[:, None] + np.arange(horizon), axis=1)
 
     def mixture(self, series: Ints, horizon: int, count: int) -> tuple[Marginals, Floats]:
-        """These series' steps as mixtures over `count` points, and (series, horizon) how much the parts differ.
+        """These series' steps as mixtures over `count` points, and (series, horizon) how much the components differ.
 
         `count` is a multiple of 8, and more than twice the number of lags.
         """
@@ -70,9 +71,9 @@ class Recursion:
         which = np.searchsorted(distinct, df)
         location, scale = np.empty((2, len(series), horizon, count))
         arrays = self.lags, self.reach, self.coefficients, self.forms, self.axes, self.skip, self.sigma * self.noisy
-        _run_forms(*arrays, series, points, which, location, scale)
-        discord = _finish_parts(self.centre[series], df, weights, points, which, location, scale)
-        return Marginals(np.tile(weights, (len(series), 1)), location, scale, df[:, None] + len(self.lags)), discord
+        _run_forms(*arrays, self.variances, series, points, which, location, scale)
+        dispersion = _finish_components(self.centre[series], df, weights, points, which, location, scale)
+        return Marginals(np.tile(weights, (len(series), 1)), location, scale, df[:, None] + len(self.lags)), dispersion
 
     def paths(self, series: int, horizon: int, count: int, generator: np.random.Generator) -> Floats:
         """(count, horizon): one series' steps, each path from its own independent draw of every unknown."""
@@ -82,6 +83,8 @@ class Recursion:
             t, size = self.draw(series, min(most, count - start), generator)
             noise = generator.standard_normal((rows, len(size)))
             noise *= self.sigma[series] * self.noisy * size
+            if self.variances.size:
+                noise *= np.sqrt(self.variances[series, :rows, None])
             self.run(series, t, noise, paths[start : start + most])
         return paths
 
@@ -127,7 +130,7 @@ class RecursiveForecast(Distributions):
         return answers
 
     def _pieces(self) -> Iterator[tuple[Ints, Marginals]]:
-        """Mixtures of ever more parts, for some series each. A step is NaN in all but the one that suits it."""
+        """Mixtures of ever more components, for some series each. A step is NaN in all but the one that suits it."""
         recursion, exact = self.recursion, self.exact
         yield np.arange(len(exact.df)), exact
         pending = recursion.known(self.horizon)
@@ -139,8 +142,8 @@ class RecursiveForecast(Distributions):
             more = min(4 * count, _MOST if recursion.noisy else _MOST_WITHOUT_NOISE)
             together = max(1, _CACHED_CELLS // (count * (steps + len(recursion.lags))))
             for series in np.split(waiting, range(together, len(waiting), together)):
-                piece, discord = recursion.mixture(series, steps, count)
-                enough = np.maximum.accumulate(discord, axis=1) <= _tolerated_discord(count, len(recursion.lags))
+                piece, dispersion = recursion.mixture(series, steps, count)
+                enough = np.maximum.accumulate(dispersion, axis=1) <= _tolerated_dispersion(count, len(recursion.lags))
                 settled = pending[series, :steps] & (enough | (more <= count) | (rows[series, :steps] * more > _CELLS))
                 pending[series, :steps] &= ~settled
                 if settled.any():
@@ -149,8 +152,8 @@ class RecursiveForecast(Distributions):
             count = more
 
 
-def _tolerated_discord(count: int, lags: int) -> float:
-    """The discord up to which `count` points leave 95% bounds within about 1% of their width, as found by trial."""
+def _tolerated_dispersion(count: int, lags: int) -> float:
+    """The dispersion up to which `count` points leave 95% bounds within about 1% of their width, as found by trial."""
     return float(count**0.5 / 2 if lags == 1 else 0.5 * (count / lags) ** (1 / 3))
 
 
@@ -163,6 +166,7 @@ def _run_forms(
     axes: Ints,
     skip: Ints,
     noise: Floats,
+    variances: Floats,
     series: Ints,
     points: Floats,
     which: Ints,
@@ -176,6 +180,7 @@ def _run_forms(
     # The state's columns: the mean, the response to one unit of noise, and the loadings on the other axes.
     state = np.empty((ring, 2 + forms.shape[2] - 1 - m, LANES))
     drawn, earlier = np.empty((m, LANES)), np.empty(m, np.int64)
+    responses = np.empty((variances.shape[1], LANES))  # squared, to a unit of noise so many rows earlier
     for i in range(len(series)):
         s = series[i]
         for k in range(0, points.shape[2], LANES):
@@ -197,6 +202,11 @@ def _run_forms(
                 store(state, (here, 0, 0), level)
                 store(state, (here, 1, 0), echo)
                 squares = echoes = fused(echo, echo, echoes)
+                if len(responses) and row >= past:
+                    store(responses, (row - past, 0), echo * echo)
+                    squares = spread(0.0)
+                    for back in range(row - past + 1):
+                        squares = fused(variances[s, row - past - back], load(responses, (back, 0)), squares)
                 for column in range(2, 2 + axes[s] - m):
                     value = spread(forms[s, row, np.uint64(m - 1 + column)])
                     for j in range(terms):
@@ -210,15 +220,15 @@ def _run_forms(
 
 
 @vector_kernel
-def _finish_parts(
+def _finish_components(
     centre: Floats, df: Floats, weights: Floats, points: Floats, which: Ints, location: Floats, scale: Floats
 ) -> Floats:
-    """Turn `_run_forms`' results into locations and scales, in place. Gives (series, H) the parts' discord.
+    """Turn `_run_forms`' results into locations and scales, in place. Gives (series, H) the components' dispersion.
 
-    Discord is how far a part's 95% bounds typically lie from a central part's, in units of the typical scale.
+    Dispersion is how far a component's 95% bounds typically lie from a central one's, in units of the typical scale.
     """
     count, m = len(weights), points.shape[1]
-    discord, inflation = np.empty(location.shape[:2]), np.empty(count)
+    dispersion, inflation = np.empty(location.shape[:2]), np.empty(count)
     for i in range(len(location)):
         for k in range(count):
             distance = 0.0
@@ -235,18 +245,18 @@ def _finish_parts(
                 if not abs(location[i, h, k]) + scale[i, h, k] < np.inf:  # it stays as it last was
                     location[i, h, k] = location[i, h - 1, k] if h else centre[i]
                     scale[i, h, k] = scale[i, h - 1, k] if h else _HUGE
-            # Weighing the parts by their sharpness finds a centre that explosive ones cannot move.
+            # Weighing the components by their precision finds a centre that explosive ones cannot move.
             per_scale = middle = total = 0.0
             for k in range(count):
-                sharpness = weights[k] / (scale[i, h, k] + 1e-13 * abs(location[i, h, k]) + 1e-300)
-                per_scale += sharpness
-                middle += sharpness * location[i, h, k]
+                inverse_scale = weights[k] / (scale[i, h, k] + 1e-13 * abs(location[i, h, k]) + 1e-300)
+                per_scale += inverse_scale
+                middle += inverse_scale * location[i, h, k]
             middle, typical = middle / per_scale, 1 / per_scale
             for k in range(count):
                 shift = (abs(location[i, h, k] - middle) + 2 * max(scale[i, h, k] - typical, 0.0)) * per_scale
                 total += weights[k] * min(shift, _FARTHEST) ** 2
-            discord[i, h] = np.sqrt(total)
-    return discord
+            dispersion[i, h] = np.sqrt(total)
+    return dispersion
 
 
 @kernel

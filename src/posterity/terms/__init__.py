@@ -1,9 +1,11 @@
 """The terms of a model, joined by `+`. Model text uses the same names."""
 
-from posterity.terms.covariates import Ar, Covariate, ar, column, lag, poly
+from posterity.terms.covariates import Ar, Covariate, ar, category, column, lag, log, poly, sqrt
 from posterity.terms.curves import Season, Trend, season, sinusoid, trend
 from posterity.terms.dated import Event, Holidays, Step, event, holidays, step
 from posterity.terms.model import Column, Columns, Model, Term
+from posterity.terms.products import interaction
+from posterity.terms.splines import spline
 from posterity.terms.text import as_model
 from posterity.terms.unknowns import Auto, Changepoint, Cycle, Noise, Ridge, auto, changepoint, cycle, noise, ridge
 
@@ -27,17 +29,22 @@ __all__ = [
     "ar",
     "as_model",
     "auto",
+    "category",
     "changepoint",
     "column",
     "cycle",
     "event",
     "holidays",
+    "interaction",
     "lag",
+    "log",
     "noise",
     "poly",
     "ridge",
     "season",
     "sinusoid",
+    "spline",
+    "sqrt",
     "step",
     "trend",
 ]

@@ -23,14 +23,14 @@ def as_period(period: object) -> Period:
     """A season's length: a number of steps, or a unit of the calendar."""
     if isinstance(period, str) and period in CALENDAR_PERIODS:
         return period
-    if (steps := _as_number(period)) is not None and steps > 1:
+    if (steps := as_number(period)) is not None and steps > 1:
         return steps
     raise PosterityError(f'A period is a number of steps above 1, or "day", "week" or "year"; got {period!r}.')
 
 
 def as_moment(when: object) -> Moment:
     """A date or time as text, or a number."""
-    if (number := _as_number(when)) is not None:
+    if (number := as_number(when)) is not None:
         return number
     if isinstance(when, str | datetime.date | np.datetime64) or hasattr(when, "start_time"):
         return str(when)
@@ -44,7 +44,8 @@ def as_lags(lags: Iterable[object]) -> tuple[int, ...]:
     return steps
 
 
-def _as_number(value: object) -> float | None:
+def as_number(value: object) -> float | None:
+    """A finite number, whole if it can be, or None for anything else."""
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         return None
     if not -1e300 < value < 1e300:

@@ -3,15 +3,18 @@
 import keyword
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from posterity import limits
 from posterity.errors import PosterityError
 from posterity.panel.block import Block
+from posterity.runtime.compiled import Bools, Floats
+from posterity.runtime.gapped import range_of
 from posterity.terms.arguments import as_lags, several
 from posterity.terms.curves import powers
-from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Term, call_text, lagged
+from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Fault, Term, call_text, in_history, lagged
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,36 +22,116 @@ class Covariate(Term):
     name: str
     lags: tuple[int, ...] = (0,)
     degree: int = 1
+    function: Literal["log", "sqrt"] | None = None
 
     def columns(self, block: Block) -> Iterator[Column]:
+        if self.is_categorical(block) and (self.degree > 1 or self.function):
+            raise PosterityError(f"{self} needs numbers, but {self.name!r} holds text.")
+        every = block.covariates[self.name]
+        if self.function:
+            every = getattr(np, self.function)(np.where(self._outside(every), np.nan, every))
         for steps in self.lags:
-            name, values = self.name, block.covariates[self.name]
+            name, values = self._label, every
             if steps:
                 _need_grid(self, block)
                 name, values = f"{name}.lag{steps}", lagged(values, steps)
-            if self.name not in block.levels:
+            if not self.is_categorical(block):
                 yield from powers(name, Column(name, values), self.degree)
-                continue
-            if self.degree > 1:
-                raise PosterityError(f"{self} needs numbers, but {self.name!r} holds text.")
-            for code, level in enumerate(block.levels[self.name]):
+            for code, level in enumerate(block.levels.get(self.name, ())):
                 dummy = np.where(np.isnan(values), np.nan, values == code)
                 yield Column(f"{name}[{level}]", dummy, rank=LEVEL_RANK, identity=CONSTANT if code == 0 else None)
 
+    def is_categorical(self, block: Block) -> bool:
+        return self.name in block.levels
+
+    def faults(self, block: Block) -> Iterator[Fault]:
+        need = "above zero" if self.function == "log" else "that are not negative"
+        reason = f"but {self._label} needs values {need}. Mend it, or drop the {self.function}"
+        for steps in self.lags if self.function and not self.is_categorical(block) else ():
+            yield Fault(self.name, self._outside(lagged(block.covariates[self.name], steps)), reason, steps)
+
     @property
     def component(self) -> str:
-        return self.name if self.lags == (0,) else str(self)
+        return self._label if self.lags == (0,) else str(self)
 
     @property
     def inputs(self) -> tuple[tuple[str, int], ...]:
         return tuple((self.name, steps) for steps in self.lags)
 
+    @property
+    def _label(self) -> str:
+        return f"{self.function}({self.name})" if self.function else self.name
+
+    def _outside(self, values: Floats) -> Bools:
+        return values <= 0 if self.function == "log" else values < 0
+
     def __str__(self) -> str:
         bare = self.name.isidentifier() and self.name.isascii() and not keyword.iskeyword(self.name)
         text = self.name if bare else call_text("column", self.name)
+        if self.function:
+            text = f"{self.function}({text})"
         if self.lags != (0,):
             text = f"lag({text}, {self.lags[0] if len(self.lags) == 1 else list(self.lags)})"
         return text if self.degree == 1 else f"poly({text}, {self.degree})"
+
+
+@dataclass(frozen=True, repr=False)
+class Category(Term):
+    """Dummies for the numbers in a column. Each series has the levels of its own history, and its least as baseline."""
+
+    name: str
+
+    def columns(self, block: Block) -> Iterator[Column]:
+        values = block.covariates[self.name]
+        for level in self._levels(values[in_history(block)]):
+            yield self._dummy(values, level, True)
+
+    def contrasts(self, block: Block) -> Iterator[Column]:
+        values = block.covariates[self.name]
+        history = np.where(in_history(block), values, np.nan)
+        baseline = range_of(history + 0 * block.values)[0][:, None]
+        for level in self._levels(history[history > range_of(history)[0][:, None]]):
+            yield self._dummy(values, level, baseline != level)
+
+    def is_categorical(self, block: Block) -> bool:
+        if self.name in block.levels:
+            raise PosterityError(f"{self.name!r} holds text, which is a category as it is; write {column(self.name)}.")
+        return True
+
+    def faults(self, block: Block) -> Iterator[Fault]:
+        values, fitted = block.covariates[self.name], ~np.isnan(block.values)
+        unseen = ~np.isnan(values) & ~in_history(block)
+        for level in np.unique(values[unseen]):
+            unseen &= ~((here := values == level) & (here & fitted).any(axis=1, keepdims=True))
+        yield Fault(self.name, unseen, "a level that the history lacks, so its effect is unknown. Use one that it has")
+
+    @property
+    def component(self) -> str:
+        return self.name
+
+    @property
+    def inputs(self) -> tuple[tuple[str, int], ...]:
+        return ((self.name, 0),)
+
+    @property
+    def reads_history(self) -> bool:
+        return True
+
+    def _levels(self, values: Floats) -> list[float]:
+        levels = np.unique(values[~np.isnan(values)])
+        if len(levels) > limits.MODEL_COLUMNS:
+            raise PosterityError(
+                f"{self} has {len(levels):,} levels, and each would be a column of the model; the limit is "
+                f"{limits.MODEL_COLUMNS:,}. Group them, or use spline({column(self.name)})."
+            )
+        return list(levels.tolist())
+
+    def _dummy(self, values: Floats, level: float, wanted: Bools | bool) -> Column:
+        name = f"{self.name}[{repr(level + 0.0).removesuffix('.0')}]"
+        return Column(name, 0 * values + ((values == level) & wanted), rank=LEVEL_RANK)
+
+    def __str__(self) -> str:
+        return f"category({column(self.name)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,11 +173,36 @@ def poly(name: str | Covariate, degree: int) -> Covariate:
     return replace(column(name), degree=limits.check_count("A polynomial's degree", degree, limits.DEGREE))
 
 
+def log(name: str | Covariate) -> Covariate:
+    """The natural logarithm of a column, whose values must be above zero."""
+    return _under("log", name)
+
+
+def sqrt(name: str | Covariate) -> Covariate:
+    """The square root of a column, whose values must not be negative."""
+    return _under("sqrt", name)
+
+
+def category(name: str | Covariate) -> Category:
+    """A dummy for each number in a column after the least."""
+    covariate = column(name)
+    if covariate != Covariate(covariate.name):
+        raise PosterityError(f"category() takes a plain column, like category(store); got {covariate}.")
+    return Category(covariate.name)
+
+
 def ar(lags: int | Iterable[int] = 1) -> Ar:
     """The series' last `lags` values, or its values at just the listed lags."""
     if isinstance(lags, Iterable):
         return Ar(as_lags(lags))
     return Ar(tuple(range(1, limits.check_count("The order of ar", lags, limits.MODEL_COLUMNS) + 1)))
+
+
+def _under(function: Literal["log", "sqrt"], name: str | Covariate) -> Covariate:
+    covariate = column(name)
+    if covariate.function or covariate.degree > 1:
+        raise PosterityError(f"{function}() takes a column or its lag, like {function}(price); got {covariate}.")
+    return replace(covariate, function=function)
 
 
 def _need_grid(term: Term, block: Block) -> None:

@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, product
+from math import prod
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,9 +17,10 @@ from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
 from posterity.runtime.compiled import Bools, Floats
 
 LEVEL_RANK, DATED_RANK = 1, 2  # a series may lack a category or a holiday, and then goes without that column
-CONSTANT = "constant"  # the identity of the intercept, and of a text column's first level, which stands in for it
+CONSTANT = "constant"  # the identity of the intercept, and of a category's first level, which stands in for it
 
 SomeTerm = TypeVar("SomeTerm", bound="Term")
+Coding = Mapping["Term", bool]  # the categorical factors of some columns, and whether each has all its levels
 
 
 class Column(NamedTuple):
@@ -28,6 +31,16 @@ class Column(NamedTuple):
     power: int = 1
     rank: int = REQUIRED
     identity: Hashable = None  # a column is left out if an earlier one has the same identity
+    shrunk: str | None = None  # columns with one name here have one normal prior, whose scale is integrated out
+
+
+class Fault(NamedTuple):
+    """Values of a column that a term cannot take."""
+
+    column: str
+    rows: Bools  # (S, T): where the term reads one
+    reason: str  # what follows "… is 3 at some time"
+    lag: int = 0  # how far before those rows the value lies
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +53,18 @@ class Term:
         """This term's columns at every row of the block, past and future alike."""
         return iter(())
 
+    def is_categorical(self, block: Block) -> bool:
+        """Whether its columns are dummies that add up to a constant."""
+        return False
+
+    def contrasts(self, block: Block) -> Iterator[Column]:
+        """A categorical term's columns without its baseline."""
+        return (column for column in self.columns(block) if column.identity != CONSTANT)
+
+    def faults(self, block: Block) -> Iterator[Fault]:
+        """What it cannot take of the block's covariates."""
+        return iter(())
+
     @property
     def component(self) -> str:
         """The part of the fitted curve that these columns make up."""
@@ -50,11 +75,39 @@ class Term:
         """The covariates that it reads, each with how many steps back."""
         return ()
 
+    @property
+    def members(self) -> tuple["Term", ...]:
+        """The terms whose columns it has side by side: itself, unless it wraps a sum."""
+        return (self,)
+
+    @property
+    def factors(self) -> tuple["Term", ...]:
+        """The terms whose columns it multiplies: itself, unless it is a product."""
+        return (self,)
+
+    @property
+    def shared_prior(self) -> str | None:
+        """The name of a prior that all its columns share, if they do."""
+        return None
+
+    @property
+    def has_unknown(self) -> bool:
+        """Whether it brings an unknown that is no coefficient, so that the posterior is a mixture."""
+        return False
+
+    @property
+    def reads_history(self) -> bool:
+        """Whether a row's columns depend on the other rows, so that new rows change the old ones."""
+        return False
+
     def __add__(self, other: "Term | Model | str") -> "Model":
         return Model((self,)) + other
 
     def __radd__(self, other: int | str) -> "Model":
         return other + Model((self,))
+
+    def __mul__(self, other: "Term | Model | str") -> "Model":
+        return Model((self,)) * other
 
     def __repr__(self) -> str:
         return str(self)
@@ -67,6 +120,7 @@ class Columns(NamedTuple):
     names: tuple[str, ...]
     groups: Mapping[str, slice]  # the columns of each component; the intercept goes with a trend that follows it
     spans: Mapping[Term, slice]  # the columns of each term
+    shrunk: tuple[str | None, ...]  # each column's `Column.shrunk`
 
     @property
     def dated(self) -> Bools:
@@ -87,10 +141,12 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A sum of terms. `str(model)` reads back."""
+    """A sum of terms. `str(model)` reads back. The options `weights=` and `prior=` ride along with it."""
 
     terms: tuple[Term, ...] = ()
     intercept: bool = True
+    weights: str | None = field(default=None, compare=False)  # the column of each row's precision
+    prior: Mapping[str, tuple[float, float]] = field(default_factory=dict, compare=False)  # mean and deviation
 
     def __post_init__(self) -> None:
         for kind, count in Counter(type(term) if term.once else term for term in self.terms).items():
@@ -99,8 +155,8 @@ class Model:
                 raise PosterityError(f"The model has {twice} {count} times; keep one.")
 
     def find(self, kind: type[SomeTerm]) -> SomeTerm | None:
-        """The first term of this kind."""
-        return next((term for term in self.terms if isinstance(term, kind)), None)
+        """The first term of this kind, be it inside a ridge or a product."""
+        return next((term for term in (*self.terms, *self._factors) if isinstance(term, kind)), None)
 
     @property
     def inputs(self) -> tuple[tuple[str, int], ...]:
@@ -112,19 +168,29 @@ class Model:
         """The columns of the data that the model names."""
         return tuple(dict.fromkeys(name for name, _ in self.inputs))
 
+    @property
+    def is_mixture(self) -> bool:
+        """Whether the posterior is a mixture over some unknown. Under `prior=`, σ is one."""
+        return bool(self.prior) or any(term.has_unknown for term in (*self.terms, *self._factors))
+
+    @property
+    def reads_history(self) -> bool:
+        """Whether new rows can change the columns of the old ones."""
+        return any(term.reads_history for term in self._factors)
+
     def columns(self, block: Block) -> Columns:
         """The intercept, if there is one, and then every term's columns."""
         columns = [Column("intercept", np.ones((1, block.values.shape[1])))] if self.intercept else []
         groups = {"trend": slice(0, 1)} if self.intercept else {}
         spans: dict[Term, slice] = {}
         seen: set[Hashable] = {CONSTANT} if self.intercept else set()
-        numbers = 0
+        codings, numbers = self._codings(block), 0
         for term in self.terms:
             start = len(columns)
-            for column in term.columns(block):
+            for column in (each for member in term.members for each in _coded(member, codings[member], block)):
                 if column.identity is None or column.identity not in seen:
                     seen.add(column.identity)
-                    columns.append(column)
+                    columns.append(column._replace(shrunk=term.shared_prior) if term.shared_prior else column)
                     numbers += np.size(column.source)
                     _check_size(len(columns), numbers, term)
             spans[term] = slice(start, len(columns))
@@ -134,21 +200,95 @@ class Model:
         if len(set(names)) < len(names):
             twice = Counter(names).most_common(1)[0][0]
             raise PosterityError(f"The model has two columns named {twice!r}; drop one term, or rename the covariate.")
-        return Columns(_design(columns, block, self.intercept), names, groups, spans)
+        design = _design(columns, block, self.intercept)._replace(weights=self.precisions(block))
+        return Columns(design, names, groups, spans, tuple(column.shrunk for column in columns))
+
+    def precisions(self, block: Block) -> Floats | None:
+        """(S, T): each row's weight, or NaN where it has none above zero. A future row that gives none has 1."""
+        if self.weights is None:
+            return None
+        if self.weights in block.levels:
+            raise PosterityError(f"weights= needs a column of numbers, but {self.weights!r} holds text.")
+        given = block.covariates[self.weights]
+        return np.where(given > 0, given, np.where(np.isnan(given) & ~in_history(block), 1.0, np.nan))
+
+    def refusals(self, block: Block, horizon: int = 0) -> dict[int, str]:
+        """Why the terms cannot take some series' covariates: in the rows with a value, or in the `horizon` after."""
+        faults = [fault for term in self._factors for fault in term.faults(block)]
+        if self.weights:
+            given = block.covariates[self.weights]
+            reason = "but a row's variance is σ² over its weight, which must be above zero. Mend it"
+            faults.append(Fault(self.weights, given <= 0 if horizon else given < 0, reason))
+        if not faults:
+            return {}
+        counted, messages = ~np.isnan(block.values), dict[int, str]()
+        if horizon:
+            counted = ~in_history(block) & (np.arange(counted.shape[1]) < block.lengths[:, None] + horizon)
+        for name, rows, reason, lag in faults:
+            for s in np.flatnonzero((wrong := rows & counted).any(axis=1)).tolist():
+                row = int(wrong[s].argmax()) - lag
+                (time,) = block.times_text(s, np.array([row]))
+                messages.setdefault(s, f"{name!r} is {block.covariates[name][s, row]:g} at {time}, {reason}.")
+        return messages
+
+    @property
+    def _factors(self) -> list[Term]:
+        return list(dict.fromkeys(each for term in self.terms for member in term.members for each in member.factors))
+
+    def _codings(self, block: Block) -> dict[Term, list[Coding]]:
+        """How each term's categories are coded so that no two terms span the same direction, as formulas do.
+
+        A product of categories spans a space for each subset of them. It takes those that no simpler term has taken,
+        and two spaces that differ by one category are together that category with all its levels.
+        """
+        taken: set[tuple[frozenset[Term], frozenset[Term]]] = {(frozenset(), frozenset())} if self.intercept else set()
+        codings: dict[Term, list[Coding]] = {}
+        members = [member for each in self.terms for member in each.members]
+        for term in sorted(members, key=lambda member: len(member.factors)):
+            categories = [factor for factor in term.factors if factor.is_categorical(block)]
+            numeric, spaces = frozenset(term.factors) - {*categories}, list[dict[Term, bool]]()
+            for subset in (each for size in range(len(categories) + 1) for each in combinations(categories, size)):
+                if (numeric, frozenset(subset)) not in taken:
+                    taken.add((numeric, frozenset(subset)))
+                    spaces.append(dict.fromkeys(subset, False))
+            codings.setdefault(term, [*_merged(spaces)])
+        return codings
 
     def __add__(self, other: "Term | Model | str") -> "Model":
         from posterity.terms.text import as_model
 
         more = as_model(other)
-        return Model(self.terms + more.terms, self.intercept and more.intercept)
+        terms, intercept = summed(self.terms + more.terms), self.intercept and more.intercept
+        return Model(terms, intercept, self.weights or more.weights, {**self.prior, **more.prior})
+
+    def __mul__(self, other: "Term | Model | str") -> "Model":
+        from posterity.terms.products import crossed
+        from posterity.terms.text import as_model
+
+        return replace(self, terms=summed(crossed(self.terms, as_model(other).terms)))
 
     def __radd__(self, other: int | str) -> "Model":
-        return Model(self.terms, intercept=False) if other == 0 else Model() + str(other) + self
+        return replace(self, intercept=False) if other == 0 else Model() + str(other) + self
 
     def __str__(self) -> str:
         return " + ".join([*([] if self.intercept else ["0"]), *map(str, self.terms)]) or "1"
 
     __repr__ = __str__
+
+
+def summed(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """The terms of a sum. Products bring their factors along, so one of those may stand twice, and counts once."""
+    terms = tuple(terms)
+    factors = {factor for term in terms if len(term.factors) > 1 for factor in term.factors}
+    distinct: dict[Hashable, Term] = {}
+    for place, term in enumerate(terms):
+        distinct.setdefault(frozenset(term.factors) if factors.issuperset(term.factors) else place, term)
+    return tuple(distinct.values())
+
+
+def in_history(block: Block) -> Bools:
+    """(S, T): the rows before each series' forecast."""
+    return np.arange(block.values.shape[1]) < block.lengths[:, None]
 
 
 def lagged(values: Floats, steps: int) -> Floats:
@@ -163,6 +303,31 @@ def call_text(name: str, /, *arguments: object, **options: object) -> str:
     parts = [json.dumps(argument, ensure_ascii=False) for argument in arguments]
     parts += [f"{option}={json.dumps(value, ensure_ascii=False)}" for option, value in options.items() if value]
     return f"{name}({', '.join(parts)})"
+
+
+def _merged(spaces: list[dict[Term, bool]]) -> list[dict[Term, bool]]:
+    """The spaces, shortest first, with each merged into the first that has just one more category."""
+    for short, long in combinations(spaces, 2):
+        if len(long) == len(short) + 1 and short.items() <= long.items():
+            long |= dict.fromkeys(long.keys() - short.keys(), True)
+            return _merged([space for space in spaces if space is not short])
+    return spaces
+
+
+def _coded(term: Term, codings: Sequence[Coding], block: Block) -> Iterator[Column]:
+    """A term's columns: under each coding, every product of a column of each factor. The first varies fastest."""
+    for coding in codings:
+        factors = [factor for factor in term.factors if factor in coding or not factor.is_categorical(block)]
+        sets = [factor.columns(block) if coding.get(factor, True) else factor.contrasts(block) for factor in factors]
+        if len(sets) == 1:
+            yield from sets[0]
+            continue
+        for columns in (each[::-1] for each in product(*reversed(sets))):
+            source = prod((np.asarray(each.source) ** each.power for each in columns), start=np.ones((1, 1)))
+            identity = frozenset(each.name if each.identity in (None, CONSTANT) else each.identity for each in columns)
+            shrunk = str(term) if any(each.shrunk for each in columns) else None
+            name, rank = ":".join(each.name for each in columns), max(each.rank for each in columns)
+            yield Column(name, source, 1, rank, identity, shrunk)
 
 
 def _add_group(groups: dict[str, slice], label: str, span: slice) -> None:

@@ -10,18 +10,20 @@ from functools import lru_cache
 
 from posterity import limits
 from posterity.errors import PosterityError
-from posterity.terms.covariates import ar, column, lag, poly
+from posterity.terms.covariates import ar, category, column, lag, log, poly, sqrt
 from posterity.terms.curves import season, sinusoid, trend
 from posterity.terms.dated import event, holidays, step
-from posterity.terms.model import Model, Term
+from posterity.terms.model import Model, Term, summed
+from posterity.terms.products import crossed, multiplied
+from posterity.terms.splines import spline
 from posterity.terms.unknowns import auto, changepoint, cycle, noise, ridge
 
 _MAKERS: tuple[Callable[..., Term], ...] = (
-    *(auto, trend, season, sinusoid, ar, column, lag, poly),
+    *(auto, trend, season, sinusoid, ar, column, lag, poly, log, sqrt, category, spline),
     *(holidays, event, step, noise, cycle, changepoint, ridge),
 )
 _TERMS = {maker.__name__: maker for maker in _MAKERS}
-_TEXT_OR_DATE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b(\d{4}-(?:Q\d|W?\d\d(?:-\d\d)?))\b""")
+_TEXT_OR_DATE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b(\d{4}-(?:Q\d|W?\d\d(?:-\d\d)?))\b|:|\*\*""")
 _EXAMPLE = 'A model is a sum of terms, like trend(1) + season(12) + price + column("unit cost").'
 
 
@@ -42,7 +44,7 @@ def as_model(model: Model | Term | str) -> Model:
 def _parse(text: str) -> Model:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_quoted_dates(" ".join(text.strip().splitlines())), mode="eval")
+            tree = ast.parse(_as_python(" ".join(text.strip().splitlines())), mode="eval")
         model = _sum(tree.body)
     except (RecursionError, MemoryError):
         raise PosterityError(f"The model is too long or nested too deeply. {_EXAMPLE}") from None
@@ -57,24 +59,49 @@ def _parse(text: str) -> Model:
     return model
 
 
-def _quoted_dates(text: str) -> str:
-    """A shell eats quotes, and Python would take step(2020-11) for a subtraction."""
-    return _TEXT_OR_DATE.sub(lambda found: repr(found[1]) if found[1] else found[0], text)
+def _as_python(text: str) -> str:
+    """A shell eats quotes, and Python would take step(2020-11) for a subtraction. Its `**` binds as `:` should."""
+
+    def spelled(found: re.Match[str]) -> str:
+        if found[0] == "**":
+            raise PosterityError(
+                "Cannot read `**`. For the powers of a column, write poly(x, 2); for those of time, trend(2)."
+            )
+        return "**" if found[0] == ":" else repr(found[1]) if found[1] else found[0]
+
+    return _TEXT_OR_DATE.sub(spelled, text)
 
 
 def _sum(node: ast.expr) -> Model:
-    parts: list[ast.expr] = []
+    summands = _summands(node)
+    lead = summands[0].value if isinstance(summands[0], ast.Constant) else None
+    if lead in (0, 1):
+        del summands[0]
+    return Model(summed(term for summand in summands for term in _terms(summand)), intercept=lead != 0)
+
+
+def _summands(node: ast.expr) -> list[ast.expr]:
+    summands: list[ast.expr] = []
     waiting = [node]
     while waiting:  # a loop, because a long sum is a deep tree
-        part = waiting.pop()
-        if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add):
-            waiting += [part.right, part.left]
+        summand = waiting.pop()
+        if isinstance(summand, ast.BinOp) and isinstance(summand.op, ast.Add):
+            waiting += [summand.right, summand.left]
         else:
-            parts.append(part)
-    lead = parts[0].value if isinstance(parts[0], ast.Constant) else None
-    if lead in (0, 1):
-        del parts[0]
-    return Model(tuple(map(_term, parts)), intercept=lead != 0)
+            summands.append(summand)
+    return summands
+
+
+def _terms(node: ast.expr) -> list[Term]:
+    """One term, or those that a product of sums multiplies out to."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Pow):
+        sides = ([term for each in _summands(side) for term in _terms(each)] for side in (node.left, node.right))
+        return (crossed if isinstance(node.op, ast.Mult) else multiplied)(*sides)
+    return [_term(node)]
+
+
+def _text(node: ast.expr) -> str:
+    return ast.unparse(node).replace(" ** ", ":")[:200]
 
 
 def _term(node: ast.expr) -> Term:
@@ -83,9 +110,7 @@ def _term(node: ast.expr) -> Term:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return column(node.value)
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
-        raise PosterityError(
-            f"{ast.unparse(node)[:200]!r} is not a term. {_EXAMPLE} Start with `0 +` to leave out the intercept."
-        )
+        raise PosterityError(f"{_text(node)!r} is not a term. {_EXAMPLE} Start with `0 +` to leave out the intercept.")
     name = node.func.id
     if name not in _TERMS:
         guess = "".join(f" Did you mean {near}()?" for near in difflib.get_close_matches(name.lower(), _TERMS, 1))
@@ -118,6 +143,5 @@ def _argument(node: ast.expr, term: str) -> object:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
         raise PosterityError(
-            f"Cannot read {ast.unparse(node)[:200]!r} in {term}(): "
-            'give a number, a list, or text in quotes, like "2020-03".'
+            f'Cannot read {_text(node)!r} in {term}(): give a number, a list, or text in quotes, like "2020-03".'
         ) from None

@@ -1,13 +1,11 @@
 """Terms with an unknown that is no coefficient. The posterior is a mixture over it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from posterity import limits
 from posterity.errors import PosterityError
-from posterity.panel.block import Block
 from posterity.terms.arguments import Period, as_period, several
-from posterity.terms.model import Column, Model, Term, call_text
+from posterity.terms.model import Model, Term, call_text
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,40 +20,50 @@ class Auto(Term):
 
 
 @dataclass(frozen=True, repr=False)
-class Noise(Term):
+class Unknown(Term):
+    """A term that the posterior is mixed over."""
+
+    once = True
+
+    @property
+    def has_unknown(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, repr=False)
+class Noise(Unknown):
     order: int = 1
     white: bool = False
-    once = True
 
     def __str__(self) -> str:
         return f"noise(ar={self.order}{', white=True' if self.white else ''})"
 
 
 @dataclass(frozen=True, repr=False)
-class Cycle(Term):
-    once = True
-
+class Cycle(Unknown):
     def __str__(self) -> str:
         return "cycle()"
 
 
 @dataclass(frozen=True, repr=False)
-class Changepoint(Term):
+class Changepoint(Unknown):
     kind: str = "slope"
-    once = True
 
     def __str__(self) -> str:
         return "changepoint()" if self.kind == "slope" else call_text("changepoint", self.kind)
 
 
 @dataclass(frozen=True, repr=False)
-class Ridge(Term):
+class Ridge(Unknown):
     shrunk: Model
-    once = True
 
-    def columns(self, block: Block) -> Iterator[Column]:
-        for term in self.shrunk.terms:
-            yield from term.columns(block)
+    @property
+    def members(self) -> tuple[Term, ...]:
+        return self.shrunk.terms
+
+    @property
+    def shared_prior(self) -> str:
+        return RIDGE
 
     @property
     def component(self) -> str:
@@ -101,9 +109,10 @@ def ridge(terms: Term | Model | str) -> Ridge:
     if not shrunk.terms:
         raise PosterityError("ridge() takes a sum of terms, like ridge(price + promo).")
     for term in shrunk.terms:
-        if isinstance(term, Auto | Noise | Cycle | Changepoint | Ridge):
+        if isinstance(term, Auto | Unknown):
             raise PosterityError(f"{term} cannot go inside ridge(); add it beside it.")
     return Ridge(shrunk)
 
 
 STEP, PERIOD = "changepoint.step", "cycle.period"
+RIDGE = "ridge"  # the name of its prior

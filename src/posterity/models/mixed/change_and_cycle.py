@@ -23,7 +23,7 @@ def cycle_period(frequencies: Histogram) -> Piecewise:
 
 @dataclass(frozen=True)
 class Coefficients(Marginals):
-    """Coefficients, with rows for the unknowns. Those come from their whole posteriors, and not from the parts."""
+    """Coefficients, with rows for the unknowns. Those come from their whole posteriors, and not from the components."""
 
     unknowns: Sequence[Mapping[int, Piecewise]] = field(default=())  # for each series, by row
 

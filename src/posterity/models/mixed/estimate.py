@@ -1,4 +1,4 @@
-"""What a block's mixtures answer. Each series has parts of its own, and a batch of series is worked at once."""
+"""What a block's mixtures answer. Each series has its own components, and a batch of series is worked at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,65 +9,49 @@ from numpy.typing import ArrayLike
 from posterity.distributions.mixture import Distributions, Marginals, as_observed
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import median_and_tails
-from posterity.errors import PosterityError
 from posterity.models.interface import Estimate, Estimator, Prior
 from posterity.models.mixed import sentences
 from posterity.models.mixed.change_and_cycle import Coefficients, change_time, cycle_period
-from posterity.models.mixed.fitted import Series
-from posterity.models.mixed.fitting import dense, fit_block, varying_count
+from posterity.models.mixed.fitted import FittedMixture
+from posterity.models.mixed.fitting import Fits, dense, fit_block, weight_roots
 from posterity.models.mixed.lags import Lagged
-from posterity.models.mixed.regression import NUMBERS_AT_ONCE
-from posterity.models.mixed.scanning import is_slope
+from posterity.models.mixed.sample import NUMBERS_AT_ONCE, noise_of
+from posterity.models.mixed.structure import ColumnPriors, Structure
 from posterity.models.transforms import transformed
 from posterity.models.written import findings
 from posterity.panel.block import Block
 from posterity.regression.design import LAG
 from posterity.regression.mixed_posterior import MixedPosterior
-from posterity.regression.mixtures.components import Parts
-from posterity.regression.mixtures.scans import Histogram
+from posterity.regression.mixtures.components import Mixture
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.terms import Ar, Changepoint, Columns, Cycle, Model, Noise, Ridge
+from posterity.terms import Changepoint, Columns, Cycle, Model, Ridge
 from posterity.terms.unknowns import PERIOD, STEP
 
 _PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 
 class MixedEstimator(Estimator):
-    """The exact posterior, mixed over what noise(), ridge(), changepoint() and cycle() leave unknown."""
+    """The exact posterior, mixed over what the noise, a shared prior, a change or a cycle leaves unknown."""
 
     def estimate(self, block: Block, prior: Prior) -> "Mixed":
         model, settings = self.model, self.settings
-        _check(model)
-        power, lower = settings.written_power, settings.written_lower
+        structure, power, lower = Structure.of(model), settings.written_power, settings.written_lower
         columns = model.columns(block)
         y, refused = transformed(block, power)
-        batches, histograms, problems = fit_block(model, block, columns, y)
-        problems |= refused
-        lags = np.where(columns.design.kind == LAG, columns.design.index, 0)
-        return Mixed(model, *_rows(model, columns), lags, len(block), batches, histograms, problems, power, lower)
+        fits, lags = fit_block(model, block, columns, y), np.where(columns.design.kind == LAG, columns.design.index, 0)
+        names, places = _rows(model, structure, columns)
+        shared, problems = ColumnPriors.of(model, columns).shared, fits.problems | refused
+        return Mixed(model, structure, names, places, shared, lags, fits, problems, power, lower)
 
 
-def _check(model: Model) -> None:
-    noise, ridge = model.find(Noise), model.find(Ridge)
-    if noise and (lags := model.find(Ar) or (ridge and ridge.shrunk.find(Ar))):
-        raise PosterityError(
-            f"{lags} and {noise} are two accounts of the same persistence, and cannot be told apart. "
-            "Keep ar() to forecast from the lags, or noise(), with a higher order if need be, to measure effects."
-        )
-    if noise and noise.white and (scanned := model.find(Changepoint) or model.find(Cycle)):
-        raise PosterityError(
-            f"{scanned} does not go with white=True. Use noise(ar={noise.order + 1}), which is much like it."
-        )
-
-
-def _rows(model: Model, columns: Columns) -> tuple[tuple[str, ...], Ints]:
-    """The coefficients' names in the model's order, and the column of the parts that each is. An unknown's is -1."""
+def _rows(model: Model, structure: Structure, columns: Columns) -> tuple[tuple[str, ...], Ints]:
+    """The coefficients' names in the model's order, and each one's column in the mixture. An unknown's is -1."""
     p, rows = len(columns.names), list(enumerate(columns.names[: model.intercept]))
     for term in model.terms:
         if isinstance(term, Cycle):
             rows += [(p, "cycle.cos"), (p + 1, "cycle.sin"), (-1, PERIOD)]
         elif isinstance(term, Changepoint):
-            rows += [(p + varying_count(model) - 1, f"changepoint.{term.kind}"), (-1, STEP)]
+            rows += [(p + structure.varying - 1, f"changepoint.{term.kind}"), (-1, STEP)]
         rows += list(enumerate(columns.names))[columns.spans[term]]
     return tuple(name for _, name in rows), np.array([column for column, _ in rows], np.int64)
 
@@ -77,41 +61,44 @@ class Mixed(Estimate):
     """A mixture of exact posteriors for each series. Coefficients and components are on the scale of the transform."""
 
     model: Model
+    structure: Structure
     names: Sequence[str]
-    places: Ints  # (len(names),): each one's column in the parts, or -1 for an unknown
+    places: Ints  # (len(names),): each one's column in the components, or -1 for an unknown
+    shared: Sequence[str]  # the priors whose scales are unknown
     lags: Ints  # (p,): how far back in y a fixed column looks, or 0 for one that does not
-    count: int  # of the series
-    batches: Sequence[Parts]  # of the series that have a posterior, in order
-    histograms: Mapping[int, Mapping[str, Histogram]]
+    fits: Fits
     problems: Mapping[int, str]
     power: float
     lower: float
 
     def unknowns(self, series: int) -> dict[str, Piecewise]:
-        histograms = self.histograms.get(series, {})
+        histograms = self.fits.histograms.get(series, {})
         readings = {"change": (STEP, change_time), "frequency": (PERIOD, cycle_period)}
         return {name: read(histograms[key]) for key, (name, read) in readings.items() if key in histograms}
 
     def posterior(self, series: int) -> MixedPosterior:
         """One series' joint posterior, over the columns that it kept."""
-        parts = self._parts(series)
-        rows = np.flatnonzero((self.places >= 0) & _kept(parts)[0, self.places])
-        columns, sigma = self.places[rows], parts.sigma
-        labels = {"change": STEP, "partials": "noise.partials", "white": "noise.white", "spread": "ridge.scale"}
-        unknowns = {label: parts.unknowns[name] for name, label in labels.items() if name in parts.unknowns}
-        unknowns |= {PERIOD: 1 / parts.unknowns["frequency"]} if "frequency" in parts.unknowns else {}
-        root, names = _Root(parts, columns), [self.names[row] for row in rows.tolist()]
-        return MixedPosterior(parts.weights, parts.coef[:, columns], root, parts.df[0], sigma, names, unknowns)
+        mixture = self._mixture(series)
+        rows = np.flatnonzero((self.places >= 0) & _kept(mixture)[0, self.places])
+        columns, found = self.places[rows], mixture.unknowns
+        labels = {"change": STEP, "partials": "noise.partials", "white": "noise.white"}
+        unknowns = {label: found[name] for name, label in labels.items() if name in found}
+        unknowns |= {"sigma": mixture.sigma} if "sigma" in found else {}
+        unknowns |= {PERIOD: 1 / found["frequency"]} if "frequency" in found else {}
+        unknowns |= {f"{name}.scale": found["scales"][:, g] for g, name in enumerate(self.shared)}
+        root, names = _Root(mixture, columns), [self.names[row] for row in rows.tolist()]
+        df, sigma = mixture.tail_df[0], _innovation_scale(mixture)
+        return MixedPosterior(mixture.weights, mixture.coef[:, columns], root, df, sigma, names, unknowns)
 
     def coefficients(self) -> Marginals:
-        def of(parts: Parts) -> Marginals:
-            (count, size, m), is_column = parts.border.shape, self.places >= 0
+        def of(mixture: Mixture) -> Marginals:
+            (count, size, m), is_column = mixture.border.shape, self.places >= 0
             rows = np.eye(size)[:, self.places]
-            variance = parts.linear(rows[None, : size - m], np.tile(rows[size - m :], (count, 1, 1)))[1]
-            location = np.where(_kept(parts)[parts.group], parts.coef, np.nan)[:, self.places]
-            return parts.mixture(np.where(is_column, location, 0), np.where(is_column, variance, 0))
+            variance = mixture.linear(rows[None, : size - m], np.tile(rows[size - m :], (count, 1, 1)))[1]
+            location = np.where(_kept(mixture)[mixture.group], mixture.coef, np.nan)[:, self.places]
+            return mixture.marginals(np.where(is_column, location, 0), np.where(is_column, variance, 0))
 
-        each = [(parts.members, of(parts)) for parts in self.batches]
+        each = [(mixture.members, of(mixture)) for mixture in self.fits.batches]
         unknowns = [{self.names.index(name): u for name, u in self.unknowns(s).items()} for s in range(self.count)]
         return Coefficients(*self._padded(each, len(self.names)), unknowns=unknowns)
 
@@ -153,12 +140,12 @@ class Mixed(Estimate):
         """A change belongs to the trend. Lags that lie in the future are taken at the median of their forecast."""
         q, columns, horizon = median_and_tails(level), self.model.columns(block), block.horizon
         p = len(columns.names)
-        place = np.arange(p + varying_count(self.model))
+        place = np.arange(p + self.structure.varying)
         masks = {label: np.isin(place, place[group]) for label, group in columns.groups.items()}
         masks = masks or {"trend": place < 0}
-        if self.model.find(Changepoint):
+        if self.structure.change:
             masks["trend"] = masks.get("trend", False) | (place == place[-1])
-        if self.model.find(Cycle):
+        if self.structure.cycle:
             masks["cycle()" if "cycle" in masks else "cycle"] = np.isin(place, (p, p + 1))
         bands = {label: np.full((*block.values.shape, 3), np.nan) for label in masks}
         continued = horizon and self._has_lags
@@ -176,13 +163,17 @@ class Mixed(Estimate):
         return residuals
 
     def statistics(self, block: Block) -> dict[str, Floats]:
-        """Posterior means: of sigma, and of how the noise persists."""
-        noise = self.model.find(Noise)
+        """Posterior means: of the size of one step's error, and of how the noise persists."""
+        noise = self.structure.noise
         statistics = {name: np.full(self.count, np.nan) for name in ("sigma", "df", *(_PERSISTENCE if noise else ()))}
-        for parts in self.batches:
-            measures = parts.mean(parts.sigma), parts.df[parts.starts], *(sentences.persistence(parts) if noise else ())
+        for mixture in self.fits.batches:
+            measures = (
+                mixture.mean(_innovation_scale(mixture)),
+                mixture.df[mixture.starts],
+                *(sentences.persistence(mixture) if noise else ()),
+            )
             for column, measure in zip(statistics.values(), measures, strict=True):
-                column[parts.members] = measure
+                column[mixture.members] = measure
         return statistics
 
     def answers(self, block: Block, series: int) -> list[str]:
@@ -194,9 +185,9 @@ class Mixed(Estimate):
             if isinstance(term, Changepoint):
                 answers += sentences.change(term, unknowns[STEP], posterior, one, self.power)
             elif isinstance(term, Cycle):
-                parts, cosine = self._parts(series), self.places[self.names.index("cycle.cos")]
-                heights = np.hypot(parts.coef[:, cosine], parts.coef[:, cosine + 1])
-                answers += sentences.cycle(unknowns[PERIOD], heights, parts.weights, one, self.power)
+                mixture, cosine = self._mixture(series), self.places[self.names.index("cycle.cos")]
+                heights = np.hypot(mixture.coef[:, cosine], mixture.coef[:, cosine + 1])
+                answers += sentences.cycle(unknowns[PERIOD], heights, mixture.weights, one, self.power)
             elif isinstance(term, Ridge):
                 columns = self.model.columns(one)
                 matrix = dense(columns, transformed(one, self.power)[0], np.array([0]))[0, :, : one.lengths[0]]
@@ -207,57 +198,62 @@ class Mixed(Estimate):
     def findings(self, block: Block, series: int) -> list[str]:
         if series in self.problems:
             return []
-        one, parts = self._one(block, series), self._parts(series)
-        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(parts)[0, self.places]
-        noise, regular = self.model.find(Noise), block.calendar.regular
+        one, mixture = self._one(block, series), self._mixture(series)
+        residuals, kept = one.residuals()[0], (self.places < 0) | _kept(mixture)[0, self.places]
+        noise, regular = self.structure.noise, block.calendar.regular
         return [
             *self.answers(block, series),
-            *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0]),
+            *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0], bool(self.model.weights)),
             *findings.columns_left_out(self.names, kept),
-            *findings.perfect_fit(parts.unit[0]),
+            *findings.perfect_fit(mixture.unit[0]),
             *(
-                sentences.noise(noise, parts, residuals, regular)
+                sentences.noise(noise, mixture, residuals, regular)
                 if noise
                 else findings.autocorrelated(self.model, residuals[None], regular)
             ),
         ]
 
     @property
+    def count(self) -> int:
+        return len(self.fits.log_bayes_factor)
+
+    @property
     def _has_lags(self) -> bool:
         return bool(self.lags.any())
 
-    def _parts(self, series: int) -> Parts:
-        return next(parts for parts in self.batches if parts.series[-1] >= series).between(series, series)
+    def _mixture(self, series: int) -> Mixture:
+        return next(mixture for mixture in self.fits.batches if mixture.series[-1] >= series).between(series, series)
 
-    def _for_rows(self, parts: Parts) -> Parts:
-        """Fewer: forecasts and curves differ far less between parts than the size of a change or a cycle does."""
-        return parts.thinned(384 if self.model.find(Cycle) and self.model.find(Changepoint) else 256)
+    def _for_rows(self, mixture: Mixture) -> Mixture:
+        """Fewer: forecasts and curves differ far less between components than the size of a change or a cycle does."""
+        return mixture.thinned(384 if self.structure.cycle and self.structure.change else 256)
 
-    def _one(self, block: Block, series: int) -> Series:
-        return next(self._with_rows(block, [self._for_rows(self._parts(series))]))[1]
+    def _one(self, block: Block, series: int) -> FittedMixture:
+        return next(self._with_rows(block, [self._for_rows(self._mixture(series))]))[1]
 
-    def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, Series]]:
-        """The series that were fitted: one at a time, or as many as leave room for each part to have some `rows`."""
+    def _each(self, block: Block, rows: int | None = None) -> Iterator[tuple[Ints, FittedMixture]]:
+        """The series that were fitted: one at a time, or as many as leave room for some `rows` a component."""
 
-        # Under noise, a part's own columns are carried forward from as far back as the whole history.
-        history = block.values.shape[1] if rows and self.model.find(Noise) and varying_count(self.model) else 0
+        # Under noise, a component's own columns are carried forward from as far back as the whole history.
+        history = block.values.shape[1] if rows and self.structure.noise and self.structure.varying else 0
 
-        def pieces() -> Iterator[Parts]:
-            for parts in map(self._for_rows, self.batches):
-                members, numbers = parts.members, len(parts) * (parts.coef.shape[1] + 4) * ((rows or 0) + history)
+        def pieces() -> Iterator[Mixture]:
+            for mixture in map(self._for_rows, self.fits.batches):
+                members, numbers = mixture.members, len(mixture) * (mixture.coef.shape[1] + 4) * ((rows or 0) + history)
                 most = 1 if rows is None else max(1, len(members) * NUMBERS_AT_ONCE // (numbers + 1))
                 for start in range(0, len(members), most):
-                    yield parts.between(*members[start : start + most][[0, -1]])
+                    yield mixture.between(*members[start : start + most][[0, -1]])
 
         return self._with_rows(block, pieces())
 
-    def _with_rows(self, block: Block, pieces: Iterable[Parts]) -> Iterator[tuple[Ints, Series]]:
+    def _with_rows(self, block: Block, pieces: Iterable[Mixture]) -> Iterator[tuple[Ints, FittedMixture]]:
         """Each piece's series, with their places in the block."""
         columns, y = self.model.columns(block), transformed(block, self.power)[0]
-        t, slope = np.broadcast_to(block.t, y.shape), is_slope(self.model.find(Changepoint))
-        for parts in pieces:
-            s = parts.members
-            yield s, Series(parts, dense(columns, y, s), self.lags, y[s], t[s], block.lengths[s], slope)
+        t, slope = np.broadcast_to(block.t, y.shape), self.structure.bends
+        for mixture in pieces:
+            s = mixture.members
+            fixed, roots = dense(columns, y, s), weight_roots(columns.design, y, s)
+            yield s, FittedMixture(mixture, fixed, self.lags, y[s], t[s], roots, block.lengths[s], slope)
 
     def _padded(self, each: Sequence[tuple[Ints, Marginals]], width: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The weights, location, scale and df of the block, from the (any, width) of the series that have them."""
@@ -293,15 +289,22 @@ class _Batched(Distributions):
 
 @dataclass(frozen=True, eq=False)
 class _Root:
-    """Each part's root, over some columns. Unlike a closure, it pickles."""
+    """Each component's root, over some columns. Unlike a closure, it pickles."""
 
-    parts: Parts
+    mixture: Mixture
     columns: Ints
 
-    def __call__(self, part: int) -> Floats:
-        return np.asarray(self.parts.sigma[part] * self.parts.root(part)[self.columns])
+    def __call__(self, component: int) -> Floats:
+        return np.asarray(self.mixture.sigma[component] * self.mixture.root(component)[self.columns])
 
 
-def _kept(parts: Parts) -> Bools:
+def _innovation_scale(mixture: Mixture) -> Floats:
+    """(K,): the standard deviation of one step's error, which white noise on top makes more than the shocks'."""
+    if "white" not in mixture.unknowns or not mixture.unknowns["white"].any():
+        return mixture.sigma
+    return np.asarray(mixture.sigma * np.sqrt(noise_of(mixture.unknowns).innovation_variances()))
+
+
+def _kept(mixture: Mixture) -> Bools:
     """(G, p + m): which columns were not left out."""
-    return np.hstack([parts.axes.any(axis=2), np.ones((len(parts.axes), parts.border.shape[2]), np.bool_)])
+    return np.hstack([mixture.axes.any(axis=2), np.ones((len(mixture.axes), mixture.border.shape[2]), np.bool_)])

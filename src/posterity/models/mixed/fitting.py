@@ -1,4 +1,4 @@
-"""From a block's columns to its series' parts, in the user's units."""
+"""From a block's columns to its series' components, in the user's units."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,19 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity import limits
-from posterity.models.mixed.regression import NUMBERS_AT_ONCE, Sample
-from posterity.models.mixed.search import GRID, Found, Search, most_parts
+from posterity.models.mixed.sample import NUMBERS_AT_ONCE, Sample
+from posterity.models.mixed.search import GRID, Search, most_components
+from posterity.models.mixed.structure import GIVEN, ColumnPriors, Structure, stray_prior
 from posterity.panel.block import Block
-from posterity.regression.basis import shift
+from posterity.regression.basis import NO_ANCHOR, unshifted
 from posterity.regression.batch import Posteriors, solve
 from posterity.regression.design import LAG, OWN, Design
-from posterity.regression.mixtures.autoregression import Rows
-from posterity.regression.mixtures.components import Parts
+from posterity.regression.mixtures.autoregression import Observed
+from posterity.regression.mixtures.components import Mixture
 from posterity.regression.mixtures.scans import Histogram
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
 from posterity.runtime.gapped import ends_of
-from posterity.terms import Changepoint, Columns, Cycle, Model, Noise, Ridge
-from posterity.terms.model import lagged
+from posterity.terms import Columns, Model
+from posterity.terms.unknowns import RIDGE
 
 _FEWEST_DF = 2  # with one, every candidate for the noise is as good as any other
 _SHORTEST_FOR_CYCLE = 6
@@ -30,30 +31,43 @@ _CYCLE_GRID = 2  # times the memory that a step takes otherwise
 class Fits(NamedTuple):
     """What became of a block's series, each known by its place in it."""
 
-    batches: list[Parts]
+    batches: list[Mixture]
     histograms: dict[int, Mapping[str, Histogram]]
     problems: dict[int, str]
+    log_bayes_factor: Floats  # (S,): over the regression on the flat columns alone, with independent noise
 
 
 def fit_block(model: Model, block: Block, columns: Columns, y: Floats) -> Fits:
     """Fit as many series at a time as memory allows. `y` (S, T) is transformed."""
-    ridge, shrunk = model.find(Ridge), np.zeros(len(columns.names), np.bool_)
-    shrunk[columns.spans[ridge] if ridge else slice(0)] = True
-    design, t, fits = _flat_design(columns.design, ~shrunk, y), np.broadcast_to(block.t, y.shape), Fits([], {}, {})
+    structure, priors, fits = (
+        Structure.of(model),
+        ColumnPriors.of(model, columns),
+        Fits([], {}, {}, np.full(len(y), np.nan)),
+    )
+    if stray := stray_prior(model, columns):
+        return fits._replace(problems=dict.fromkeys(range(len(y)), stray))
+    proper, t, matrices = priors.proper, np.broadcast_to(block.t, y.shape), _matrices(structure, priors)
     spanned = f"In {model}, the other terms already span every change or cycle that could be tried. Remove some."
-    for series in _batches(model, len(shrunk), *y.shape):
-        extra = dense(columns, y, series)[:, shrunk] if ridge else np.empty((len(series), 0, y.shape[1]))
-        own = np.where(np.isnan(extra).any(axis=1), np.nan, y[series])
-        plain, rows = _least_squares(design.take(series), own)
-        spans = t[series, rows.ends - 1] if model.find(Cycle) else rows.ends
-        refusals = _refusals(model, plain, list(compress(columns.names, ~shrunk)), len(shrunk), spans)
+    for series in _batches(structure, matrices, len(proper), *y.shape):
+        extra = dense(columns, y, series)[:, proper] if proper.any() else np.empty((len(series), 0, y.shape[1]))
+        design, roots = flat_design(columns, ~proper, y, series), weight_roots(columns.design, y, series)
+        own = np.where(np.isnan(extra).any(axis=1) | np.isnan(roots), np.nan, y[series])
+        plain, rows = _least_squares(design, own)
+        spans = t[series, rows.ends - 1] if structure.cycle else rows.ends
+        refusals = _refusals(
+            model, structure, plain, list(compress(columns.names, ~proper)), len(proper), matrices, spans
+        )
         problems = {s: refusals.get(s, spanned) for s in range(len(series))}
         if len(rest := np.delete(np.arange(len(series)), list(refusals))):
-            found = _fit(model, plain.take(rest), rows.take(rest), own[rest], t[series[rest]], extra[rest], shrunk)
-            if found:
-                fits.batches.append(replace(found.parts, series=series[rest][found.parts.series]))
-                fits.histograms.update({int(series[rest[s]]): each for s, each in found.histograms.items()})
-                for s in rest[found.parts.members].tolist():
+            plain, fitted = plain.take(rest), series[rest]
+            sample, to_user = _sample(plain, rows.take(rest), own[rest], t[fitted], roots[rest], extra[rest], priors)
+            if found := Search(replace(sample, df=sample.df - structure.varying), structure).run():
+                mixture, members = _in_user_units(found.mixture, to_user, plain, proper), found.mixture.members
+                fits.batches.append(replace(mixture, series=fitted[mixture.series]))
+                fits.histograms.update({int(fitted[s]): each for s, each in found.histograms.items()})
+                df = plain.df[members]  # which is also the S that the flat columns leave of the sample's y
+                fits.log_bayes_factor[fitted[members]] = found.log_evidence + df / 2 * np.log(df)
+                for s in rest[members].tolist():
                     del problems[s]
         fits.problems.update({int(series[s]): why for s, why in problems.items()})
     return fits
@@ -65,46 +79,65 @@ def dense(columns: Columns, y: Floats, series: Ints) -> Floats:
     return np.broadcast_to(matrix, (len(series), *matrix.shape[1:]))
 
 
-def varying_count(model: Model) -> int:
-    """How many of the model's columns depend on an unknown."""
-    return 2 * bool(model.find(Cycle)) + bool(model.find(Changepoint))
+def weight_roots(design: Design, y: Floats, series: Ints) -> Floats:
+    """(S, T): the square roots of some series' weights."""
+    return np.ones((len(series), y.shape[1])) if design.weights is None else np.sqrt(design.weights[series])
 
 
-def _batches(model: Model, columns: int, count: int, length: int) -> list[Ints]:
-    """Runs of the series. Each series takes room for its rows, for its parts, and for a matrix for each noise."""
-    noise = model.find(Noise)
-    matrices = GRID * (noise.order + 1 + 4 * noise.white) if noise else 1
-    parts = int(most_parts(length)) if varying_count(model) else max(matrices, GRID)
-    most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + parts + matrices * columns)))
+def flat_design(columns: Columns, flat: Bools, y: Floats, series: Ints) -> Design:
+    """Some series' design of some of the columns.
+
+    Lags are written out, so that a row of y can be left out by itself. So is a power that lacks a lower one.
+    """
+    design = columns.design.take(series)
+    kind, index, power, own = design.kind.copy(), design.index.copy(), design.power.copy(), design.own
+    lacks_lower = np.array([not flat[j + 1 - each : j].all() for j, each in enumerate(power.tolist())], np.bool_)
+    if (written := flat & ((kind == LAG) | lacks_lower)).any():
+        own = np.concatenate([own, dense(columns, y, series)[:, written]], axis=1)
+        kind[written], index[written], power[written] = OWN, np.arange(design.own.shape[1], own.shape[1]), 1
+    intercept = design.intercept and bool(flat[0])
+    return Design(
+        design.shared, own, kind[flat], index[flat], power[flat], design.rank[flat], intercept, design.weights
+    )
+
+
+def _matrices(structure: Structure, priors: ColumnPriors) -> int:
+    """About how many candidates each need a factor of their own."""
+    noise, axes = structure.noise, len(priors.shared) + int(GIVEN in priors.group)
+    if noise is None and len(priors.shared) == axes <= 1:
+        return 1
+    return GRID * (axes + (noise.order + 4 * noise.white if noise else 0) + 1)
+
+
+def _batches(structure: Structure, matrices: int, columns: int, count: int, length: int) -> list[Ints]:
+    """Runs of the series. Each series takes room for its rows, for its components, and for their `matrices`."""
+    components = int(most_components(length)) if structure.varying else max(matrices, GRID)
+    most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + components + matrices * columns)))
     return np.split(np.arange(count), range(most, count, most))
 
 
-def _least_squares(design: Design, y: Floats) -> tuple[Posteriors, Rows]:
+def _least_squares(design: Design, y: Floats) -> tuple[Posteriors, Observed]:
     """The plain fit, and the columns in its basis."""
     plain = solve(design, y)
     values = plain.rows(design, y, np.zeros(len(y), np.int64), y.shape[1])
     complete = y + values @ np.ones(values.shape[2])  # NaN wherever y or a column is
-    return plain, Rows(values, ~np.isnan(complete), ends_of(complete))
-
-
-def _flat_design(design: Design, flat: Bools, y: Floats) -> Design:
-    """The design of some of the columns. Lags are written out, so that a row of y can be left out by itself."""
-    kind, index, own = design.kind[flat], design.index[flat], design.own
-    if (is_lag := kind == LAG).any():
-        own = np.concatenate([own, np.stack([lagged(y, steps) for steps in index[is_lag].tolist()], axis=1)], axis=1)
-        kind[is_lag], index[is_lag] = OWN, np.arange(design.own.shape[1], own.shape[1])
-    return design._replace(own=own, kind=kind, index=index, power=design.power[flat], rank=design.rank[flat])
+    return plain, Observed(values, ~np.isnan(complete), ends_of(complete))
 
 
 def _refusals(
-    model: Model, plain: Posteriors, names: Sequence[str], columns: int, spans: Floats | Ints
+    model: Model,
+    structure: Structure,
+    plain: Posteriors,
+    names: Sequence[str],
+    columns: int,
+    matrices: int,
+    spans: Floats | Ints,
 ) -> dict[int, str]:
     """Why some series cannot be fitted, given the fit of their flat columns, and the steps that they span."""
-    noise, cycle = model.find(Noise), model.find(Cycle)
-    coefficients = np.where(plain.failed, len(names), plain.kept.sum(axis=1)) + varying_count(model)
-    needed = np.maximum(coefficients + _FEWEST_DF, _SHORTEST_FOR_CYCLE if cycle else 0)
-    widest = int((limits.DESIGN_NUMBERS // 2 / GRID / (noise.order + 1)) ** 0.5) if noise else columns
-    longest = limits.MIXED_NUMBERS // (columns + 3) // (_CYCLE_GRID if cycle else 1)
+    coefficients = np.where(plain.failed, len(names), plain.kept.sum(axis=1)) + structure.varying
+    needed = np.maximum(coefficients + _FEWEST_DF, _SHORTEST_FOR_CYCLE if structure.cycle else 0)
+    widest = int((limits.DESIGN_NUMBERS // 2 / matrices) ** 0.5)
+    longest = limits.MIXED_NUMBERS // (columns + 3) // (_CYCLE_GRID if structure.cycle else 1)
     refusals = {}
     for s in np.flatnonzero((plain.count < needed) | plain.failed | (columns > widest) | (spans > longest)).tolist():
         if plain.count[s] < needed[s]:
@@ -116,7 +149,8 @@ def _refusals(
             refusals[s] = problem
         elif columns > widest:
             refusals[s] = (
-                f"With {noise}, a model takes at most {widest:,} columns, and this one has {columns:,}. Use fewer."
+                f"With {structure.noise or 'these priors'}, a model takes at most {widest:,} columns, "
+                f"and this one has {columns:,}. Use fewer."
             )
         else:
             refusals[s] = (
@@ -126,66 +160,84 @@ def _refusals(
     return refusals
 
 
-def _fit(
-    model: Model, plain: Posteriors, rows: Rows, y: Floats, t: Floats, extra: Floats, shrunk: Bools
-) -> Found | None:
-    """Mix over the unknowns, on orthonormal columns and on what least squares leaves of `y`, where no digits cancel.
+def _sample(
+    plain: Posteriors, rows: Observed, y: Floats, t: Floats, roots: Floats, extra: Floats, priors: ColumnPriors
+) -> tuple[Sample, Floats]:
+    """Orthonormal flat columns, standardised others, and what least squares leaves of `y`, where no digits cancel.
 
-    `rows` has the flat columns in the basis of `plain`, and `extra` (S, q, T) the ridge's.
+    `rows` has the flat columns in the basis of `plain`, and `extra` (S, q, T) the others. The second result (S, p, p)
+    takes the sample's coefficients to the model's.
     """
-    (count, length, flat), p = rows.values.shape, len(shrunk)
-    values, to_user = np.zeros((count, length, p + 1)), np.zeros((count, p, p))  # the sample's columns, as the model's
+    (count, length, flat), proper, p = rows.values.shape, priors.proper, len(priors.group)
+    values, to_user = np.zeros((count, length, p + 1)), np.zeros((count, p, p))
     for s, end in enumerate(rows.ends.tolist()):  # one at a time, so that padding changes no digit
         basis = rows.values[s, :end]
         values[s, :end, :flat], values[s, :end, p] = basis @ plain.root[s], y[s, :end] - basis @ plain.basis_coef[s]
-        if flat:
-            to_user[s, ~shrunk, :flat] = shift(plain.root[s].T, plain.origin[s], plain.gram.power, plain.gram.anchor).T
-    values[..., p] /= np.where(plain.sigma > 0, plain.sigma, np.inf)[:, None]
-    to_user[:, ~shrunk] *= plain.kept[..., None]
-    centre, scale = _standardise(np.ascontiguousarray(extra), rows.seen, model.intercept, values, flat)
-    to_user[:, shrunk, np.arange(flat, p)] = scale
-    if model.intercept:
+    if flat:
+        to_user[:, ~proper, :flat] = unshifted(plain.root, plain.origin, plain.gram.power, plain.gram.anchor)
+    unit = np.where(plain.sigma > 0, plain.sigma, np.inf)[:, None]
+    values[..., p] /= unit
+    to_user[:, ~proper] *= plain.kept[..., None]
+    centred, group = plain.gram.anchor != NO_ANCHOR, priors.group[proper]
+    centre, size = _moments(np.ascontiguousarray(extra), rows.seen, roots**2, centred)
+    scale, counts = _scales(size, group, priors.shared)
+    values[..., flat:p] = ((extra - centre[..., None]) * scale[..., None]).mT
+    to_user[:, proper, np.arange(flat, p)] = scale
+    if centred:
         to_user[:, 0, flat:] = -centre * scale
+    values *= roots[..., None]
     values[~rows.seen] = 0.0
-    df = plain.df - varying_count(model)
-    sample = Sample(t, rows._replace(values=values), flat, np.count_nonzero(scale, axis=1), df)
-    found = Search(sample, model.find(Noise), model.find(Changepoint), bool(model.find(Cycle))).run()
-    offset = np.zeros((count, p + varying_count(model)))
-    offset[:, np.flatnonzero(~shrunk)] = np.where(plain.kept, plain.coef, 0.0)
-    return found and found._replace(parts=_in_user_units(found.parts, to_user, offset, plain.sigma))
+    with np.errstate(all="ignore"):
+        given = np.array([priors.mean[proper], priors.deviation[proper]]) / (scale * unit)[:, None]
+    return Sample(t, roots, rows._replace(values=values), flat, group, counts, given, plain.df), to_user
+
+
+def _scales(size: Floats, group: Ints, shared: Sequence[str]) -> tuple[Floats, Ints]:
+    """What to multiply the columns of this `size` (S, q) by, and `Sample.counts`.
+
+    A ridge's columns each get the size 1. Those of another shared prior keep their proportions, and have it together.
+    A constant column is left out, unless its prior is given: the posterior is then that prior.
+    """
+    size, counts = np.where((size == 0) & (group == GIVEN), 1.0, size), np.ones((len(size), len(shared)), np.int64)
+    for g, name in enumerate(shared):
+        own = size[:, group == g]
+        if name == RIDGE:
+            counts[:, g] = np.count_nonzero(own, axis=1)
+        else:
+            size[:, group == g] = np.hypot.reduce(own, axis=1, keepdims=True) * (own > 0)
+    return 1 / np.where(size > 0, size, np.inf), counts
 
 
 @kernel
-def _standardise(columns: Floats, seen: Bools, centred: bool, values: Floats, first: int) -> Floats:
-    """Write `columns` (S, q, T) into `values` (S, T, any) from its column `first` on, less a centre and times a scale.
+def _moments(columns: Floats, seen: Bools, weights: Floats, centred: bool) -> Floats:
+    """(2, S, q): the weighted mean of `columns` (S, q, T), or 0, and the root of the mean weighted square about it.
 
-    Gives the two, (2, S, q). The scale of a constant column is 0.
+    That of a constant column is 0.
     """
     count, q, length = columns.shape
-    centres_and_scales = np.empty((2, count, q))
+    moments = np.empty((2, count, q))
     for s in range(count):
         for j in range(q):
-            rows, centre, reach, squares = 0, 0.0, 1e-300, 0.0
+            rows, weight, centre, reach, squares = 0, 0.0, 0.0, 1e-300, 0.0
             for row in range(length):
                 if seen[s, row]:  # a running mean, as a long sum would round a constant into a column that varies
-                    rows, reach = rows + 1, max(reach, abs(columns[s, j, row]))
-                    centre += (columns[s, j, row] - centre) * (centred / rows)
+                    rows, weight, reach = rows + 1, weight + weights[s, row], max(reach, abs(columns[s, j, row]))
+                    centre += (columns[s, j, row] - centre) * (centred * weights[s, row] / weight)
             for row in range(length):
-                squares += ((columns[s, j, row] - centre) / reach) ** 2 if seen[s, row] else 0.0
-            size = reach * np.sqrt(squares / rows)
-            scale = 1 / size if size > 1e-14 * abs(centre) else 0.0
-            for row in range(length):
-                values[s, row, first + j] = (columns[s, j, row] - centre) * scale
-            centres_and_scales[0, s, j], centres_and_scales[1, s, j] = centre, scale
-    return centres_and_scales
+                squares += weights[s, row] * ((columns[s, j, row] - centre) / reach) ** 2 if seen[s, row] else 0.0
+            varies = reach * np.sqrt(squares / weight) > 1e-14 * abs(centre)
+            moments[0, s, j], moments[1, s, j] = centre, reach * np.sqrt(squares / rows) * varies
+    return moments
 
 
-def _in_user_units(parts: Parts, to_user: Floats, offset: Floats, unit: Floats) -> Parts:
-    """The parts on the model's own columns. Each series has a map `to_user` (p, p), an `offset` and a `unit`."""
-    p, coef, border = to_user.shape[1], parts.coef.copy(), parts.border.copy()
-    for s, own in parts.by_series():
+def _in_user_units(mixture: Mixture, to_user: Floats, plain: Posteriors, proper: Bools) -> Mixture:
+    """The mixture on the model's own columns, and in the units of y."""
+    p, coef, border = to_user.shape[1], mixture.coef.copy(), mixture.border.copy()
+    for s, own in mixture.by_series():
         coef[own, :p] = coef[own, :p] @ to_user[s].T
         for j in range(border.shape[2]):
             border[own, :p, j] = border[own, :p, j] @ to_user[s].T
-    axes, unit = to_user[parts.series[parts.leaders]] @ parts.axes, unit[parts.series]
-    return replace(parts, coef=unit[:, None] * coef + offset[parts.series], axes=axes, border=border, unit=unit)
+    axes, unit = to_user[mixture.series[mixture.leaders]] @ mixture.axes, plain.sigma[mixture.series]
+    coef *= unit[:, None]
+    coef[:, np.flatnonzero(~proper)] += np.where(plain.kept, plain.coef, 0.0)[mixture.series]
+    return replace(mixture, coef=coef, axes=axes, border=border, unit=unit)

@@ -1,12 +1,13 @@
-"""The priors of the noise and of a ridge, as maps from the unit cube, over which the prior is even."""
+"""The priors of the noise, of shared scales and of σ, as maps from the unit cube, over which the prior is even."""
 
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
-from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.terms import Noise
 
 UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has one in it
@@ -67,9 +68,23 @@ def noise_kinds(noise: Noise | None, spacing: int) -> list[NoiseKind]:
     ]
 
 
-def ridge_spread(fraction: Floats, columns: Ints) -> Floats:
-    """Quantiles of a shrunk coefficient's prior deviation, in sigmas: the share of variance explained is arcsine."""
-    return np.asarray(np.tan(np.pi / 2 * fraction) / np.sqrt(columns.clip(1)))
+def shared_scales(fractions: Floats, columns: Ints) -> Floats:
+    """Quantiles of a shrunk coefficient's prior deviation, in sigmas: tan(π u / 2) / √columns.
+
+    The share of the variance that the columns explain then has the arcsine distribution.
+    """
+    return np.asarray(np.tan(np.pi / 2 * fractions) / np.sqrt(columns.clip(1)))
+
+
+def sigmas(fraction: Floats, df: Floats, saturated: Bools) -> tuple[Floats, Floats]:
+    """Values of σ = u / (1 − u), in units of what the flat columns leave, and the log of its prior's density in u.
+
+    The prior is flat in log σ, at the height that gives the same evidence as where σ is integrated out exactly.
+    A `saturated` model can fit every row, and that prior would put all its mass at σ = 0. There it is flat in σ.
+    """
+    sigma = fraction / (1 - fraction)
+    height = (1 - df / 2) * np.log(2) - gammaln(df / 2)
+    return sigma, height - np.log(fraction * (1 - fraction)) + saturated * np.log(sigma)
 
 
 def _white_ratio(fraction: Floats) -> Floats:

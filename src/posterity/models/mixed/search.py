@@ -8,21 +8,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from posterity.distributions.quadrature import integrate, shares
-from posterity.models.mixed.priors import NoiseKind, noise_kinds, ridge_spread
-from posterity.models.mixed.regression import Decomposition, Sample, noise_of
-from posterity.models.mixed.scanning import Scanner, Weighed, is_slope, varying_columns
-from posterity.regression.mixtures.components import Parts, joined
+from posterity.models.mixed.priors import NoiseKind, noise_kinds, shared_scales, sigmas
+from posterity.models.mixed.sample import Sample
+from posterity.models.mixed.scanning import Scanner, Weighed, varying_columns
+from posterity.models.mixed.structure import Structure
+from posterity.regression.mixtures.components import Mixture, joined
 from posterity.regression.mixtures.scans import CycleScan, Histogram, pooled
 from posterity.runtime.compiled import Floats, Ints
-from posterity.terms import Changepoint, Noise
+from posterity.terms import Noise
 
 GRID = 24  # candidates along one axis
-PARTS = 2048  # the most that are kept
+COMPONENTS = 2048  # the most that are kept
 LONG = 4000  # degrees of freedom, from which a change or a cycle hardly moves the noise once it is roughly known
 
 _SHORT = 500  # degrees of freedom, under which several partial autocorrelations are far from normal
@@ -32,10 +34,11 @@ _MISPLACED = 0.2  # the most probability that those scans may then move between 
 
 
 class Found(NamedTuple):
-    """The posteriors of the series that have one: their parts, and each one's whole posterior of what was scanned."""
+    """The mixtures of the series that have a posterior, and each one's whole posterior of what was scanned."""
 
-    parts: Parts
+    mixture: Mixture
     histograms: Mapping[int, Mapping[str, Histogram]]
+    log_evidence: Floats  # for each of those series
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,77 +46,72 @@ class Search:
     """Some series, and what is unknown of them."""
 
     sample: Sample
-    noise: Noise | None
-    change: Changepoint | None
-    cycle: bool
+    structure: Structure
 
     def run(self) -> Found | None:
         """The posteriors. A series has none if no candidate can be told from the model's other columns."""
         series = np.array(list(self._proposals), np.int64) if self._both else np.arange(len(self.sample.df))
-        parts, scanned = _collected(self._rounds(series))
-        if parts is None:
+        mixture, scanned = _collected(self._rounds(series))
+        if mixture is None:
             return None
-        whole = {s: {self._scanner.name: pooled(scanned[s])} for s in parts.members.tolist()} if scanned else {}
+        whole = {s: {self._scanner.name: pooled(scanned[s])} for s in mixture.members.tolist()} if scanned else {}
         for s in whole if self._both else ():
-            whole[s][CycleScan.name] = _reweighted(self._proposals[s], parts.between(s, s))
-        return Found(parts.thinned(most_parts(self.sample.rows.ends[parts.members])), whole)
+            whole[s][CycleScan.name] = _reweighted(self._proposals[s], mixture.between(s, s))
+        rows = self.sample.rows.take(mixture.members)
+        return Found(mixture.thinned(most_components(rows.ends)), whole, mixture.log_evidence(rows.seen.sum(axis=1)))
 
     @property
     def _both(self) -> bool:
-        return self.cycle and self.change is not None
+        return bool(self.structure.cycle and self.structure.change)
 
     @property
     def _scanner(self) -> Scanner:
-        return Scanner(self.sample, self.change)
+        return Scanner(self.sample, self.structure)
 
     def _rounds(self, series: Ints) -> Iterator[tuple[Ints, Weighed]]:
         """What is weighed in each round, with the series for which it is final."""
-        if self.noise and self.cycle != bool(self.change):
+        noise = self.structure.noise
+        if noise and self.structure.varying and not self._both:
             for s in series[self.sample.df[series] >= LONG]:
-                if weighed := self._shortcut(np.array([s]), self.noise):
+                if weighed := self._shortcut(np.array([s]), noise):
                     series = series[series != s]
                     yield np.array([s]), weighed
         alike = defaultdict(list)
         for s in series.tolist():
-            alike[self.sample.spacing[s] if self.noise else 1, self.sample.df[s] < _SHORT].append(s)
+            alike[self.sample.spacing[s] if noise else 1, self.sample.df[s] < _SHORT].append(s)
         for (spacing, short), some in alike.items():
-            for kind in noise_kinds(self.noise, spacing):
+            for kind in noise_kinds(noise, spacing):
                 yield from integrate(partial(self._weigh, kind), np.array(some), *self._grid(kind, short))
 
     def _grid(self, kind: NoiseKind, short: bool) -> tuple[int, int]:
         """How many axes the cube has, and how many candidates go to each."""
-        dimensions = kind.dimensions + self.sample.has_ridge + self._both
+        dimensions = kind.dimensions + self.sample.counts.shape[1] + self.sample.has_given + self._both
         if self._both:  # the frequency's axis may have many peaks
             return dimensions, GRID * (4 if dimensions == 1 else 2)
-        return dimensions, GRID * (2 if short and kind.order > 1 else 1)
+        return dimensions, GRID * (2 if (short and kind.order > 1) or self.sample.has_given else 1)
 
     def _weigh(self, kind: NoiseKind, series: Ints, points: Floats, log_volume: Floats) -> tuple[Floats, Weighed]:
         count, owner = log_volume.size, series.repeat(log_volume.shape[1])
         axes = iter(points.reshape(count, points.shape[2]).T)
-        unknowns = ({"turn": next(axes)} if self._both else {}) | kind.at(axes, count)
+        unknowns = ({"frequency_quantile": next(axes)} if self._both else {}) | kind.at(axes, count)
         unknowns["log_prior"] += log_volume.ravel()
-        if self.sample.has_ridge:
-            unknowns["spread"] = ridge_spread(next(axes), self.sample.shrunk[owner])
-        parts = self._regressions(owner, unknowns)
+        sample = self.sample
+        if shared := sample.counts.shape[1]:
+            unknowns["scales"] = shared_scales(np.column_stack([*islice(axes, shared)]), sample.counts[owner])
+        if sample.has_given:
+            saturated = sample.df[owner] <= len(sample.group)
+            unknowns["sigma"], log_prior = sigmas(next(axes), sample.df[owner] + self.structure.varying, saturated)
+            unknowns["log_prior"] += log_prior
+        mixture = sample.regressions(owner, unknowns)
         if self._both:
-            turns = (_quantiles(self._proposals[s], unknowns["turn"][own]) for s, own in parts.by_series())
-            frequency, log_stretch = map(np.concatenate, zip(*turns, strict=True))
-            parts = self._scanner.with_cycle(replace(parts, log_weight=parts.log_weight + log_stretch), frequency)
-        scans = self.cycle or self.change
-        weighed = self._scanner.scan(parts) if scans else Weighed(parts.log_weight, parts, {})
+            quantiles = (
+                _quantiles(self._proposals[s], unknowns["frequency_quantile"][own]) for s, own in mixture.by_series()
+            )
+            frequency, log_stretch = map(np.concatenate, zip(*quantiles, strict=True))
+            log_stretch += np.log(2)  # its prior is even, up to about 1/2
+            mixture = self._scanner.with_cycle(replace(mixture, log_weight=mixture.log_weight + log_stretch), frequency)
+        weighed = self._scanner.scan(mixture) if self.structure.varying else Weighed(mixture.log_weight, mixture, {})
         return weighed.log_mass.reshape(log_volume.shape), weighed
-
-    def _regressions(self, series: Ints, unknowns: Mapping[str, Floats]) -> Parts:
-        """A part for each candidate, with no change or cycle yet."""
-        if self.noise:
-            decomposition = Decomposition.of(*noise_of(unknowns).products(series, self.sample.rows), self.sample.flat)
-        else:
-            decomposition = self._independent.take(np.unique(series))
-        return decomposition.parts(series, self.sample.df[series], unknowns)
-
-    @cached_property
-    def _independent(self) -> Decomposition:
-        return Decomposition.of(self.sample.products(), np.zeros(1), self.sample.flat)
 
     def _shortcut(self, one: Ints, noise: Noise) -> Weighed | None:
         """The last round for one long series, without a scan in each round before. None if it is not to be trusted.
@@ -122,19 +120,19 @@ class Search:
         """
         alone = replace(self, sample=self.sample.take(one))
 
-        def guide(fraction: float) -> Parts:
-            first, point = np.zeros(1, np.int64), np.full((1, 1, noise.order + 1), 0.5)
+        def guide(fraction: float) -> Mixture | None:
+            first, point = np.zeros(1, np.int64), np.full((1, 1, self._grid(NoiseKind(noise.order), False)[0]), 0.5)
             point[..., 0] = fraction
-            guess = alone._weigh(NoiseKind(noise.order), first, point, np.zeros((1, 1)))[1].parts.likeliest()
-            given = replace(alone._given(guess, self.change), change=None, cycle=False)
-            parts, _ = _collected(given._rounds(first))
-            assert parts
-            return parts
+            guess = alone._weigh(NoiseKind(noise.order), first, point, np.zeros((1, 1)))[1].mixture.likeliest()
+            given = Search(alone._given(guess), Structure(noise))
+            mixture, _ = _collected(given._rounds(first))
+            return mixture
 
         guides = self._scanner.each(guide, np.arange(0.5, _PILOTS) / _PILOTS)
-        best = max(guides, key=lambda parts: parts.log_weight.max())
+        if (best := max(filter(None, guides), key=lambda each: each.log_weight.max(), default=None)) is None:
+            return None
         best = best.take(np.flatnonzero(best.log_weight > best.log_weight.max() - _FAINT))
-        weighed = self._scanner.scan(self._regressions(one.repeat(len(best)), best.unknowns))
+        weighed = self._scanner.scan(self.sample.regressions(one.repeat(len(best)), best.unknowns))
         return weighed if abs(shares(weighed.log_mass)[0] - best.weights).sum() / 2 < _MISPLACED else None
 
     @cached_property
@@ -143,10 +141,10 @@ class Search:
 
         It comes from scanning for each in turn with the other at its best, and is widened to allow for that.
         """
-        cycles, changes = replace(self, change=None), replace(self, cycle=False)
-        found = cycles.run()
-        for search in (changes, cycles):
-            found = found and search._given(found.parts.likeliest(), self.change).run()
+        cycles, changes = replace(self.structure, change=None), replace(self.structure, cycle=None)
+        found = Search(self.sample, cycles).run()
+        for structure in (changes, cycles):
+            found = found and Search(self._given(found.mixture.likeliest()), structure).run()
         proposals = {}
         for series, histograms in found.histograms.items() if found else ():
             narrow = histograms[CycleScan.name]
@@ -154,27 +152,28 @@ class Search:
             proposals[series] = replace(narrow, mass=(narrow.mass + wide / wide.sum()) / 2)
         return proposals
 
-    def _given(self, best: Parts, change: Changepoint | None) -> "Search":
-        """The search with the columns that a part of each series assumes, as more of flat prior."""
+    def _given(self, best: Mixture) -> Sample:
+        """The sample with the columns that a component of each series assumes, as more of flat prior."""
         sample, rows = self.sample, self.sample.rows
-        columns = varying_columns(sample.t[best.series], best.unknowns, is_slope(change))
+        columns = varying_columns(sample.t[best.series], best.unknowns, self.structure.bends)
         values = np.pad(rows.values, ((0, 0), (0, 0), (columns.shape[1], 0)))
-        values[best.series, :, : columns.shape[1]] = columns.mT * rows.seen[best.series, :, None]
-        sample = replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
-        return replace(self, sample=sample)
+        values[best.series, :, : columns.shape[1]] = (
+            columns.mT * np.where(rows.seen, sample.roots, 0)[best.series, :, None]
+        )
+        return replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
 
 
-def most_parts(rows: Ints | int) -> Ints:
-    """How many parts series of so many rows may keep. Short ones keep fewer, as a block holds more of them."""
-    return np.asarray(np.clip(4 * rows, PARTS // 4, PARTS))
+def most_components(rows: Ints | int) -> Ints:
+    """How many components series of so many rows may keep. Short ones keep fewer, as a block holds more of them."""
+    return np.asarray(np.clip(4 * rows, COMPONENTS // 4, COMPONENTS))
 
 
-def _collected(rounds: Iterator[tuple[Ints, Weighed]]) -> tuple[Parts | None, Mapping[int, list[Histogram]]]:
-    """The parts that are final, if any have weight, and their series' histograms."""
+def _collected(rounds: Iterator[tuple[Ints, Weighed]]) -> tuple[Mixture | None, Mapping[int, list[Histogram]]]:
+    """The components that are final, if any have weight, and their series' histograms."""
     pieces, scanned = [], defaultdict[int, list[Histogram]](list)
-    for settled, (_, parts, histograms) in rounds:
-        if len(final := np.flatnonzero(np.isin(parts.series, settled) & (parts.log_weight > -np.inf))):
-            pieces.append(parts.take(final))
+    for settled, (_, mixture, histograms) in rounds:
+        if len(final := np.flatnonzero(np.isin(mixture.series, settled) & (mixture.log_weight > -np.inf))):
+            pieces.append(mixture.take(final))
         for s in settled.tolist() if histograms else ():
             scanned[s] += histograms[s]
     return joined(pieces) if pieces else None, scanned
@@ -188,9 +187,9 @@ def _quantiles(histogram: Histogram, fractions: Floats) -> tuple[Floats, Floats]
     return histogram.edges[cell] + stretch * (fractions * cumulative[-1] - cumulative[cell]), np.log(stretch)
 
 
-def _reweighted(proposal: Histogram, parts: Parts) -> Histogram:
-    """The frequency's posterior: the proposal, weighted as the parts near each of its quantiles are."""
-    turns, which = np.unique(parts.unknowns["turn"], return_inverse=True)
-    bounds = np.concatenate([[0], (turns[1:] + turns[:-1]) / 2, [1]])
-    below = np.interp(proposal.cumulative, bounds, np.append(0, np.bincount(which, parts.weights).cumsum()))
+def _reweighted(proposal: Histogram, mixture: Mixture) -> Histogram:
+    """The frequency's posterior: the proposal, weighted as the components near each of its quantiles are."""
+    quantiles, which = np.unique(mixture.unknowns["frequency_quantile"], return_inverse=True)
+    bounds = np.concatenate([[0], (quantiles[1:] + quantiles[:-1]) / 2, [1]])
+    below = np.interp(proposal.cumulative, bounds, np.append(0, np.bincount(which, mixture.weights).cumsum()))
     return replace(proposal, mass=np.diff(below))

@@ -10,7 +10,7 @@ from posterity.distributions.uncertain import median_and_tails, tails
 from posterity.models.diagnostics import SIGNIFICANT, ljung_box
 from posterity.panel.block import Block
 from posterity.regression.mixed_posterior import MixedPosterior
-from posterity.regression.mixtures.components import Parts
+from posterity.regression.mixtures.components import Mixture
 from posterity.runtime.compiled import Floats
 from posterity.runtime.text import count_text, number_text, percent_text, scale_text, time_text
 from posterity.terms import Changepoint, Noise
@@ -36,7 +36,7 @@ def change(term: Changepoint, step: Piecewise, posterior: MixedPosterior, block:
 
 
 def cycle(period: Piecewise, heights: Floats, weights: Floats, block: Block, power: float) -> Iterator[str]:
-    """How long the cycle of the block's one series is, and how high, given its `heights` (K,) in the parts."""
+    """How long the cycle of the block's one series is, and how high, given its `heights` (K,) in the components."""
     median, low, high = period.quantile(median_and_tails(_LEVEL))
     digits = int(np.clip(2 + np.log10(median / max(high - low, 1e-12)), 3, 10))
     height = np.quantile(heights, 0.5, weights=weights, method="inverted_cdf")
@@ -68,10 +68,10 @@ def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[
     )
 
 
-def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterator[str]:
+def noise(term: Noise, mixture: Mixture, residuals: Floats, regular: bool) -> Iterator[str]:
     """How the noise persists, and whether `residuals` (T,) show more that the model misses."""
-    (first,), (walk,) = persistence(parts)
-    (white,) = parts.mean(parts.unknowns["white"] > 0)
+    (first,), (walk,) = persistence(mixture)
+    (white,) = mixture.mean(mixture.unknowns["white"] > 0)
     on_top = f" It has white noise on top with probability {percent_text(white)}." if term.white else ""
     yield (
         f"The noise has autocorrelation {first:z.2f} at lag 1, and wanders like a random walk with probability "
@@ -84,10 +84,10 @@ def noise(term: Noise, parts: Parts, residuals: Floats, regular: bool) -> Iterat
         yield f"The residuals are still autocorrelated. Try {higher}a season that the model lacks."
 
 
-def persistence(parts: Parts) -> tuple[Floats, Floats]:
+def persistence(mixture: Mixture) -> tuple[Floats, Floats]:
     """(S,) each: the mean autocorrelation at lag 1, under any white noise, and the probability of a random walk."""
-    first = parts.unknowns["partials"][:, 0]
-    return parts.mean(first), parts.mean(first == 1)
+    first = mixture.unknowns["partials"][:, 0]
+    return mixture.mean(first), mixture.mean(first == 1)
 
 
 def _in_calendar_units(steps: float, block: Block) -> str:

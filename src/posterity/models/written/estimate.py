@@ -54,7 +54,7 @@ class Written(Estimate):
     def update(self, series: Ints, tail: Block, start: Ints) -> "Written | None":
         columns = self.model.columns(tail)
         y, refused = transformed(tail, self.power)
-        if refused or columns.names != self.names:
+        if refused or columns.names != self.names or self.model.reads_history or self.model.refusals(tail):
             return None
         posteriors = self.posteriors.take(series).update(columns.design, y, start)
         return replace(self, posteriors=posteriors, problems=_problems(posteriors, self.names))
@@ -128,7 +128,7 @@ class Written(Estimate):
         residuals, leverage = _residuals_and_leverage(fitted)
         distance, influential = _influence(fitted.posteriors, residuals, leverage)
         return [
-            *findings.rows_left_out(fitted.y[0], np.isfinite(residuals[0]), fitted.lags),
+            *findings.rows_left_out(fitted.y[0], np.isfinite(residuals[0]), fitted.lags, bool(self.model.weights)),
             *findings.columns_left_out(self.names, fitted.posteriors.kept[0]),
             *findings.perfect_fit(fitted.posteriors.sigma[0]),
             *findings.autocorrelated(self.model, residuals, block.calendar.regular),
@@ -153,15 +153,17 @@ def _explosive(fitted: Fitted) -> Floats:
 
 
 def _residuals_and_leverage(fitted: Fitted) -> tuple[Floats, Floats]:
-    """(S, T) each. Residuals are in units of sigma; a perfect fit has 0 for both."""
+    """(S, T) each. Residuals are √w (y − x'b) / σ, and leverages w x'(X'WX)⁻¹x. A perfect fit has 0 for both."""
     location, scale = fitted.posteriors.linear(fitted.design, fitted.y)
     sigma = fitted.posteriors.sigma[:, None]
     sigma = np.where(sigma == 0, np.inf, sigma)
+    if fitted.design.weights is not None:
+        sigma = sigma / np.sqrt(fitted.design.weights)
     return (fitted.y - location) / sigma, (scale / sigma) ** 2
 
 
 def _influence(posteriors: Posteriors, residuals: Floats, leverage: Floats) -> tuple[Floats, Bools]:
-    """(S, T) each: Cook's distance, and whether it marks the row as influential.
+    """(S, T) each: Cook's distance, r² h / (p (1 − h)²), and whether it marks the row as influential.
 
     It does above 1. The other usual mark, 4 / n, is passed by one row in twenty of well-behaved data, so it counts
     only with a residual so large that chance would put one like it in one series out of twenty.

@@ -17,7 +17,7 @@ _NAMED = 5  # the most times that a sentence lists
 _LONGEST_SUGGESTED_LAG = 24
 
 
-def rows_left_out(y: Floats, fitted: Bools, lags: Ints) -> Iterator[str]:
+def rows_left_out(y: Floats, fitted: Bools, lags: Ints, weighted: bool) -> Iterator[str]:
     """Count the rows that have a value in `y` (T,), and yet were not fitted."""
     left_out = np.isfinite(y) & ~fitted
     lacks_lag = np.zeros(len(y), np.bool_)
@@ -28,7 +28,7 @@ def rows_left_out(y: Floats, fitted: Bools, lags: Ints) -> Iterator[str]:
         where = "at the start" if count == at_start else f"{at_start} at the start, {count - at_start} after gaps"
         yield f"Left out for lack of a lag: {count_text(count, 'row')} ({where})."
     if count := int((left_out & ~lacks_lag).sum()):
-        yield f"Left out for lack of a covariate: {count_text(count, 'row')}."
+        yield f"Left out for lack of a covariate{' or a weight' * weighted}: {count_text(count, 'row')}."
 
 
 def columns_left_out(names: Sequence[str], kept: Bools) -> Iterator[str]:

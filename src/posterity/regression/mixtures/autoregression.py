@@ -14,18 +14,19 @@ from posterity.runtime.lanes import LANES, aligned_zeros, fused, load, root, spr
 
 _TILE = 32  # whitened rows at a time: they stay in the first cache
 _JOB = 20_000_000  # rows times products times candidates, in one thread's job
+_LONG_RUN = 200
 _SETTLED = 1e-14  # a covariance that moves by less than this share of the variance stays put until the next gap
 
 
-class Rows(NamedTuple):
+class Observed(NamedTuple):
     """C columns of each of S series."""
 
     values: Floats  # (S, T, C), of which only the rows seen are read
     seen: Bools  # (S, T)
     ends: Ints  # (S,): where the filter stops. Rows past T are gaps
 
-    def take(self, series: Ints) -> "Rows":
-        return Rows(self.values[series], self.seen[series], self.ends[series])
+    def take(self, series: Ints) -> "Observed":
+        return Observed(self.values[series], self.seen[series], self.ends[series])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +54,20 @@ class Autoregressions:
         state = values[:, :0:-1]
         return cls(coefficients, np.einsum("kis,kjs->kij", state, state), white)
 
-    def products(self, series: Ints, rows: Rows) -> tuple[Floats, Floats]:
+    def products(self, series: Ints, rows: Observed) -> tuple[Floats, Floats]:
         """The products of the whitened columns, (K, C, C), and the log determinant of the noise's covariance (K,)."""
         return self._run(series, rows, rows.values.shape[2], 0)[:2]
 
-    def predict(self, series: Ints, rows: Rows, count: int) -> tuple[Floats, Floats]:
+    def predict(self, series: Ints, rows: Observed, count: int) -> tuple[Floats, Floats]:
         """The last `count` rows, each given those before it: the means (K, C, count), and the variances (K, count)."""
         return self._run(series, rows, 0, count)[2:4]
 
-    def after(self, series: Ints, rows: Rows) -> "Autoregressions":
+    def innovation_variances(self) -> Floats:
+        """(K,): the variance of one step's error after a long run of values. It is 1 without white noise."""
+        rows = Observed(np.empty((1, _LONG_RUN, 0)), np.ones((1, _LONG_RUN), np.bool_), np.array([_LONG_RUN]))
+        return self.predict(np.zeros(len(self.white), np.int64), rows, 1)[1][:, 0]
+
+    def after(self, series: Ints, rows: Observed) -> "Autoregressions":
         """The errors in forecasting the noise past the rows, which are the same autoregressions from another start."""
         return replace(self, start=self._run(series, rows, 0, 0)[4])
 
@@ -92,7 +98,7 @@ class Autoregressions:
         return np.asarray(axes * np.sqrt(variances.clip(0))[:, None])
 
     def _run(
-        self, series: Ints, rows: Rows, summed: int, predicted: int
+        self, series: Ints, rows: Observed, summed: int, predicted: int
     ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         count, columns, covariances = len(series), rows.values.shape[2], self.start.copy()
         products, log_det = np.empty((count, summed, summed)), np.zeros(count)
@@ -160,13 +166,13 @@ def _filter(
                 variances[first + lane, place] = gain[order, lane]
                 for c in range(columns):
                     means[first + lane, c, place] = states[c, 0, lane]
-            sharpness = load(gain, (order + 1, 0))
+            inverse_scale = load(gain, (order + 1, 0))
             for c in range(columns):
-                surprise = values[s, row, c] - load(states, (c, 0, 0)) if known else spread(0.0)
-                store(tile, (filled, c, 0), surprise * sharpness)
-                _follow(model, gain, surprise, states, c)
+                innovation = values[s, row, c] - load(states, (c, 0, 0)) if known else spread(0.0)
+                store(tile, (filled, c, 0), innovation * inverse_scale)
+                _follow(model, gain, innovation, states, c)
             if known and summed:
-                filled, shrunk = filled + 1, shrunk * sharpness
+                filled, shrunk = filled + 1, shrunk * inverse_scale
             if filled == _TILE or (filled and row == ends[s] - 1):
                 _add_products(tile, filled, sums)
                 store(gain, (order + 2, 0), shrunk)
@@ -194,7 +200,7 @@ def _clear(array: Floats) -> None:
 def _learn(model: Floats, covariance: Floats, known: bool, gain: Floats, updated: Floats) -> bool:
     """Move the covariance on a row, and say whether it has settled. `model` is the coefficients, then the white noise.
 
-    `gain` becomes how far each state follows the row's surprise, that surprise's variance, and 1 over its root.
+    `gain` becomes how far each state follows the row's innovation, that innovation's variance, and 1 over its root.
     """
     order = len(covariance)
     variance = load(covariance, (0, 0, 0)) + load(model, (order, 0))
@@ -228,12 +234,12 @@ def _learn(model: Floats, covariance: Floats, known: bool, gain: Floats, updated
 
 
 @inlined
-def _follow(model: Floats, gain: Floats, surprise: Any, states: Floats, column: int) -> None:
-    """Let a column's state follow its surprise, and move it on a row."""
-    later = fused(load(gain, (0, 0)), surprise, load(states, (column, 0, 0)))
+def _follow(model: Floats, gain: Floats, innovation: Any, states: Floats, column: int) -> None:
+    """Let a column's state follow its innovation, and move it on a row."""
+    later = fused(load(gain, (0, 0)), innovation, load(states, (column, 0, 0)))
     mean = later * load(model, (0, 0))
     for i in range(1, states.shape[1]):
-        value = fused(load(gain, (i, 0)), surprise, load(states, (column, i, 0)))
+        value = fused(load(gain, (i, 0)), innovation, load(states, (column, i, 0)))
         store(states, (column, i, 0), later)
         mean, later = fused(value, load(model, (i, 0)), mean), value
     store(states, (column, 0, 0), mean)

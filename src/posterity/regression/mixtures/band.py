@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posterity.regression.mixtures.autoregression import Autoregressions, Rows, earliest_needed
+from posterity.regression.mixtures.autoregression import Autoregressions, Observed, earliest_needed
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
 
 _WIDEST = 64  # values further back than this say next to nothing, even across many gaps
@@ -29,6 +29,10 @@ class Band:
             white[..., j:] += self.weights[:, None, j, j:] * values[..., :-j]
         return white
 
+    def after(self, scales: Floats) -> "Band":
+        """W @ diag(scales), for `scales` (n,)."""
+        return Band(self.weights * [np.roll(scales, back) for back in range(self.weights.shape[1])])
+
     def transposed(self, white: Floats) -> Floats:
         """W' @ w for each row w of `white` (K, C, n)."""
         return _transposed(self.weights, white)
@@ -46,7 +50,7 @@ def whitened(noise: Autoregressions, values: Floats, seen: Bools, width: int) ->
     (rows,), columns = seen.nonzero(), values.shape[1]
     both = np.zeros((1, len(seen), columns + width))
     both[0, :, :columns], both[0, rows, columns + np.arange(len(rows)) % width] = values, 1.0
-    given = Rows(both, seen[None], np.array([len(seen)]))
+    given = Observed(both, seen[None], np.array([len(seen)]))
     white, weights = _read(values, *noise.predict(np.zeros(len(noise.white), np.int64), given, len(seen)), rows)
     return white, Band(weights)
 

@@ -1,7 +1,7 @@
 """Every place for a change, or every frequency for a cycle, tried at once: by running sums, and by the FFT."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,11 +53,11 @@ def pooled(histograms: Sequence[Histogram]) -> Histogram:
 class Regressions(NamedTuple):
     """K regressions of one series, on its n values."""
 
-    standardised: Floats  # (K, any, n), `Parts.standardised` of the whitened columns
+    standardised: Floats  # (K, any, n), `Mixture.standardised` of the whitened columns
     band: Band  # which would whiten more columns
     log_weight: Floats  # (K,)
     squares: Floats  # (K,)
-    df: float
+    log_gain: Callable[[Floats], Floats]  # `Mixture.log_gain`, for these K
 
 
 class Picks(NamedTuple):
@@ -66,7 +66,7 @@ class Picks(NamedTuple):
     which: Ints  # (N,)
     values: Floats  # (N,)
     log_weight: Floats  # (N,)
-    sums: Floats  # (N, any, j), as `Parts.bordered` takes them
+    sums: Floats  # (N, any, j), as `Mixture.bordered` takes them
 
 
 class Scan(ABC):
@@ -100,8 +100,7 @@ class Scan(ABC):
     def _log_density(self, sums: Floats) -> Floats:
         """(K, M), from `sums` (K, any, j, M)."""
         regressions = self._regressions
-        density = np.log(left := share_left(regressions.squares, sums), out=left)
-        density *= -regressions.df / 2
+        density = regressions.log_gain(share_left(regressions.squares, sums))
         density += regressions.log_weight[:, None]
         return density
 
@@ -134,7 +133,7 @@ class ChangeScan(Scan):
         self._every = _running_sums(band.transposed(regressions.standardised), band.pairs(), t, rows - rows[0], slope)
 
     def _cells(self) -> tuple[Floats, Floats, Floats]:
-        return self._edges, self._edges[1:], self._log_density(self._every)
+        return self._edges, self._edges[1:], self._log_density(self._every) - np.log(max(len(self._edges) - 1, 1))
 
     def _sums(self, which: Ints, values: Floats) -> Floats:
         return self._every[which, :, :, self._edges.searchsorted(values) - 1]
@@ -211,8 +210,8 @@ class CycleScan(Scan):
             centres = (lows + highs) / 2
             density = self._log_density(self._at(centres))
         lows, centres, log_weight = (np.concatenate(each, axis=-1) for each in zip(*done, strict=True))
-        order = np.argsort(lows, kind="stable")
-        return np.append(lows[order], 0.5), centres[order], log_weight.take(order, axis=1)
+        order, log_range = np.argsort(lows, kind="stable"), np.log(0.5 - self._lowest)
+        return np.append(lows[order], 0.5), centres[order], log_weight.take(order, axis=1) - log_range
 
     def _grid(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The two edges and the centre (M,) of each cell of the FFT, and the log density (K, M) there."""
