@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import sys
 import time
 import warnings
@@ -134,10 +135,16 @@ def test_dask_finishes_when_a_worker_is_killed(client, on_dask, tmp_path):
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
+    """A session whose driver also serves Spark Connect."""
     require(find_spec("pyspark") and shutil.which("java"), "Spark or Java")
     from pyspark.sql import SparkSession
 
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
     settings = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -190,6 +197,19 @@ def test_spark_takes_a_future_from_here_or_from_the_cluster(spark):
     data, expected = spark.createDataFrame(DATA.to_arrow()), on_one_machine(DATA, COVARIATES, future=FUTURE, **ROLES)
     for given in (FUTURE, spark.createDataFrame(FUTURE.to_arrow())):
         assert_spark_gives(po.forecast(data, 4, COVARIATES, future=given, **ROLES), expected)
+
+
+def test_spark_connect_gives_the_numbers_of_one_machine(spark):
+    require(find_spec("grpc"), "Spark Connect")
+    from pyspark.sql.connect.session import SparkSession
+
+    session = SparkSession(f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}")
+    try:
+        data, future = (session.createDataFrame(table.to_arrow()) for table in (DATA, FUTURE))
+        lazy = po.forecast(data, 4, COVARIATES, future=future, **ROLES)
+        assert_spark_gives(lazy, on_one_machine(DATA, COVARIATES, future=FUTURE, **ROLES))
+    finally:
+        session.client.close()
 
 
 def test_spark_follows_the_zone_of_its_session_and_keeps_the_types_of_keys(spark):

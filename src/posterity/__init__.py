@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from posterity.errors import PosterityError, PosterityWarning
 from posterity.runtime import forking  # noqa: F401  # it has to be loaded before any fork
+from posterity.runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from posterity import terms
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from posterity.results.forecast import Forecast
     from posterity.results.total import Total
 
-__version__ = "0.2.0"
 __all__ = [
     "Backtest",
     "Fit",

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,10 +11,10 @@ from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
-from posterity import __version__
 from posterity.cli import evaluating, forecasting, pictures, slope
 from posterity.cli.output import say, saying_all
 from posterity.errors import PosterityError
+from posterity.runtime.version import __version__
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -46,6 +47,9 @@ def run() -> None:
     sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would give a file or a pipe its own code page
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    for name in ("SIGTERM", "SIGHUP"):  # Windows has no SIGHUP, and nohup has it ignored
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), _stop)
     status = main()
     gc.freeze()  # or they would be collected at exit
     for stream in (sys.stdout, sys.stderr):
@@ -74,6 +78,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say_last("Interrupted.")
         return INTERRUPTED
     return 0
+
+
+def _stop(number: int, _: object) -> None:
+    """Unwind, so that a file that is half written is removed."""
+    raise SystemExit(128 + number)
 
 
 def _say_last(message: str) -> None:

@@ -60,7 +60,7 @@ def show(
 ) -> None:
     """Write or print a table. People get the `passages` in its place; for a program their sentences go aside."""
     from posterity.io import table_text, write_table
-    from posterity.runtime.text import as_text
+    from posterity.runtime.text import as_text, printable
 
     if flags.output is None and flags.for_program is None:
         print(as_text(passages or [table]))
@@ -69,7 +69,8 @@ def show(
         if isinstance(passage, str):
             say(passage)
     if flags.output is None:
-        print(table_text(table, str(flags.for_program)).rstrip("\n"))
+        text = table_text(table, str(flags.for_program)).rstrip("\n")
+        print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
     else:
         say_written(write_table([table], flags.output, format=flags.for_program, source=list(inputs)), flags)
 
@@ -94,7 +95,7 @@ def start_work() -> None:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                say("Compiling for this machine. That takes some seconds, and later runs skip it.")
+                say("Compiling for this machine. That takes some seconds, and later runs skip it if it can be cached.")
 
         def on_end(self, _: Any) -> None:
             pass

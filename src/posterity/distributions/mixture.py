@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr
 
-from posterity.distributions.quantiles import LARGEST, solve_quantiles, tail_table
+from posterity.distributions.quantiles import LARGEST, inverse_power, solve_quantiles, t_quantile, tail_table
 from posterity.runtime.compiled import Floats, Ints
 
 TRIM = 0.001  # of the probability on each side, which a mean leaves out: the exponential of a t has no mean
@@ -63,7 +63,7 @@ class Marginals(Distributions):
     def quantile(self, q: ArrayLike) -> Floats:
         q = np.asarray(q, dtype=float).reshape(-1)
         distinct, which = _distinct(self.df)
-        points = stdtrit(distinct[:, None], q)
+        points = t_quantile(distinct[:, None], q)
         with np.errstate(all="ignore"):
             if self.weights.shape[1] == 1:
                 z, power = self.location + self.scale * points[which], self.power
@@ -138,7 +138,7 @@ def transform(y: Floats, power: Floats | float) -> Floats:
 def untransform(z: Floats, power: Floats | float) -> Floats:
     """The inverse of `transform`. Under a root, what falls below zero is zero."""
     if isinstance(power, int | float):
-        return z if power == 1 else np.exp(z) if power == 0 else np.maximum(z, 0) ** (1 / power)
+        return inverse_power(z, power)
     y = np.full(z.shape, np.nan)
     for each in np.unique(power).tolist():
         np.copyto(y, untransform(z, each), where=power == each)

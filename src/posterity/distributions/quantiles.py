@@ -2,11 +2,14 @@
 
 import math
 from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import betaln, stdtr
+from scipy.special import betaln, stdtr, stdtrit
 
 from posterity.runtime.compiled import Floats, Ints, inlined, kernel, vector_kernel
+
+Numbers = TypeVar("Numbers", float, Floats)
 
 LARGEST = 1e300  # what stands for a number that overflowed
 _TINY = 1e-300
@@ -16,6 +19,11 @@ _SETTLED = 0.01  # a step this small against the narrowest part leaves an error 
 _PATIENCE = 8  # the steps after which every other one bisects
 _WEIGHT, _LOCATION, _SHARPNESS = range(3)  # the rows of `parts`; sharpness is 1 / scale
 _LEFTMOST, _RIGHTMOST, _NARROWEST, _WIDEST, _MASS, _CENTRE, _SPREAD = range(7)  # the outline of a group of parts
+
+
+def t_quantile(df: Floats | float, q: Floats) -> Floats:
+    """Quantiles of the standard t. Its median is exactly 0, which scipy 1.15 misses by a little."""
+    return np.asarray(stdtrit(df, q) * (q != 0.5))
 
 
 @lru_cache(maxsize=1024)
@@ -140,13 +148,22 @@ def _bracket(outlines: Floats, powers: Floats, groups: int, point: float) -> tup
 
 
 @inlined
-def _untransform(z: float, power: float) -> float:
+def inverse_power(z: Numbers, power: float) -> Numbers:
+    """y from z = y ** power, or from z = log y for the power 0. Under a root, what falls below zero is zero."""
+    if power == 1:
+        return z
+    y: Any
     if power == 0:
-        z = math.exp(z)
-    elif power != 1:
-        z = max(z, 0.0)
-        z = z * z if power == 0.5 else z ** (1 / power)
-    return min(max(z, -LARGEST), LARGEST)
+        y = np.exp(z)
+    else:
+        root = np.maximum(z, 0.0)
+        y = root * root if power == 0.5 else root ** (1 / power)
+    return y  # type: ignore[no-any-return]
+
+
+@inlined
+def _untransform(z: float, power: float) -> float:
+    return min(max(inverse_power(z, power), -LARGEST), LARGEST)
 
 
 @inlined

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from posterity import limits
+from posterity.distributions.quantiles import t_quantile
 from posterity.distributions.uncertain import Uncertain, as_floats
 from posterity.distributions.validation import Seed, check_size, finite, generator, points, read_only
 from posterity.errors import PosterityError
@@ -27,7 +28,7 @@ class StudentMargins(Uncertain, Shown):
     _df: float
 
     def _quantile(self, q: Floats) -> Floats:
-        standard = cast(Floats, special.stdtrit(self._df, q))
+        standard = t_quantile(self._df, q)
         return self._location[..., None] + self._scale[..., None] * standard
 
     def _cdf(self, x: Floats) -> Floats:

@@ -49,7 +49,7 @@ class Uncertain(ABC):
             under = self._cdf(np.nextafter(high, -np.inf))  # a floor or a perfect fit puts mass on the threshold itself
             return under if above is None else np.maximum(under - self._cdf(low), 0.0)
         except ValueError as error:
-            if "broadcast" not in str(error):
+            if isinstance(error, PosterityError) or low.ndim == high.ndim == 0:
                 raise
             raise PosterityError(
                 "The thresholds have the wrong shape. Give one number, or one for each value."

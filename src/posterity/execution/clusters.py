@@ -141,7 +141,8 @@ class _Spark(pieces.Large):
     engine = "Spark"
 
     def __init__(self, frame: Any) -> None:
-        self.frame = frame.to_spark() if hasattr(frame, "to_spark") else frame
+        # Asked of the type, because a frame of Spark Connect takes any attribute for a column.
+        self.frame = frame.to_spark() if hasattr(type(frame), "to_spark") else frame
         self.columns: list[str] = self.frame.columns
         # Spark holds instants, and reads their dates in the session's zone.
         self._zone: str = self.frame.sparkSession.conf.get("spark.sql.session.timeZone")
@@ -164,9 +165,8 @@ class _Spark(pieces.Large):
         return _Spark(self.frame.select(*map(_column, names)).toDF(*names.values()))
 
     def with_future(self, future: "_Spark") -> "_Spark":
-        from pyspark.sql.functions import lit
-
-        history, later = self.frame.withColumn(_IS_FUTURE, lit(False)), future.frame.withColumn(_IS_FUTURE, lit(True))
+        history = self.frame.selectExpr("*", f"false as {_IS_FUTURE}")
+        later = future.frame.selectExpr("*", f"true as {_IS_FUTURE}")
         return _Spark(history.unionByName(later, allowMissingColumns=True))
 
     def apply(self, work: _Work, columns: pl.DataFrame) -> Any:

@@ -17,7 +17,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from posterity import __version__, limits
+from posterity import limits
 from posterity.calendars import calendar_from_json
 from posterity.errors import PosterityError
 from posterity.execution.failures import warn
@@ -29,6 +29,7 @@ from posterity.models.interface import Settings
 from posterity.options import Options, Source
 from posterity.panel import Shaping, build_panel, used_columns
 from posterity.runtime.text import quoted
+from posterity.runtime.version import __version__
 from posterity.terms import Model, as_model
 
 VERSION = 2

@@ -55,10 +55,13 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
     try:
         new = _read(rows, old.time, {"value": value, "by": old.by, **options}, covariates)
     except PosterityError as error:
-        if (*old.by[-1:], old.value) != (SERIES, VALUE) or f"no column {SERIES!r}" not in str(error):
+        if (*old.by[-1:], old.value) != (SERIES, VALUE):
             raise
         columns = old.table[SERIES].unique().cast(pl.String).sort().to_list()  # the series were a column each
-        new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)
+        try:
+            new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)
+        except PosterityError as other:
+            raise PosterityError(f"{error} Nor can the rows be read with a column for each series: {other}") from None
     if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
         wanted = ", ".join(map(repr, old.table.columns))
         raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")

@@ -1,6 +1,6 @@
 """The pictures of forecasts, and what all pictures of a run share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from posterity import limits
 from posterity.execution import fit_tables
+from posterity.execution.forecast_tables import Request, forecast_table
 from posterity.execution.loop import Run
 from posterity.panel import Panel
 from posterity.presentation.charts import over_time
@@ -21,10 +22,12 @@ MULTIPLES = 12  # the most series in one picture
 MULTIPLE_SLICES = 200
 _EARLIER_TOTALS = 12
 
-TableOf = Callable[[Run], pl.DataFrame]  # a forecast's table, for the run of one series
+TableOf = Callable[[Run], pl.DataFrame]  # the table of a forecast's sums, for the run of one series
 
 
-def forecast_picture(run: Run, horizon: int, table_of: TableOf, past: int | None, failed: Collection[int]) -> Picture:
+def forecast_picture(
+    run: Run, horizon: int, levels: float | Sequence[float], past: int | None = None, failed: Collection[int] = ()
+) -> Picture:
     """A fan after the last `past` steps of each series."""
     panel = run.panel
     past = usual_past(panel, horizon) if past is None else limits.check_count("history=", past, limits.STEPS, least=0)
@@ -35,7 +38,9 @@ def forecast_picture(run: Run, horizon: int, table_of: TableOf, past: int | None
         before = observed(one.panel)
         if rigid and len(panel) == 1:
             before = before.with_columns(unkeyed(fit_tables.fitted(one, 0, 0.95), one)["estimate"].alias("curve"))
-        return over_time.fan(before.tail(past), unkeyed(table_of(one), one), slices=slices)
+        return over_time.fan(
+            before.tail(past), unkeyed(forecast_table(one, horizon, Request(levels))[0], one), slices=slices
+        )
 
     caption = f"{steps_text(horizon, panel.calendar)} ahead, by {model_text(run)}."
     if past < panel.lengths.max():

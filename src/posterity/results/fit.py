@@ -22,6 +22,7 @@ from posterity.panel import Shaping, build_panel
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.fit_pictures import Kind, fit_picture
+from posterity.presentation.reports.fits import fit_page
 from posterity.presentation.reports.page import Page
 from posterity.presentation.summary import summary
 from posterity.presentation.wording import pick_text
@@ -180,9 +181,7 @@ class Fit(Result):
         return self._picture(draws=0)
 
     def _page(self, level: float = 0.95) -> Page:
-        from posterity.presentation.reports.fits import fit_page
-
-        return fit_page(self, level)
+        return fit_page(self._run, self._source, level)
 
     def _reaching(self, horizon: int, future: Any) -> tuple[Run, int]:
         if limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:

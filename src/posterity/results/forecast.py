@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from posterity import limits
 from posterity.distributions.mixture import Distributions
@@ -25,8 +24,10 @@ from posterity.options import Source
 from posterity.presentation import forecast_pictures
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
+from posterity.presentation.reports.fits import forecast_page
 from posterity.presentation.reports.page import Page
 from posterity.results.result import Result
+from posterity.results.total import Total
 from posterity.runtime.compiled import Floats
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage, count_text
@@ -34,8 +35,6 @@ from posterity.runtime.text import Passage, count_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from posterity.results.total import Total
 
 
 @fork_safe
@@ -76,13 +75,11 @@ class Forecast(Uncertain, Result):
 
         return self._shaped(self._run.gather(draw, self.horizon, count * self.horizon))
 
-    def total(self, per: str | None = None) -> "Total":
+    def total(self, per: str | None = None) -> Total:
         """The forecast of the sum over the horizon, or over each "day", "week", "month", "quarter" or "year".
 
         A period that has begun counts its observed part, and one that the horizon does not finish is left out.
         """
-        from posterity.results.total import Total
-
         total = Total(self._run, self._source, self.horizon, per, self._problems)
         report_problems(self._run.panel, total._unknown_starts())
         return total
@@ -99,15 +96,10 @@ class Forecast(Uncertain, Result):
         return plot(lambda: self._picture(levels, history), path, ax, self._source.path)
 
     def _picture(self, levels: float | Sequence[float] = LEVELS, history: int | None = None) -> Picture:
-        def table_of(run: Run) -> pl.DataFrame:
-            return forecast_table(run, self.horizon, Request(levels))[0]
-
-        return forecast_pictures.forecast_picture(self._run, self.horizon, table_of, history, self._problems)
+        return forecast_pictures.forecast_picture(self._run, self.horizon, levels, history, self._problems)
 
     def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
-        from posterity.presentation.reports.fits import forecast_page
-
-        return forecast_page(self, levels)
+        return forecast_page(self._run, self._source, self.horizon, self._problems, levels)
 
     def _quantile(self, q: Floats) -> Floats:
         check_size("These quantiles", len(self._run.panel) * self.horizon, len(q))

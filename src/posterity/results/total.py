@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from posterity.options import Source
 from posterity.panel.block import Block
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.forecast_pictures import total_picture
+from posterity.presentation.reports.fits import forecast_page, total_page
 from posterity.presentation.reports.page import Page
 from posterity.results.result import Result
 from posterity.runtime.compiled import Bools, Floats
@@ -180,9 +182,9 @@ class Total(Uncertain, Result):
         return total_picture(self._run, self.horizon, self.per, table_of, self._problems)
 
     def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
-        from posterity.presentation.reports.fits import total_page
-
-        return total_page(self, levels)
+        page = forecast_page(self._run, self._source, self.horizon, self._problems, levels)
+        sums = partial(self._table, Request(levels))
+        return total_page(page, self._run, self.horizon, self.per, sums, self._picture(levels), levels)
 
     def _passages(self) -> list[Passage]:
         over = f"by {self.per}" if self.per else f"over the next {self.horizon:,} steps"

@@ -14,6 +14,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from posterity.runtime.cache import keep_compiled
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -22,18 +24,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _this_thread = threading.local()
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop with exact IEEE arithmetic. It releases the GIL, so threads run it side by side."""
-    return cast(Function, numba.njit(fastmath=False, **_OPTIONS)(function))
+    return _compiled(function, fastmath=False)
 
 
 def vector_kernel(function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes. NaN and infinity keep their meaning."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function))
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
+    dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+    if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
+        keep_compiled(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

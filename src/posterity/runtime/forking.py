@@ -6,7 +6,9 @@ polars hands each public call to one fresh process of its own, which ends when t
 
 import contextlib
 import functools
+import io
 import os
+import pickle
 import sys
 import threading
 import warnings
@@ -14,9 +16,35 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
+from posterity.errors import PosterityError
+
 Public = TypeVar("Public", bound=Callable[..., Any])
 
 _SPECIAL_METHODS = ("__getitem__", "__repr__", "_repr_html_", "_repr_png_")
+
+
+class _Request(pickle.Pickler):
+    """Pickles a call, and refuses by name what would not work in another process."""
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, type | FunctionType):
+            if thing.__module__ == "__main__" or "<" in thing.__qualname__:
+                raise _refusal(f"{thing.__name__} cannot be sent there", "Define it in a module that can be imported")
+        elif type(thing).__module__.startswith("matplotlib."):
+            raise _refusal("that cannot draw on ax=", "Use the figure that plot() gives back")
+        return NotImplemented
+
+
+def _refusal(cause: str, remedy: str) -> PosterityError:
+    return PosterityError(
+        f"A forked worker hands Posterity's calls to another process, and {cause}. "
+        f'{remedy}, or start the workers with multiprocessing.get_context("spawn").'
+    )
+
+
+def _generators(arguments: tuple[Any, ...], options: dict[str, Any]) -> list[Any]:
+    """The random generators of a call, which it has to advance."""
+    return [each.bit_generator for each in (*arguments, *options.values()) if hasattr(type(each), "bit_generator")]
 
 
 class _Deputy:
@@ -27,10 +55,12 @@ class _Deputy:
         self._process: Any = None
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        import pickle
         import subprocess
 
-        request = pickle.dumps((os.getcwd(), function, arguments, options), pickle.HIGHEST_PROTOCOL)  # noqa: PTH109
+        try:
+            _Request(request := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump((os.getcwd(), function, arguments, options))  # noqa: PTH109
+        except (pickle.PicklingError, TypeError) as fault:
+            raise _refusal(f"an argument cannot be sent there ({fault})", "Pass plain data") from fault
         with self._lock:
             self._process = self._process or subprocess.Popen(
                 [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as f; f.serve()"],
@@ -38,13 +68,15 @@ class _Deputy:
                 stdout=subprocess.PIPE,
             )
             try:
-                pickle.dump(request, self._process.stdin)
+                pickle.dump(request.getvalue(), self._process.stdin)
                 self._process.stdin.flush()
-                result, error, warned = pickle.load(self._process.stdout)
+                result, error, warned, states = pickle.load(self._process.stdout)
             except BaseException:  # its answer would be taken for that of the next call
                 self._process.stdin.close()
                 self._process = None
                 raise
+        for generator, state in zip(_generators(arguments, options), states, strict=False):
+            generator.state = state
         for message in warned:
             warnings.warn(message, stacklevel=3)
         if error is not None:
@@ -94,19 +126,18 @@ def _use(member: str, owner: object, /, *arguments: Any, **options: Any) -> Any:
 
 def serve() -> None:
     """The deputy's side: answer the calls on standard input until it closes."""
-    import pickle
-
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing printed gets among the answers
     with contextlib.suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while request := pickle.load(sys.stdin.buffer):
-            result = error = None
+            result, error, states = None, None, []
             with warnings.catch_warnings(record=True, action="always") as warned:
                 try:
                     folder, function, arguments, options = pickle.loads(request)
                     os.chdir(folder)
                     result = function(*arguments, **options)
+                    states = [each.state for each in _generators(arguments, options)]
                 except Exception as failure:
                     error = failure
-            pickle.dump((result, error, [each.message for each in warned]), answers, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((result, error, [each.message for each in warned], states), answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()

@@ -6,15 +6,25 @@ import math
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-import polars as pl
+if TYPE_CHECKING:  # `regress` needs only arrays
+    import polars as pl
 
-Passage = str | pl.DataFrame  # a paragraph or a table
+
+class TextColumn(NamedTuple):
+    """A column of a table, ready to be laid out."""
+
+    cells: Sequence[str]  # the heading first
+    is_figures: bool
+
+
+Passage: TypeAlias = "str | pl.DataFrame | list[TextColumn]"  # a paragraph or a table
 
 NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what lies between two dollar signs
 
 _PROBABILITIES = ("p_", "probability", "coverage")
-_ROWS_IN_REPR = 40
+ROWS_IN_REPR = 40
 
 
 class Readable(ABC):
@@ -24,16 +34,18 @@ class Readable(ABC):
     def _passages(self) -> Sequence[Passage]: ...
 
     def __repr__(self) -> str:
-        return as_text(self._passages(), _ROWS_IN_REPR)
+        return as_text(self._passages(), ROWS_IN_REPR)
 
     def _repr_html_(self) -> str:
-        return as_html(self._passages(), _ROWS_IN_REPR)
+        return as_html(self._passages(), ROWS_IN_REPR)
 
 
 def as_text(passages: Sequence[Passage], most_rows: int | None = None) -> str:
     """Wrapped paragraphs and aligned tables."""
     texts = [
-        textwrap.fill(printable(each), 110) if isinstance(each, str) else f"\n{_text_table(each, most_rows)}\n"
+        textwrap.fill(printable(each), 110)
+        if isinstance(each, str)
+        else f"\n{_text_table(_columns(each, most_rows))}\n"
         for each in passages
     ]
     return "\n".join(texts).replace("\n\n\n", "\n\n").strip("\n")
@@ -42,7 +54,8 @@ def as_text(passages: Sequence[Passage], most_rows: int | None = None) -> str:
 def as_html(passages: Sequence[Passage], most_rows: int | None = None) -> str:
     """Paragraphs and tables, escaped."""
     parts = [
-        f"<p>{html.escape(each)}</p>" if isinstance(each, str) else _html_table(each, most_rows) for each in passages
+        f"<p>{html.escape(each)}</p>" if isinstance(each, str) else _html_table(_columns(each, most_rows))
+        for each in passages
     ]
     return f'<div class="{NOT_MATHS}">{"".join(parts)}</div>'
 
@@ -98,34 +111,42 @@ def time_text(time: object) -> str:
     return f"{time:.10g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")
 
 
-def _text_table(table: pl.DataFrame, most_rows: int | None) -> str:
-    columns = []
-    for column in table:
-        cells = [printable(cell) for cell in (column.name, *_cells(column, most_rows))]
+def _text_table(columns: Sequence[TextColumn]) -> str:
+    padded = []
+    for column in columns:
+        cells = list(map(printable, column.cells))
         width = max(map(len, cells))
-        columns.append([cell.rjust(width) if column.dtype.is_numeric() else cell.ljust(width) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+        padded.append([cell.rjust(width) if column.is_figures else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
-def _html_table(table: pl.DataFrame, most_rows: int | None) -> str:
-    sides = ["right" if column.dtype.is_numeric() else "left" for column in table]
+def _html_table(columns: Sequence[TextColumn]) -> str:
+    sides = ["right" if column.is_figures else "left" for column in columns]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(sides, map(html.escape, cells), strict=True)
         return f"<tr>{''.join(f'<{tag} style=text-align:{side}>{cell}</{tag}>' for side, cell in pairs)}</tr>"
 
-    body = "".join(row("td", cells) for cells in zip(*(_cells(column, most_rows) for column in table), strict=True))
-    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
+    header, *rows = zip(*(column.cells for column in columns), strict=True)
+    return (
+        f"<table><thead>{row('th', header)}</thead><tbody>{''.join(row('td', each) for each in rows)}</tbody></table>"
+    )
 
 
-def _cells(column: pl.Series, most_rows: int | None) -> list[str]:
+def _columns(table: "pl.DataFrame | list[TextColumn]", most_rows: int | None) -> list[TextColumn]:
+    if isinstance(table, list):
+        return table
+    return [TextColumn([each.name, *_cells(each, most_rows)], each.dtype.is_numeric()) for each in table]
+
+
+def _cells(column: "pl.Series", most_rows: int | None) -> list[str]:
     cut = most_rows // 2 if most_rows and len(column) > most_rows else 0
     values = [*column.head(cut), *column.tail(cut)] if cut else column.to_list()
     known = [value for value in values if value is not None]
     if column.dtype.is_float():
         decimals = 3 if column.name.startswith(_PROBABILITIES) else _decimals(known)
         texts = {value: _fixed(value, decimals, column.name.startswith(_PROBABILITIES)) for value in known}
-    elif column.dtype == pl.Datetime and all(value.time() == datetime.time() for value in known):
+    elif all(isinstance(value, datetime.datetime) and value.time() == datetime.time() for value in known):
         texts = {value: str(value.date()) for value in known}
     else:
         texts = {}

@@ -1,6 +1,6 @@
 """The reports of a fit and of its forecast, for one series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,62 +19,78 @@ from posterity.presentation.reports.page import Caution, Grid, Item, Page, Secti
 from posterity.presentation.reports.sections import FEW_ROWS, interval_grid, untitled
 from posterity.presentation.summary import statistics_text
 from posterity.presentation.wording import model_text, range_text, rounded, steps_text, titled, units_text, when_text
-from posterity.results.fit import Fit
-from posterity.results.forecast import Forecast
-from posterity.results.total import Total
 from posterity.runtime.text import number_text, percent_text
 from posterity.terms import Ridge
 
 _OUTLYING = 3.0  # standard deviations
 
 
-def fit_page(fit: Fit, level: float = 0.95) -> Page:
+def fit_page(run: Run, source: Source, level: float = 0.95) -> Page:
     """The report of a fit. It leads with a forecast of the usual length, if there can be one and it is the point."""
-    run, source, panel = fit._run, fit._source, fit._run.panel
+    panel = run.panel
     horizon, call = usual_horizon(panel.calendar), _fit_call(run, source)
     problems = future_problems(run, horizon)
-    forecast = Forecast(run, source, horizon, problems) if len(problems) < len(panel) else None
+    can_forecast = len(problems) < len(panel)
     if len(panel) > 1:
-        return panels.overview(run, source, horizon, forecast, call)
+        return panels.overview(run, source, horizon, problems if can_forecast else None, call)
     (answers,) = run.each(lambda job: job.estimate.answers(job.block, 0))
-    if forecast and not answers:
-        return replace(forecast_page(forecast, level=level), made_by=call)
-    ahead = Section("Forecast", _outlook(forecast, LEVELS) if forecast else [f"There is none. {problems[0]}"])
+    if can_forecast and not answers:
+        return replace(forecast_page(run, source, horizon, problems, level=level), made_by=call)
+    ahead = Section(
+        "Forecast", _forecast_items(run, horizon, LEVELS) if can_forecast else [f"There is none. {problems[0]}"]
+    )
     cautions, trust = sections.trust(run, source, horizon)
     parts = [*_model_sections(run, level, is_lead=True), ahead, trust, sections.reading(source, panel)]
-    answer, picture = " ".join(answers) or _clearest_effect(run, level), untitled(fit._picture(level, draws=0))
+    answer, picture = (
+        " ".join(answers) or _clearest_effect(run, level),
+        untitled(fit_pictures.curve_picture(run, 0, level, 0)),
+    )
     return Page(titled(f"A model of {panel.value}", panel), source.path, answer, [picture, *cautions], parts, call)
 
 
-def forecast_page(forecast: Forecast, levels: float | Sequence[float] = LEVELS, level: float = 0.95) -> Page:
+def forecast_page(
+    run: Run,
+    source: Source,
+    horizon: int,
+    problems: Mapping[int, str],
+    levels: float | Sequence[float] = LEVELS,
+    level: float = 0.95,
+) -> Page:
     """The report of a forecast. `level` is that of the coefficients and the components."""
-    run, source, horizon, panel = forecast._run, forecast._source, forecast.horizon, forecast._run.panel
+    panel = run.panel
     future = ", future=future" if panel.future else ""
     call = f"{_fit_call(run, source)}.forecast({horizon}{future})"
     if len(panel) > 1:
-        return panels.overview(run, source, horizon, forecast, call, levels)
-    answer, fan, table = _outlook(forecast, levels)
+        return panels.overview(run, source, horizon, problems, call, levels)
+    answer, fan, table = _forecast_items(run, horizon, levels)
     cautions, trust = sections.trust(run, source, horizon)
     parts = [trust, *_model_sections(run, level), sections.reading(source, panel)]
     return Page(titled(f"Forecast of {panel.value}", panel), source.path, answer, [*cautions, fan, table], parts, call)
 
 
-def total_page(total: Total, levels: float | Sequence[float] = LEVELS) -> Page:
-    """The report of the forecast that was summed, led by the sums."""
-    run, panel = total._run, total._run.panel
-    page = forecast_page(Forecast(run, total._source, total.horizon, total._problems), levels)
-    page = replace(page, made_by=f"{page.made_by}.total({repr(total.per) if total.per else ''})")
+def total_page(
+    page: Page,
+    run: Run,
+    horizon: int,
+    per: str | None,
+    sums: Callable[[], pl.DataFrame],
+    picture: Picture,
+    levels: float | Sequence[float] = LEVELS,
+) -> Page:
+    """The `page` of the forecast that was summed, led by the table of the `sums` and their picture."""
+    panel = run.panel
+    page = replace(page, made_by=f"{page.made_by}.total({repr(per) if per else ''})")
     if len(panel) > 1:
-        return replace(page, sections=[Section("Totals", [total._picture(levels)]), *page.sections])
-    table = unkeyed(total._table(Request(levels)), run)
+        return replace(page, sections=[Section("Totals", [picture]), *page.sections])
+    table = unkeyed(sums(), run)
     first = table.row(0, named=True)
-    span = total.per or steps_text(total.horizon, panel.calendar)
+    span = per or steps_text(horizon, panel.calendar)
     answer = (
         f"Over the {span} from {when_text(first[panel.time], panel)}, the forecast of the total of {panel.value} is "
         f"{_estimate_text(first, levels)}."
     )
     *cautions, fan, steps = page.lead
-    lead = [*cautions, total._picture(levels), interval_grid(table, [panel.time], most=FEW_ROWS)]
+    lead = [*cautions, picture, interval_grid(table, [panel.time], most=FEW_ROWS)]
     return replace(page, answer=answer, lead=lead, sections=[Section("Step by step", [fan, steps]), *page.sections])
 
 
@@ -101,11 +117,10 @@ def _fit_call(run: Run, source: Source) -> str:
     return sections.call_text("fit", source, str(run.model)) + (repr(list(run.panel.key(0))) if is_picked else "")
 
 
-def _outlook(forecast: Forecast, levels: float | Sequence[float]) -> tuple[str, Picture, Grid]:
+def _forecast_items(run: Run, horizon: int, levels: float | Sequence[float]) -> tuple[str, Picture, Grid]:
     """A forecast as a sentence, a fan and a table."""
-    run, horizon, panel = forecast._run, forecast.horizon, forecast._run.panel
-    keyed = forecast_table(run, horizon, Request(levels))[0]
-    table, fan = unkeyed(keyed, run), forecast_picture(run, horizon, lambda _: keyed, None, ())
+    panel = run.panel
+    table, fan = unkeyed(forecast_table(run, horizon, Request(levels))[0], run), forecast_picture(run, horizon, levels)
     last, latest = table.row(-1, named=True), observed(panel).drop_nulls("actual").row(-1, named=True)
     value = f"{latest['actual']:,.{15 if latest['actual'].is_integer() else 7}g}"
     answer = (

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from posterity import __version__
 from posterity.io.writing import PathLike, Sources, whole_file
 from posterity.presentation.charts.export import check_path
 from posterity.presentation.charts.markup import templates
 from posterity.presentation.charts.picture import Picture
+from posterity.runtime.version import __version__
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,11 @@ from posterity.execution.loop import Run
 from posterity.io.wide import SERIES
 from posterity.options import Source
 from posterity.presentation import fit_pictures
-from posterity.presentation.forecast_pictures import MULTIPLES
+from posterity.presentation.forecast_pictures import MULTIPLES, forecast_picture
 from posterity.presentation.reports import sections, signs
 from posterity.presentation.reports.page import Aside, Grid, Item, Page, Section
 from posterity.presentation.reports.signs import SET_ASIDE, WILD, Sign
 from posterity.presentation.wording import model_text, pick_text, range_text, rounded, steps_text
-from posterity.results.forecast import Forecast
 from posterity.runtime.compiled import Floats
 
 _SUMMED_UP = 2_000  # the most series whose coefficients are
@@ -27,17 +26,17 @@ Levels = float | Sequence[float]
 
 
 def overview(
-    run: Run, source: Source, horizon: int, forecast: Forecast | None, call: str, levels: Levels = LEVELS
+    run: Run, source: Source, horizon: int, failed: Mapping[int, str] | None, call: str, levels: Levels = LEVELS
 ) -> Page:
-    """The page of a panel, with the `forecast` if there is one."""
-    panel, problems = run.panel, forecast._problems if forecast else run.problems
-    measures = signs.measure(run, horizon if forecast else 0)
+    """The page of a panel, with its forecast if the series that `failed` to have one are given."""
+    panel, problems, ahead = run.panel, run.problems if failed is None else failed, 0 if failed is None else horizon
+    measures = signs.measure(run, ahead)
     for sizes in measures.values():
         sizes[list(problems)] = np.nan
     passed = {sign: sizes > sign.threshold for sign, sizes in measures.items()}
     flagged = int(np.any(list(passed.values()), axis=0).sum())
     verdict = f"{flagged:,} of them need{'s' * (flagged == 1)} a look" if flagged else "None of them stands out"
-    did = f"forecast {steps_text(horizon, panel.calendar)} ahead" if forecast else "fitted"
+    did = f"forecast {steps_text(horizon, panel.calendar)} ahead" if ahead else "fitted"
     keys = panel.keys.columns
     of_what = "" if keys == [SERIES] else f" of {panel.value}, by {', '.join(keys)},"
     answer = (
@@ -47,18 +46,18 @@ def overview(
     counts = Grid(("Sign", "Series"), [(sign.name, f"{each.sum():,}") for sign, each in passed.items() if each.any()])
     cautions, trust = sections.trust(run, source, horizon, problems)
     parts = [
-        _close_up(run, measures, problems, forecast, levels),
+        _close_up(run, measures, problems, ahead, levels),
         sections.failures(panel, problems),
         trust,
         _coefficients(run),
         sections.reading(source, panel),
     ]
-    title = f"{'Forecasts' if forecast else 'Models'} of {panel.value}"
+    title = f"{'Forecasts' if ahead else 'Models'} of {panel.value}"
     return Page(title, source.path, answer, [*cautions, counts] if flagged else cautions, parts, call)
 
 
 def _close_up(
-    run: Run, measures: dict[Sign, Floats], problems: Mapping[int, str], forecast: Forecast | None, levels: Levels
+    run: Run, measures: dict[Sign, Floats], problems: Mapping[int, str], horizon: int, levels: Levels
 ) -> Section:
     """The series that most need a look, and as many of the first as fill the picture."""
     panel, reasons = run.panel, signs.most_in_need(measures, MULTIPLES)
@@ -66,13 +65,12 @@ def _close_up(
     shown = [*reasons, *islice(others, MULTIPLES - len(reasons))]
     few = run.take(np.array(shown)).keep()
     ends: list[Item] = []
-    if forecast is None:
+    if not horizon:
         recent = whole = fit_pictures.curve_picture(few, 0, 0.95, 0)
     else:
-        ahead = replace(forecast, _run=few, _problems={})
-        recent, whole = ahead._picture(levels), ahead._picture(levels, int(few.panel.lengths.max()))
-        table = forecast_table(few, ahead.horizon, Request(np.max(levels)))[0]
-        last = table.gather_every(ahead.horizon, ahead.horizon - 1)
+        recent, whole = (forecast_picture(few, horizon, levels, past) for past in (None, int(few.panel.lengths.max())))
+        table = forecast_table(few, horizon, Request(np.max(levels)))[0]
+        last = table.gather_every(horizon, horizon - 1)
         grid = sections.interval_grid(last, [*panel.keys.columns, panel.time], alike=False)
         ends = ["The last step of each one's forecast:", grid]
     charts = []
