@@ -163,7 +163,7 @@ SAME_SERIES = {
     "excel across": workbook(Data=[["shop", *MONTHS], ["A", *VALUES]]),
     "dates across": lines(
         f"Sales\nshop,{','.join(f'{m:%b %Y}' for m in MONTHS)},Total",
-        [f"A,{str(VALUES)[1:-1]},5", "Total,1,2", "Source: us"],
+        [f"A,{str(VALUES)[1:-1]},5", f"Total,{str(VALUES)[1:-1]},5", "Source: us"],
     ),
     "year and month": lines("Year,Month,sales", [f"{m.year},{m:%B},{v}" for m, v in SERIES]),
     "year given once": lines("Year,Month,sales", [f"{m.year if m.month == 1 else ''},{m:%b},{v}" for m, v in SERIES]),
@@ -203,16 +203,20 @@ def test_standard_input(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"),
+    ("names", "encoding"),
     [
-        *[(name, "cp1252") for name in ("Café £", "Größe °C", "PM10 µg/m³", "Mês", "España", "Omsætning")],
-        *[(name, "cp1252") for name in ("SÃO JOÃO", "AÇÃO", "Rosé Nº", "Ø", "¢ à ¼", "a ———— b")],
-        *[("Umsätze €", "utf-8"), ("東京の売上", "utf-16"), ("東京の売上", "cp932"), ("销售额", "gbk")],
-        *[("Продажи", "cp1251"), ("Πωλήσεις", "cp1253"), ("판매량", "cp949")],
+        ("Orléans Besançon Nîmes", "cp1252"),
+        ("München Köln Düsseldorf", "cp1252"),
+        ("Łódź Kraków Gdańsk", "cp1250"),
+        ("Москва Казань Самара", "cp1251"),
+        ("東京 大阪 さいたま", "cp932"),
+        ("東京 Köln €", "utf-8"),
+        ("東京 Köln €", "utf-16"),
     ],
 )
-def test_encodings(read, name, encoding):
-    assert read(CLEAN.replace("sales", name).encode(encoding)).value == name
+def test_encodings(read, names, encoding):
+    text = lines("city,date,sales", [f"{name},{row}" for name in names.split() for row in ROWS])
+    assert set(read(text.encode(encoding), by="city").table["city"]) == set(names.split())
 
 
 @pytest.mark.parametrize(("name", "encoding"), [("Продажи за месяц", "koi8-r"), ("Sprzedaż", "cp1250")])
@@ -498,7 +502,9 @@ REFUSED = {
     "'1766,25' in row 5": CLEAN.replace("1766.25", '"1766,25"'),
     "no dates that can be read.*'day#1'": "date,n\nday#1,5\nday#2,6\n",
     "no dates that can be read.*'tammi 2019'": "Kuukausi,n\ntammi 2019,5\nhelmi 2019,6\n",
-    "Row 16 starts a second table.*'staff'": lines("date,sales", [*ROWS[:12], "", "People", "date,staff", *ROWS[12:]]),
+    "several tables: 1, 'date, sales'; 2, 'People'.*--sheet 1": lines(
+        "date,sales", [*ROWS[:12], "", "People", "date,staff", *ROWS[12:]]
+    ),
     "Row 3 starts a second table": "date,a,b\n2020-01,1,2\ndate,b,a\n2020-02,2,1\n",
     "no year": lines("date,n", [f"{day:%b %d},1" for day in DAYS[:12] + DAYS[22:]]),
     "without a column of years": "shop,Jan,Feb,Mar\nA,1,2,3\n",

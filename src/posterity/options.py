@@ -33,7 +33,7 @@ class ReadOptions(TypedDict, total=False):
     freq: str | None
     dates: str | None
     decimal: str | None
-    na: str | float | None
+    na: str | float | Sequence[str | float] | None
     sheet: Name | None
     encoding: str | None
 
@@ -64,7 +64,8 @@ class Source:
         """The options that say how dates and numbers are written, which hold for further files too."""
         found = {"dates": self.reading.order} if self.reading.order else {}
         given = {name: self.options.get(name) for name in ("dates", "decimal", "na")}
-        return found | {name: str(choice) for name, choice in given.items() if choice is not None}
+        texts = {name: list(map(str, several(choice))) for name, choice in given.items() if choice is not None}
+        return found | {name: each[0] if len(each) == 1 else each for name, each in texts.items()}
 
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""

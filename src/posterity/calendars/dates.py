@@ -11,10 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from posterity.calendars.calendar import Calendar, count_between, days_in
-from posterity.calendars.descriptions import duration
 from posterity.calendars.grids import Even, Grid, Months, Opening, month_of
 from posterity.calendars.lookup import Value, by_table
 from posterity.calendars.parsing import parse_when
+from posterity.calendars.text.descriptions import duration
 from posterity.calendars.timeline import Timeline
 from posterity.runtime.compiled import Bools, Floats, Ints
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from posterity.calendars.calendar import DAYS_IN
-from posterity.calendars.descriptions import every_months, every_span, opening_times
+from posterity.calendars.text.descriptions import every_months, every_span, opening_times
 from posterity.runtime.compiled import Ints
 
 MONDAY = -3  # the Monday before 1 January 1970, in days

@@ -5,9 +5,9 @@ from math import lgamma, log
 
 import numpy as np
 
-from posterity.calendars.descriptions import days_of_week
 from posterity.calendars.grids import MONDAY, Even, Grid, Opening
 from posterity.calendars.sample import Sample
+from posterity.calendars.text.descriptions import days_of_week
 from posterity.runtime.compiled import Bools, Floats, Ints
 
 WEEKDAYS = np.arange(7) < 5

@@ -1,17 +1,23 @@
 """What users type: frequencies, and years, quarters, months, days and moments."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import MAXYEAR, date, datetime, time, timedelta, timezone
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
+import polars as pl
 
 from posterity.calendars.calendar import DAYS_IN
+from posterity.calendars.text.fields import MONTHS_IN, first_days, in_order, parse_clocks, split_clock, split_fields
 from posterity.errors import PosterityError
 
 DAY = 86_400 * 10**9
 INSTANT = timedelta(microseconds=1)
+
+Moment = float | str
 
 
 @dataclass(frozen=True)
@@ -75,40 +81,44 @@ def parse_frequency(text: str) -> Frequency:
     )
 
 
-_MONTHS_IN = {"q": 3, "h": 6, "s": 6, "m": 1, "": 1}
-
-
 def parse_when(when: object) -> tuple[datetime, timedelta]:
-    """The start and the length of a year, half, quarter, month, week, day or moment."""
-    try:
-        return _parse_when(when)
-    except (ValueError, OverflowError, TypeError):
-        raise PosterityError(
-            f"{when!r} is not a date. Write it like 2020, 2020-Q2, 2020-03, 2020-03-15 or 2020-03-15T09:30."
-        ) from None
-
-
-def _parse_when(when: object) -> tuple[datetime, timedelta]:
+    """The start and the length of a year, half, quarter, month, week, day or moment, spelled as in any file."""
     if hasattr(when, "start_time") and hasattr(when, "end_time"):  # a pandas Period
-        start, last = (_parse_when(end)[0] for end in (when.start_time, when.end_time))
+        start, last = (parse_when(end)[0] for end in (when.start_time, when.end_time))
         return start, last - start + INSTANT
     if isinstance(when, float) and when.is_integer():
         when = int(when)
-    if not isinstance(when, str | date | np.datetime64 | Integral):
-        raise TypeError
-    text = str(when).strip()
-    if match := re.fullmatch(r"(\d{4})(?:[-/ ]?([qhsm])(\d\d?)|[-/](\d\d?))?", text, re.IGNORECASE):
-        number = match[3] or match[4]
-        months = _MONTHS_IN[(match[2] or "").lower()] if number else 12
-        start = datetime(int(match[1]), (int(number or 1) - 1) * months + 1, 1)
-        years, month = divmod(start.month - 1 + months, 12)
-        return start, datetime(start.year + years, month + 1, 1) - start
-    if match := re.fullmatch(r"(\d{4})[-/](\d\d?)[-/](\d\d?)", text):
-        return datetime(int(match[1]), int(match[2]), int(match[3])), timedelta(days=1)
-    start = datetime.fromisoformat(text)
-    if re.fullmatch(r"\d{4}-?W\d\d", text):
-        return start, timedelta(weeks=1)
-    return start, timedelta(days=1) if len(text) <= 10 else INSTANT
+    is_time = isinstance(when, str | date | np.datetime64 | Integral)
+    readings = _readings(str(when).strip()) if is_time else []
+    if len(readings) > 1:
+        either = " or ".join(f"{start:%Y-%m-%d}" for start, _ in readings)
+        raise PosterityError(f"{when!r} is not a date that reads in one way. Write it as {either}.")
+    if not readings:
+        raise PosterityError(
+            f"{when!r} is not a date. Write it like 2020, 2020-Q2, Mar 2020, 2020-03-15 or 2020-03-15T09:30."
+        )
+    return readings[0]
 
 
-Moment = float | str
+@lru_cache(maxsize=4096)
+def _readings(text: str) -> list[tuple[datetime, timedelta]]:
+    if re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", text):  # an event may list hundreds, and this is far quicker
+        with suppress(ValueError):
+            return [(datetime.fromisoformat(text), INSTANT if len(text) > 10 else timedelta(days=1))]
+    parts = split_clock(pl.Series([text[:100]]))
+    fields, clock = split_fields(parts["date"]), parse_clocks(parts["clock"]).row(0, named=True)
+    # As in a file, the day comes first between dots, and a year of two digits comes last.
+    orders = ["dmy"] if "." in parts["date"][0] else ["dmy", "mdy"]
+    days = sorted({first_days(in_order(fields, order))[0] for order in orders} - {None})
+    if clock["elapsed"] is None or abs(clock["offset"] or 0) >= 1440 or any(day.year == MAXYEAR for day in days):
+        return []
+    zone = None if clock["offset"] is None else timezone(timedelta(minutes=clock["offset"]))
+    starts = [datetime.combine(day, time(), zone) + clock["elapsed"] for day in days]
+    return [(start, INSTANT if clock["clock"] else _length(start, fields["unit"][0])) for start in starts]
+
+
+def _length(start: datetime, unit: str) -> timedelta:
+    if unit in ("day", "week"):
+        return timedelta(days=DAYS_IN[unit])
+    years, month = divmod(start.month - 1 + MONTHS_IN[unit], 12)
+    return start.replace(year=start.year + years, month=month + 1) - start

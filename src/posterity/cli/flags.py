@@ -41,13 +41,13 @@ class ReadFlags:
     freq: str | None = None
     "The calendar, as monthly, weekdays or 15min, where the times do not settle it."
     dates: str | None = None
-    "How dates are written: dmy, mdy, ymd, excel, unix, or a pattern like %d.%m.%Y."
+    "How dates are written: dmy, mdy, ymd, excel, unix, fy-start, fy-end, or a pattern like %d.%m.%Y."
     decimal: str | None = None
     "The decimal mark, . or , where numbers like 1,234 read both ways."
-    na: str | None = None
-    "The code for a missing value, such as -1; none if a -999 is a real value."
+    na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    "The code for a missing value, such as -1; none if a -999 is a real value. Repeat it for several."
     sheet: str | None = None
-    "The workbook's sheet, by name or position."
+    "The workbook's sheet, or one of several tables in a text file, by name or position."
     encoding: str | None = None
     "The text's encoding, if it is guessed wrongly."
 
@@ -55,6 +55,7 @@ class ReadFlags:
         """The flags that were given, as the options of a call."""
         given: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
         given["by"] = listed(self.by) or None
+        given["na"] = self.na[0] if self.na and len(self.na) == 1 else self.na
         return cast("Options", {name: choice for name, choice in given.items() if choice is not None})
 
 

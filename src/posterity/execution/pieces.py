@@ -19,7 +19,7 @@ from posterity.io import Reading, tidy
 from posterity.io.columns import match_name
 from posterity.io.frames import stack
 from posterity.io.raw_table import RawTable
-from posterity.io.values import ALL, type_numbers
+from posterity.io.values import ALL, Codes, type_numbers
 from posterity.models.interface import Estimator, Prior
 from posterity.options import Options, load, shaping_of
 from posterity.panel import Panel, Shaping, build_panel, used_columns
@@ -60,7 +60,7 @@ class Layout:
     columns: Mapping[str, str]  # the table's name for each column in use
     roles: Reading  # with one row, which shows the types
     covariates: tuple[str, ...]
-    na: str | float | None  # the code for a missing value
+    na: Codes
     spellings: tuple[pl.Series, pl.Series] | None = None  # times that are not typed as such, and what they mean
 
     @property
@@ -138,9 +138,8 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
     roles = load(head, options, covariates).reading
     used = used_columns(roles, covariates, shaping_of(options))
     columns = {name: stored for name in used.columns if (stored := match_name(head.columns, name))}
-    retyped = [name for name, stored in columns.items() if is_text(head[stored]) and not is_text(used[name])]
-    is_joined = any(note.startswith("time made of") for note in roles.notes)
-    if len(columns) < used.width or set(retyped) - {roles.time} or is_joined:
+    retyped = [name for name, stored in columns.items() if is_text(head[stored]) != is_text(used[name])]
+    if len(columns) < used.width or set(retyped) - {roles.time} or roles.is_split:
         return None
     first = used.drop_nulls(pl.selectors.by_name(roles.time or [])).head(1)
     return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from posterity.calendars.text.spellings import folded
 from posterity.errors import PosterityError
 from posterity.io.raw_table import SURPLUS
-from posterity.io.times.spellings import folded
 from posterity.runtime.text import listed, quoted
 
 Name: TypeAlias = str | int

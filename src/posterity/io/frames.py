@@ -1,14 +1,18 @@
 """Tables in and out. Inside, every table is a polars frame; it goes back as the kind that came in."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timezone
 from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from posterity.calendars.zones import any_offset, on_local_clock, with_named_zones
 from posterity.errors import PosterityError
+from posterity.io.numbers import EITHER_WAY
 
 Table = Any  # a pandas, polars or pyarrow table; two of the three need not be installed
 
@@ -60,7 +64,7 @@ def to_polars(
         if library == "pandas" and hasattr(data, "iloc"):
             return _from_pandas(data, wanted, {name.casefold() for name in covariates})
         if library in ("polars", "pyarrow"):
-            table = pl.from_arrow(data) if library == "pyarrow" else data
+            table = _from_arrow(data) if library == "pyarrow" else data
             table = table.to_frame(table.name or VALUE) if isinstance(table, pl.Series) else table
             return table.collect() if isinstance(table, pl.LazyFrame) else table, Kind(library), None  # type: ignore[arg-type]
         if isinstance(data, Mapping):
@@ -91,6 +95,23 @@ def copy_of(column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return column.slice(0, 1).append(column.slice(1)).rechunk()
     return column
+
+
+def _from_arrow(data: Any) -> Any:
+    """A table or a column. Polars lacks some of Arrow's types, and zones that are offsets."""
+    import pyarrow as pa
+
+    if not hasattr(data, "schema"):
+        return _from_arrow(pa.table({VALUE: data})).to_series()
+    for place, column in enumerate(data.schema):
+        if pa.types.is_interval(column.type):
+            raise PosterityError(
+                f"Column {column.name!r} holds intervals, which cannot be read. Make it text, or drop it."
+            )
+        if pa.types.is_decimal256(column.type):
+            data = data.set_column(place, column.name, data.column(place).cast(pa.string()))
+    with any_offset():
+        return with_named_zones(pl.DataFrame(data))
 
 
 def _from_array(data: Any) -> pl.DataFrame:
@@ -146,14 +167,16 @@ def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
         levels = levels.cast(pl.Enum(levels)) if levels.dtype == pl.String else levels
         return levels.gather(codes.set(codes < 0, None))
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return pl.Series(name, array.__arrow_array__())
+        return pl.Series(name, _from_arrow(array.__arrow_array__()))
     if isinstance(array, pd.arrays.DatetimeArray):
         unit: Any = "ms" if array.unit == "s" else array.unit
         ticks = array.to_numpy(f"M8[{unit}]")
         instants = pl.Series(name, ticks.view(np.int64)).cast(pl.Datetime(unit))
         if (missing := np.isnat(ticks)).any():
             instants = instants.set(pl.Series(missing), None)
-        return instants if array.tz is None else instants.dt.convert_time_zone(_zone_name(array.tz))
+        return (
+            instants if array.tz is None else pl.select(on_local_clock(pl.lit(instants), _zone(array.tz))).to_series()
+        )
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(name, array.to_numpy())
     return _from_objects(name, column.to_numpy(object, na_value=None) if dtype.kind != "O" else np.asarray(array))
@@ -170,23 +193,25 @@ def _from_objects(name: str, objects: Any) -> pl.Series:
     cells = np.where(pd.isna(objects[starts]), np.array(None), objects[starts]).tolist()
     try:
         firsts = pl.Series(name, cells)
-    except TypeError:  # cells of mixed types, which the reader sorts out as it does a file's
-        firsts = pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+    except TypeError:
+        firsts = pl.Series(name, cells, pl.Object)
+    if firsts.dtype == pl.Object:  # UUIDs, or cells of mixed types, which the reader sorts out as it does a file's
+        firsts = pl.Series(name, [None if cell is None else _unmistakable(cell) for cell in cells], pl.String)
     return firsts[np.arange(len(starts), dtype=np.uint32).repeat(np.diff(starts, append=len(objects)))]
 
 
-def _zone_name(zone: Any) -> str:
-    """polars knows zones only by name, and a fixed offset only in whole hours."""
+def _unmistakable(cell: object) -> str:
+    """A cell as text. A fourth decimal keeps the number 12.125 from being read as over twelve thousand."""
+    return f"{cell}0" if isinstance(cell, float) and re.fullmatch(EITHER_WAY, str(cell)) else str(cell)
+
+
+def _zone(zone: Any) -> str:
+    """A name, or an offset."""
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return str(name)
-    offset = zone.utcoffset(None)
-    if offset is None:
+    if (offset := zone.utcoffset(None)) is None:
         raise PosterityError(f'The time zone {zone!r} has no name; convert to one that has, like "Europe/Paris".')
-    hours, rest = divmod(int(offset.total_seconds()), 3600)
-    return f"Etc/GMT{-hours:+}" if hours and not rest else _ZONES_BY_MINUTES.get(hours * 60 + rest // 60, "UTC")
-
-
-_ZONES_BY_MINUTES = {210: "Asia/Tehran", 270: "Asia/Kabul", 330: "Asia/Kolkata", 345: "Asia/Kathmandu"}
+    return str(timezone(offset))
 
 
 @lru_cache(maxsize=64)
@@ -208,10 +233,11 @@ def _text_type() -> Any:
 def _to_pandas(column: pl.Series, dtype: Any) -> Any:
     import pandas as pd
 
-    if column.dtype.is_temporal():
+    if isinstance(column.dtype, pl.Date | pl.Datetime):
         return _times_to_pandas(column, dtype)
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        numbers = column.to_numpy(writable=True)
+    if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
+        is_exact = dtype is None or not column.has_nulls()  # else numpy would make floats of keys that are integers
+        numbers = column.to_numpy(writable=True) if is_exact else np.array(column.to_list(), object)
         is_own_type = isinstance(dtype, pd.CategoricalDtype) or hasattr(dtype, "numpy_dtype")
         return pd.array(numbers, dtype=dtype) if is_own_type and not pd.api.types.is_string_dtype(dtype) else numbers
     text = column if column.dtype == pl.String else column.cast(pl.String)
@@ -236,4 +262,6 @@ def _times_to_pandas(column: pl.Series, dtype: Any) -> Any:
         return times.to_period(dtype.freq)
     if pd.api.types.is_object_dtype(dtype) and column.dtype == pl.Date:
         return times.date
+    if times.tz is None and getattr(dtype, "tz", None):  # an offset that has no name
+        times = times.tz_localize(dtype.tz)
     return times.astype(dtype) if dtype is not None and dtype.kind == "M" else times

@@ -9,16 +9,19 @@ from string import ascii_letters
 
 import polars as pl
 
+from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.numbers import is_missing, is_number
 from posterity.io.raw_table import SURPLUS, RawTable, check_padding, distinct_names
-from posterity.io.times.spellings import is_time, meaning
+from posterity.io.times.names import meaning
 from posterity.runtime.text import count_text, listed
 
 HEAD_ROWS = 1000
 HEADER_ROWS = 3  # names may have a row of groups above them and rows of units below
 YEAR = re.compile(r"(?:1[6-9]|2[01])[0-9]{2}")
-COMPACT_DATE = re.compile(r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?")
+NUMERIC_DATE = re.compile(  # such as 202401, 20240131, 2024.01 and 01.2024; a sheet stores October as 2024.1
+    r"(?:19|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?|\.(?:0[1-9]|1[0-2]|[1-4]))|(?:0[1-9]|1[0-2])\.(?:19|20)[0-9]{2}"
+)
 COMMENT = re.compile(r"\s*(?:#(?![0-9A-Z])|%|//)")
 ZEROED = str.maketrans("123456789", "0" * 9)
 Row = Sequence[str]
@@ -30,7 +33,7 @@ class Header:
     start: int  # the number of rows before the body
     titles: int  # how many of those are neither blank nor the header
 
-    def raw(self, table: pl.DataFrame) -> RawTable:
+    def over(self, table: pl.DataFrame) -> RawTable:
         """`table` is the body, with a column for each name and perhaps one for surplus cells."""
         names = distinct_names(self.names)
         table.columns = [*names, SURPLUS][: table.width]
@@ -47,7 +50,7 @@ class Header:
     def read(self, rows: Sequence[Row]) -> RawTable:
         """The body of `rows`, which start where the file does."""
         check_padding(len(rows), len(self.names), sum(map(len, rows)))
-        return self.raw(body_table(rows[self.start :], len(self.names)))
+        return self.over(body_table(rows[self.start :], len(self.names)))
 
 
 def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
@@ -61,7 +64,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     kinds = {number: kind for number, shape in enumerate(shapes) if (kind := by_shape[shape])}
     if not kinds:
         raise PosterityError("The file is empty: it has no rows.")
-    data = [number for number, kind in kinds.items() if "9" in kind and not _is_comment(rows[number])]
+    data = [number for number, kind in kinds.items() if "9" in kind and not is_comment(rows[number])]
     if not data:
         raise PosterityError(
             "The file has no rows of data with numbers or dates: only a header, or only text. Its last row has the "
@@ -78,7 +81,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
 
     start = _first_of_body(rows, kinds, columns, default=data[0])
     above = [number for number in kinds if number < start]
-    if _heads_numbers(rows, start, columns):
+    if heads_numbers(rows, start, columns):
         return Header(_names(rows[start], width), start + 1, len(above))
     candidates = [
         number
@@ -121,7 +124,7 @@ def _is_detail(row: Row, kinds: str) -> bool:
 
 def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int], default: int) -> int:
     def held(number: int) -> str:
-        return "a" if _is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
+        return "a" if is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
 
     complete = (number for number in kinds if "a" not in held(number) and held(number).count("9") >= len(columns[:2]))
     # Where the data has a date, a small table of details above it has none.
@@ -131,7 +134,7 @@ def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int
     )
     for number in reversed([number for number in kinds if number < start]):
         lacks_values = held(number).startswith("9") or (held(number).strip() and "a" not in held(number))
-        if not lacks_values or _is_apart(kinds, number, start) or _heads_numbers(rows, start, columns):
+        if not lacks_values or _is_apart(kinds, number, start) or heads_numbers(rows, start, columns):
             break
         start = number
     return start
@@ -196,19 +199,23 @@ def _without_codes(columns: list[int], kinds: Counter[str]) -> list[int]:
     return [at for i, at in enumerate(columns) if width < 3 or held["9" * i + "a" + "9" * (width - 1 - i)] < 2]
 
 
-def _is_comment(row: Row) -> bool:
-    return bool(COMMENT.match(row[0]))
+def is_comment(row: Row) -> bool:
+    """A label may start with a comment's mark, as "% margin" does, but then data follows it."""
+    if not COMMENT.match(row[0]):
+        return False
+    kinds = kinds_of(row[1:])
+    return not (row[0].strip("#%/ ") and "9" in kinds and "a" not in kinds[-2:])
 
 
 def _uncommented(row: Row) -> Row:
-    if not _is_comment(row):
+    if not COMMENT.match(row[0]):
         return row
     first = row[0].lstrip("#%/ ")
     return [first, *row[1:]] if first else row[1:]
 
 
 def _could_name(row: Row, kinds: str, filled: int, width: int, loosely: bool) -> bool:
-    if _is_comment(row):
+    if is_comment(row):
         return width in (len(_uncommented(row)), len(row) * loosely) and "9" not in kinds
     if loosely:
         return len(kinds) >= min(2, filled)
@@ -225,7 +232,7 @@ def _names(row: Row, width: int) -> list[str]:
     return [" ".join(cell.split()) for cell in (row if row[0] == "#" and len(row) == width else _uncommented(row))]
 
 
-def _heads_numbers(rows: Sequence[Row], at: int, columns: list[int]) -> bool:
+def heads_numbers(rows: Sequence[Row], at: int, columns: list[int]) -> bool:
     """Whether a row that looks like data is a header: periods across the columns, or pandas' ",0,1"."""
     if len(rows[at]) > 1 and list(rows[at]) == ["", *map(str, range(len(rows[at]) - 1))]:
         return True
@@ -253,7 +260,7 @@ def _under_years(upper: Row, lower: Row) -> list[str] | None:
 
 def _has_periods(row: Row, columns: list[int]) -> bool:
     cells = [cell.strip() for cell in row[columns[0] :]]
-    spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or COMPACT_DATE.fullmatch(cell)}
+    spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or NUMERIC_DATE.fullmatch(cell)}
     years = [year for cell in cells if (year := _year(cell))]
     steps = {later - earlier for earlier, later in pairwise(years)}
     if len(years) > 2:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from posterity.errors import PosterityError
 from posterity.io.header import trimmed
 from posterity.io.raw_table import RawTable, by_chunks, sample
-from posterity.io.times.spellings import meaning
+from posterity.io.times.names import meaning
 from posterity.runtime.text import count_text, listed
 
 MOST_KEYS = 4
@@ -14,10 +15,19 @@ KEY_SEARCH_ROWS = 200_000
 KEY_SEARCH_COLUMNS = 30
 
 
-def type_keys(raw: RawTable, keys: Sequence[str], time: str | None) -> None:
+def check_keys(raw: RawTable) -> None:
+    """Spell out UUIDs, and refuse the types of key that can be neither sorted nor written."""
+    for column in map(raw.table.get_column, raw.keys):
+        if column.dtype == pl.Binary and (column.bin.size() == 16).all():
+            raw.put(column.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-"))
+        elif isinstance(column.dtype, pl.Binary | pl.Duration | pl.List | pl.Array | pl.Object | pl.BaseExtension):
+            raise PosterityError(f"The key {column.name!r} holds {column.dtype}. Convert it to text or numbers.")
+
+
+def type_keys(raw: RawTable, time: str | None) -> None:
     """Give a file's keys their blanks and their types."""
-    _fill_down(raw, keys, time)
-    for key in keys:
+    _fill_down(raw, raw.keys, time)
+    for key in raw.keys:
         if (column := raw.table[key]).dtype == pl.String:
             column = whole_labels(column)
             # A large file is trimmed only if its first rows need it, and a stray space would make a new series.

@@ -25,6 +25,17 @@ class RawTable:
     unnamed: tuple[str, ...] = ()  # the columns whose names we made up
     semicolons: bool = False  # where they separate the cells, 1.234 may well be over a thousand
     order: str | None = None  # of day, month and year, if the dates had to settle it
+    encoding: str | None = None  # unless it is UTF-8
+    preamble: str = ""  # the lines above the header
+    stored: set[str] = field(default_factory=set)  # the text of the fractions that the source holds as numbers
+    serial_zero: int = -25_569  # the day, counted from 1970, from which a spreadsheet's serial dates count
+    keys: tuple[str, ...] = ()
+    percents: set[str] = field(default_factory=set)  # the columns that are written with percent signs
+
+    def series(self) -> pl.Series:
+        """Each row's keys, so that a guess about a series can rest on its own cells alone."""
+        keys = self.table[list(self.keys)].to_struct() if self.keys else pl.zeros(self.table.height, eager=True)
+        return keys.alias("series")
 
     def row_numbers(self) -> pl.Series:
         if isinstance(self.rows, int):
@@ -72,6 +83,15 @@ def sample(column: pl.Series) -> pl.Series:
     """A few hundred filled cells from all along `column`."""
     filled = column.drop_nulls() if column.has_nulls() else column
     return filled if len(filled) < SAMPLE_ROWS else filled.gather_every(len(filled) // SAMPLE_ROWS + 1)
+
+
+def cell_text(cell: object, stored: set[str]) -> str:
+    """A typed cell as text, so that one set of rules finds the table in any source. Fractions go into `stored`."""
+    if not isinstance(cell, float):
+        return "" if cell is None else str(cell)
+    if "." in (text := repr(cell).removesuffix(".0")):
+        stored.add(text)
+    return text
 
 
 def by_chunks(work: Callable[[pl.Series], pl.Series], column: pl.Series) -> pl.Series:

@@ -11,15 +11,15 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.columns import Name, Names, find_columns, match_name
-from posterity.io.keys import MOST_KEYS, type_keys, whole_labels
+from posterity.io.keys import MOST_KEYS, check_keys, type_keys, whole_labels
 from posterity.io.numbers import NUMBER, holds_numbers
 from posterity.io.raw_table import SURPLUS, RawTable, distinct_names, is_reserved
 from posterity.io.times.conversion import check_dates_option
 from posterity.io.times.dating import TOTAL, read_time
-from posterity.io.times.spellings import meaning
+from posterity.io.times.names import meaning
 from posterity.io.times.time_columns import find_time
-from posterity.io.values import ALL, find_values, type_numbers
-from posterity.io.wide import flatten_outline, stack_series, unpivot
+from posterity.io.values import ALL, Codes, find_values, type_numbers
+from posterity.io.wide import drop_total, flatten_outline, stack_series, unpivot
 from posterity.io.writing import iso_times
 from posterity.runtime.text import count_text, listed, quoted
 
@@ -34,6 +34,8 @@ class Reading:
     by: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     order: str | None = None  # of day, month and year, if the dates settled it
+    percent: bool = False  # whether the values were written with percent signs
+    is_split: bool = False  # whether the time was made of several columns
 
     def describe(self) -> str:
         """One line that says how the table was read."""
@@ -61,7 +63,7 @@ class Choices(TypedDict, total=False):
     need_value: bool  # False for future covariates, of which any may be absent
     dates: str | None  # dmy, mdy, ymd, excel, unix, number, none or a strftime pattern
     decimal: str | None
-    na: str | float | None  # the code for a missing value, in place of the usual ones such as -999
+    na: Codes  # the codes for a missing value, in place of the usual ones such as -999
 
 
 def read_file(
@@ -80,10 +82,16 @@ def read_file(
 
     source = os.fspath(source)
     shown = "standard input" if source == "-" else source
+    raw = None
     try:
-        return _find_series(load(source, sheet, encoding, kept_as_text), choices)
+        return _find_series(raw := load(source, sheet, encoding, kept_as_text), choices)
     except (PosterityError, OSError) as error:
-        raise PosterityError(f"Cannot read {shown}: {error}") from error.__cause__
+        message = f"Cannot read {shown}: {error}"
+        if raw and raw.encoding and encoding is None and not str(error).isascii():
+            message += (
+                f" The text was taken to be in {raw.encoding}; if letters look wrong, give encoding= (--encoding)."
+            )
+        raise PosterityError(message) from error.__cause__
     except MemoryError as error:
         raise PosterityError(f"Cannot read {shown}: it does not fit in memory. Save it as Parquet.") from error
 
@@ -99,7 +107,8 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     named = _take_names(raw, choices.get("named", ()), required=need_value)
     columns = raw.table.columns
     wants_all = choices.get("value") == ALL and match_name(columns, ALL) is None
-    keys = find_columns(columns, choices.get("by"), "by")
+    raw.keys = keys = find_columns(columns, choices.get("by"), "by")
+    check_keys(raw)
     given = find_columns(columns, choices.get("time"), "time")
     values = () if wants_all else find_columns(columns, choices.get("value"), "value")
     roles = [*keys, *given, *values]
@@ -115,13 +124,13 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
             flatten_outline(raw, name, keep_totals=choices.get("freq") is not None)
     taken = {*keys, *given, *named, *values, SURPLUS}
     free = [name for name in raw.table.columns if name not in taken]
-    parts = find_time(raw, given, free, keys, spare=bool(values) or not need_value)
+    parts = find_time(raw, given, free, spare=bool(values) or not need_value)
     if period is not None and period not in parts.values():
         raise PosterityError("The periods across the columns make no dates without a column of years or days. Add one.")
     dates = choices.get("dates")
     if dates is None and set(given) & set(named):  # decimal years that are a covariate too
         dates = "number" if holds_numbers(raw.table[given[0]]) else None
-    time = read_time(raw, parts, keys, choices.get("freq"), dates, decimal) if parts and dates != "none" else None
+    time = read_time(raw, parts, choices.get("freq"), dates, decimal) if parts and dates != "none" else None
     if time is None and not raw.typed:
         _trim_undated(raw)
     _refuse_surplus(raw)
@@ -129,10 +138,12 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     if not values and need_value:
         values = find_values(raw, [name for name in free if name not in parts.values()], several=wants_all)
     covariates = [name for name in named if name not in (*keys, time, *values) and holds_numbers(raw.table[name])]
-    type_numbers(raw, [*values, *covariates], decimal, na)
     if not raw.typed:
-        type_keys(raw, keys, time)
-    value = values[0] if values else None
+        type_keys(raw, time)
+    type_numbers(raw, [*values, *covariates], decimal, na)
+    value, percent = values[0] if values else None, bool(values) and raw.percents.issuperset(values)
+    if period and time and value and not raw.typed:
+        drop_total(raw, time, value)
     if len(values) > 1:
         key, value = stack_series(raw, values, {*keys, time, *named})
         keys = (*keys, key)
@@ -141,7 +152,7 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     if not raw.typed:
         _type_the_rest(raw, {*keys, time, value, *named})
         time, value = _name_if_unnamed(raw, time, "time"), _name_if_unnamed(raw, value, "value")
-    return Reading(raw.table, time, value, keys, tuple(raw.notes), raw.order)
+    return Reading(raw.table, time, value, keys, tuple(raw.notes), raw.order, percent, len(parts) > 1)
 
 
 def _check(raw: RawTable, choices: Choices) -> None:
@@ -150,8 +161,9 @@ def _check(raw: RawTable, choices: Choices) -> None:
     check_dates_option(choices.get("dates"))
     if choices.get("decimal") not in (None, ".", ","):
         raise PosterityError(f'decimal= (--decimal) must be "." or ","; got {choices["decimal"]!r}.')
-    if not isinstance(choices.get("na"), str | Real | None):
-        raise PosterityError(f'na= (--na) is one code, like -1 or "Trace", or "none"; got {choices["na"]!r}.')
+    na = choices.get("na")
+    if not all(isinstance(code, str | Real | None) for code in (na if isinstance(na, list | tuple) else [na])):
+        raise PosterityError(f'na= (--na) is a code, like -1 or "Trace", a list of them, or "none"; got {na!r}.')
     if raw.table.is_empty():
         raise PosterityError("The table is empty: it has no rows of data.")
 
@@ -178,13 +190,17 @@ def _take_names(raw: RawTable, named: Sequence[str], required: bool) -> list[str
 def _lacks(columns: list[str], name: str) -> str:
     close = get_close_matches(name, columns, n=1)
     guess = f" Did you mean {quoted(close[0])}?" if close else " If it is a term, add brackets, as in auto()."
-    return f"The model names a column {quoted(name)} that the data lacks.{guess} The columns are {listed(columns, 30)}."
+    known = f"The columns are {listed(columns, 30)}."
+    return f"The model or an option names a column {quoted(name)} that the data lacks.{guess} {known}"
 
 
 def _trim_undated(raw: RawTable) -> None:
     """With no time to go by, rows of text or totals at the end are a footer, and the rest are data."""
-    text = pl.all().cast(pl.String)
-    has_number, is_total = (pl.any_horizontal(text.str.contains(sign).fill_null(False)) for sign in (NUMBER, TOTAL))
+    text = pl.exclude(raw.keys).cast(pl.String)
+    has_number, is_total = (
+        pl.any_horizontal(pl.repeat(False, pl.len()), text.str.contains(sign).fill_null(False))
+        for sign in (NUMBER, TOTAL)
+    )
     numbered, totals = raw.table.select(numbered=has_number, totals=is_total)
     data = numbered & ~totals if (numbered & totals).sum() < numbered.sum() / 2 else numbered
     if data.any():  # in a single column, a blank line is a missing value
@@ -194,7 +210,12 @@ def _trim_undated(raw: RawTable) -> None:
 def _refuse_surplus(raw: RawTable) -> None:
     if SURPLUS not in raw.table.columns:
         return
-    if (surplus := raw.table[SURPLUS].is_not_null()).any():
+    cells, last = raw.table[SURPLUS], raw.table[:, raw.table.get_column_index(SURPLUS) - 1]
+    # Words after the last number are a remark, but numbers or the rest of a label belong to a cell that was split.
+    remarks = cells.str.contains(r"^[^0-9]*$").fill_null(False) & holds_numbers(last) & last.is_not_null()
+    if remarks.any():
+        raw.notes.append(f"left out remarks after {raw.tally(remarks, 'row', cells)}")
+    if (surplus := cells.is_not_null() & ~remarks).any():
         raise PosterityError(
             f"There are more cells than columns in {raw.tally(surplus, 'row')}. "
             "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."

@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import polars as pl
 
 from posterity.errors import PosterityError
-from posterity.io.numbers import holds_numbers, read_numbers, split_unit
+from posterity.io.advice import option_text
+from posterity.io.numbers import MEASURE, holds_numbers, read_numbers
 from posterity.io.raw_table import RawTable, sample
 from posterity.io.times.time_columns import counts_rows, part_held
 from posterity.runtime.text import listed
 
 ALL = "all"  # as value=, every column of numbers
-CODES = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, 999.9, 9999.9)
+CODES = (*(-(10**nines) + last for nines in range(2, 7) for last in (1, 0.1, 0.01)), -99.999, -999.999, 999.9, 9999.9)
+LIKELY_VALUES = (999, 999.99, 9999, 9999.99, 99999, 99999.9, 999999)  # which some publishers use as codes too
 MOST_NOTES = 8
 IDENTIFIER = re.compile(r"(?i:.*[ _](?:id|code)|sku|zip)|.*[a-z]I[dD]")
+
+Codes: TypeAlias = str | float | Sequence[str | float] | None
 
 
 def find_values(raw: RawTable, free: Sequence[str], *, several: bool) -> tuple[str, ...]:
@@ -43,7 +48,7 @@ def find_values(raw: RawTable, free: Sequence[str], *, several: bool) -> tuple[s
 
 
 def _has_units(cells: pl.Series) -> bool:
-    return holds_numbers(split_unit(sample(cells))[0])
+    return holds_numbers(sample(cells).str.replace(MEASURE, "0"))
 
 
 def _is_bookkeeping(raw: RawTable, column: pl.Series, several: bool) -> bool:
@@ -62,7 +67,7 @@ def _is_bookkeeping(raw: RawTable, column: pl.Series, several: bool) -> bool:
     return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
 
 
-def type_numbers(raw: RawTable, names: Sequence[str], decimal: str | None, na: str | float | None) -> None:
+def type_numbers(raw: RawTable, names: Sequence[str], decimal: str | None, na: Codes) -> None:
     """Make each column numbers, with null for a missing one. `na` is the code for that, in place of the usual ones."""
     most = len(raw.notes) + MOST_NOTES
     stored = [raw.table[name] for name in names]
@@ -73,10 +78,11 @@ def type_numbers(raw: RawTable, names: Sequence[str], decimal: str | None, na: s
         raw.notes[most:] = [f"{unsaid:,} more such changes"]
 
 
-def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: str | float | None) -> pl.Series:
+def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: Codes) -> pl.Series:
+    codes = [] if na is None else list(map(str, na if isinstance(na, list | tuple) else [na]))
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         text = column.cast(pl.String)
-        column = read_numbers(raw, text if na is None else _blank(raw, text, text == str(na)), decimal)
+        column = read_numbers(raw, _blank(raw, text, text.is_in(codes)) if codes else text, decimal)
     elif column.dtype in (pl.Boolean, pl.Null):
         column = column.cast(pl.Float64)
     elif not column.dtype.is_numeric():
@@ -85,34 +91,47 @@ def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: str | fl
         )
     if not raw.typed and column.dtype.is_float() and column.is_nan().any():
         column = column.fill_nan(None)
-    if na is not None:
+    if codes:
         floats = column if column.dtype.is_float() else column.cast(pl.Float64)  # -999.9 is rounded as the column is
-        return _blank(raw, column, floats == pl.Series([str(na)]).cast(floats.dtype, strict=False))
-    for extreme in () if raw.typed else (column.min(), column.max()):
-        if isinstance(extreme, int | float) and extreme in CODES:
-            column = _blank_if_code(raw, column, extreme)
-    return column
+        return _blank(raw, column, floats.is_in(pl.Series(codes).cast(floats.dtype, strict=False).implode()))
+    return column if raw.typed else _without_codes(raw, column)
 
 
-def _blank_if_code(raw: RawTable, numbers: pl.Series, code: float) -> pl.Series:
-    """A code such as -999 is far beyond all the values. But among values that end as it does, it may be one of them."""
-    coded = numbers == code
-    others = numbers.filter(~coded)
-    if others.is_empty() or (others / code >= 0.5).any():
+def _without_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
+    """A code such as -999 is far beyond the other values of its series. Among values like it, it may be one of them."""
+    known = [round(float(code), 3) for code in (*CODES, *LIKELY_VALUES)]
+    suspects = numbers.filter((numbers <= -99) | (numbers >= 999)).cast(pl.Float64)
+    if not (present := suspects.filter(suspects.is_in(known)).unique(maintain_order=True).to_list()):
         return numbers
-    near = others.filter(others / code > 0.1)
-    end_alike = 2 * ((near - code).round(6) % 1 == 0).sum() > len(near)
-    if end_alike and (coded.sum() == 1 or code % 1):  # a price recurs, but a whole number seldom does by chance
-        raise PosterityError(
-            f"In column {numbers.name!r}, {code:g} in {raw.first(coded)} could be a value, or a code for a missing "
-            f'one. Give na="none" (--na none) for the first, na={code:g} (--na={code:g}) for the second.'
-        )
-    return _blank(raw, numbers, coded, " (--na none keeps it)")
+    cells = pl.DataFrame({"series": raw.series(), "number": numbers.cast(pl.Float64)})
+    others, coded, doubtful = pl.col("number").filter(~pl.col("number").is_in(present)), {}, {}
+    for code in present:
+        is_code, share = pl.col("number") == code, others / code
+        if code in LIKELY_VALUES:
+            far, in_doubt = share.max() < 0.1, pl.lit(True)
+        else:  # a price recurs, but a whole number seldom does by chance
+            end_alike = ((others - code).round(6) % 1 == 0).filter(share > 0.1).mean() > 0.5
+            far, in_doubt = (share < 0.5).all(), end_alike & ((is_code.sum() == 1) | bool(code % 1))
+        coded[code], doubtful[code] = cells.select(
+            coded=is_code & far.over("series"), doubtful=is_code & (far & in_doubt).over("series")
+        ).fill_null(False)
+    for code, rows in doubtful.items():
+        if rows.any():
+            codes = [int(each) if each % 1 == 0 else each for each, where in coded.items() if where.any()]
+            rest = [each for each in codes if each != code]
+            raise PosterityError(
+                f"In column {numbers.name!r}, {code:.10g} in {raw.first(rows)} could be a value, or a code "
+                f"for a missing one. Give {option_text('na', rest or 'none')} for the first, "
+                f"{option_text('na', codes)} for the second."
+            )
+    for rows in coded.values():
+        numbers = _blank(raw, numbers, rows, " (--na none keeps it)")
+    return numbers
 
 
 def _blank(raw: RawTable, cells: pl.Series, coded: pl.Series, remedy: str = "") -> pl.Series:
     if not coded.any():
         return cells
-    code = cells.filter(coded)[0]
-    raw.notes.append(f"{code!r} in {cells.name!r} taken as missing, first in {raw.first(coded)}{remedy}")
+    codes = ", ".join(map(repr, cells.filter(coded).unique(maintain_order=True)))
+    raw.notes.append(f"{codes} in {cells.name!r} taken as missing, first in {raw.first(coded)}{remedy}")
     return cells.set(coded.fill_null(False), None)

@@ -1,20 +1,20 @@
 """Tables laid out for the eye, turned into one row for each series and period."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 import polars as pl
 
-from posterity.errors import PosterityError
-from posterity.io.header import COMPACT_DATE, YEAR
+from posterity.calendars.text.spellings import folded, is_clock, is_time, month_number
+from posterity.io.header import NUMERIC_DATE, YEAR
 from posterity.io.numbers import is_number
 from posterity.io.raw_table import SURPLUS, RawTable, distinct_names
 from posterity.io.times.dating import TOTAL
-from posterity.io.times.spellings import folded, is_clock, is_time, meaning, month_number
+from posterity.io.times.names import meaning
 from posterity.runtime.text import listed
 
+ROUNDING = 0.01  # how far, as a share, a total may be from its rounded parts
 SERIES = "series"  # the key of series that were a column each
 # What the names may be, and how many it takes to believe that they are.
 FEWEST = {"time": 2, "year": 2, "month": 3, "quarter": 4, "clock": 3, "hour": 23}
@@ -26,7 +26,7 @@ NUMBERED = {("year", 12): "month", ("month", 31): "day", ("date", 24): "hour", (
 def _period_kind(name: str) -> str | None:
     text = folded(name)
     if is_number(text):
-        return "year" if YEAR.fullmatch(text) else "time" if COMPACT_DATE.fullmatch(text) else None
+        return "year" if YEAR.fullmatch(text) else "time" if NUMERIC_DATE.fullmatch(text) else None
     if is_time(text.removeprefix("x")):  # R puts an X before a name that starts with a digit
         return "year" if re.fullmatch(rf"\D*{YEAR.pattern}(?:\*| ?[(\[].*| \w)?", text) else "time"
     if month_number(text):
@@ -60,8 +60,6 @@ def unpivot(raw: RawTable, wanted: Collection[str]) -> tuple[str, str] | None:
     if found is None:
         return None
     kind, periods = found
-    if kind == "month":
-        _refuse_financial_years(periods)
     before, across = set(names[: names.index(periods[0])]), set(periods)
     others = [name for name in names if name not in across]
     labels = [name for name in others if name in before or name in wanted or name == SURPLUS] or others
@@ -77,14 +75,6 @@ def unpivot(raw: RawTable, wanted: Collection[str]) -> tuple[str, str] | None:
     cell = pl.int_range(raw.table.height * len(periods), eager=True)
     _lengthen(raw, labels, periods, spelled, value, cell // len(periods), cell % len(periods))
     return period, value
-
-
-def _refuse_financial_years(labels: Iterable[str]) -> None:
-    if {(12, 1), (1, 12)} & set(pairwise(map(month_number, labels))):
-        raise PosterityError(
-            "December and January stand together under one year, so that spans two years. "
-            "Give each month its calendar year."
-        )
 
 
 def stack_series(raw: RawTable, series: Sequence[str], wanted: Collection[str | None]) -> tuple[str, str]:
@@ -108,6 +98,7 @@ def _lengthen(
     """A row for each cell at `row` and `column` of those `across`: its labels, its column's head, and its value."""
     cells = raw.table[list(across)]
     if not all(dtype.is_numeric() for dtype in cells.dtypes):
+        raw.stored.update(*(each.cast(pl.String).drop_nulls() for each in cells if each.dtype.is_float()))
         cells = cells.cast(pl.String)
     stacked = pl.concat([each.to_frame(value) for each in cells], how="vertical_relaxed").to_series()
     values = stacked.gather(column * cells.height + row)
@@ -126,7 +117,6 @@ def flatten_outline(raw: RawTable, name: str, *, keep_totals: bool) -> None:
     if part is None or top[0] != "year":
         return
     kinds = cells.replace_strict({cell: _period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
-    _refuse_financial_years(cells.filter(kinds.is_in(["year", "month"])))
     years = cells.str.extract(f"({YEAR.pattern})").set(kinds != "year", None).forward_fill()
     raw.put((years + " " + cells).zip_with(kinds.is_in(["month", "quarter"]), cells))
     raw.notes.append(f"{part}s dated by the year above them")
@@ -135,9 +125,24 @@ def flatten_outline(raw: RawTable, name: str, *, keep_totals: bool) -> None:
 
 
 def _drop_captions(raw: RawTable, periods: list[str]) -> None:
-    """Above the first row with a number and below the last there are no series, nor is a total at the end one."""
+    """Above the first row with a number and below the last there are no series."""
     signs = pl.any_horizontal(pl.col(periods).cast(pl.String).str.contains("[0-9]")).fill_null(False)
     has_number = raw.table.select(signs).to_series()
-    if len(numbered := has_number.arg_true()) > 1 and re.fullmatch(TOTAL, str(raw.table[numbered[-1], 0])):
-        has_number[numbered[-1]] = False
     raw.skip(~(has_number.cum_max() & has_number.cum_max(reverse=True)) | raw.blank_rows())
+
+
+def drop_total(raw: RawTable, time: str, value: str) -> None:
+    """Leave out the last row of a table with periods across, if it is labelled as a total and is one."""
+    is_last = (rows := raw.row_numbers()) == rows[-1]
+    labels = raw.table.filter(is_last).select(pl.col(pl.String)).row(0) if pl.String in raw.table.dtypes else ()
+    if any(labels) and not any(re.search(TOTAL, label or "") for label in labels):
+        return
+    number = pl.col("number")
+    total, parts = number.filter("last").first(), number.filter(~pl.col("last"))
+    cells = pl.DataFrame({"time": raw.table[time], "number": raw.table[value].cast(pl.Float64), "last": is_last})
+    sums = cells.group_by("time").agg(
+        ((total - whole).abs() <= ROUNDING * parts.abs().sum() / share).alias(name)
+        for name, whole, share in (("sum", parts.sum(), 1), ("mean", parts.mean(), parts.count()))
+    )
+    if not is_last.all() and any(sums[name].count() and sums[name].all() for name in ("sum", "mean")):
+        raw.skip(is_last)

@@ -15,11 +15,13 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from posterity.errors import PosterityError
-from posterity.io.formats.decoding import decode, encoding_of
+from posterity.io.columns import Name
+from posterity.io.formats.decoding import decode
+from posterity.io.formats.stacked import choose_table
 from posterity.io.header import HEAD_ROWS, ZEROED, Header, Row, body_table, find_header, kinds_of, trimmed
 from posterity.io.numbers import EITHER_WAY, is_number, may_be_thousands
 from posterity.io.raw_table import SURPLUS, RawTable, check_padding, check_width
-from posterity.io.times.spellings import meaning
+from posterity.io.times.names import meaning
 from posterity.runtime.text import quoted
 
 HEAD_BYTES = 1 << 20
@@ -30,6 +32,7 @@ PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
     r"-?(?:0|[1-9][0-9]{0,17})": pl.Int64(),
     r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?": pl.Float64(),
 }
+UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 BATCH_ROWS = 50_000
 WIDE = 16
 _END = "\0end"  # a row added after the last, which a quote left open would swallow
@@ -45,35 +48,45 @@ class _Head:
     header: Header
 
 
-def read_delimited(path: Path, encoding: str | None, kept_as_text: KeptAsText) -> RawTable:
+def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as_text: KeptAsText) -> RawTable:
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(HEAD_BYTES)
         file.seek(max(0, size - TAIL_BYTES))
         tail = file.read().decode(errors="replace")
-    raw, found = None, "utf-8"
-    start = start[: start.rfind(b"\n") + 1]
+    raw, is_large = None, size > HEAD_BYTES and sheet is None
     # Only the two ends of a large file in UTF-8 pass through Python.
-    if size > HEAD_BYTES and len(start) > HEAD_BYTES / 2 and (encoding or encoding_of(start)) == found:
-        head = _read_head(decode(start, found)[0])
-        raw = _read_large(path, size, head, kept_as_text)
+    if is_large and b"\0" not in start and (cut := start.rfind(b"\n") + 1) > HEAD_BYTES / 2:
+        text, found = decode(start[:cut], encoding)
+        if found in UTF_8:
+            head = _read_head(text, _sniff(text))
+            raw = _read_large(path, size, head, kept_as_text)
     if raw is None:
         text, found = decode(path.read_bytes(), encoding)
-        head, tail = _read_head(text[:HEAD_BYTES]), text[-TAIL_BYTES:]
-        if size > HEAD_BYTES:
+        separator, tail = _sniff(text[:HEAD_BYTES]), text[-TAIL_BYTES:]
+        if not is_large and (separator != " " or sheet is not None):
+            rows = list(_split(text, separator))
+            if chosen := choose_table(rows, sheet):
+                head, tail = _Head(separator, rows := rows[chosen[0]], find_header(rows, separator == " ")), ""
+                raw = head.header.read(rows)
+                raw.rows, raw.notes = raw.row_numbers() + chosen[0].start, [chosen[1], *raw.notes]
+    if raw is None:
+        head = _read_head(text[:HEAD_BYTES], separator)
+        if is_large:
             raw = _read_large(re.sub("\r\n?", "\n", text).encode(), size, head, kept_as_text)
         raw = raw or _read_any(text, head)
     _check_ending(raw, tail, head.separator)
     raw.semicolons = head.separator == ";"
-    if found != "utf-8":
+    raw.preamble = "\n".join(map(" ".join, head.rows[: head.header.start]))
+    if found not in UTF_8 and not text.isascii():
+        raw.encoding = found
         raw.notes.insert(0, f"encoding {found}")
     if head.separator != "," and len(head.header.names) > 1:
         raw.notes.insert(0, f"separated by {SEPARATORS[head.separator]}")
     return raw
 
 
-def _read_head(text: str) -> _Head:
-    separator = _sniff(text)
+def _read_head(text: str, separator: str) -> _Head:
     rows = list(islice(_split(text, separator), HEAD_ROWS))
     check_width(max(map(len, rows), default=0))
     return _Head(separator, rows, find_header(rows, spaced=separator == " "))
@@ -137,7 +150,7 @@ def _read_any(text: str, head: _Head) -> RawTable:
             f"A quote in row {head.header.start + len(lengths)} is never closed, so the file may be cut off. "
             "Fetch it again, or mend it."
         )
-    raw = head.header.raw(pl.concat(tables)[:-1])
+    raw = head.header.over(pl.concat(tables)[:-1])
     # Which cell such a row lacks is anyone's guess, so the user should know.
     cells = pl.Series(lengths[:-1], dtype=pl.Int64)
     short = (cells > 1) & (cells < min(width, Counter(lengths[:HEAD_ROWS]).most_common(1)[0][0]))
@@ -166,8 +179,8 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
             return None
         if trimmed(probe).equals(probe):  # trimming is slow, so it waits for a sign of padding
             with suppress(pl.exceptions.PolarsError):
-                return head.header.raw(read(schema=plain))
-        return head.header.raw(trimmed(read(schema=text, truncate_ragged_lines=True)))
+                return head.header.over(read(schema=plain))
+        return head.header.over(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
+from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.columns import find_sheet
 from posterity.io.header import Header, find_header
-from posterity.io.raw_table import RawTable, check_padding
-from posterity.io.times.spellings import is_time
+from posterity.io.raw_table import RawTable, cell_text, check_padding
 from posterity.runtime.text import listed, quoted
 
 
@@ -36,11 +36,13 @@ def read_json(text: str, sheet: str | int | None) -> RawTable:
     if len(places) > 1:
         raise PosterityError(f"The JSON holds several tables, at {listed(places)}. Choose one with sheet= (--sheet).")
     names, cells = tables[places[0]]
-    rows = [["" if cell is None else str(cell) for cell in row] for row in cells]
+    stored: set[str] = set()
+    rows = [[cell_text(cell, stored) for cell in row] for row in cells]
     try:
         raw = (find_header(rows) if names is None else Header(names, 0, 0)).read(rows)
     except UnicodeError as error:
         raise PosterityError(f"The JSON has half a character: {error}. Mend it.") from error
+    raw.stored = stored
     if places[0]:
         chosen = f", the longest of {len(tables)}" * (len(tables) > 1 and sheet is None)
         raw.notes.insert(0, f"the table at {quoted(places[0])}{chosen}")
@@ -48,8 +50,8 @@ def read_json(text: str, sheet: str | int | None) -> RawTable:
 
 
 def _values(text: str) -> Iterator[Any]:
-    """One value, or one after another. Numbers are kept as they are written, to be read as in any other file."""
-    decoder, filled = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str), re.compile(r"\S")
+    """One value, or one after another."""
+    decoder, filled = json.JSONDecoder(parse_int=str, parse_constant=str), re.compile(r"\S")
     end = 0
     while start := filled.search(text, end):
         value, end = decoder.raw_decode(text, start.start())

@@ -17,6 +17,7 @@ from typing import IO, Any
 import polars as pl
 
 from posterity import limits
+from posterity.calendars.zones import any_offset, with_named_zones
 from posterity.errors import PosterityError
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.delimited import KeptAsText, read_delimited
@@ -50,14 +51,14 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
             return read_workbook(path, sheet)
         if re.match(JSON_START, start):
             return read_json(decode(path.read_bytes(), encoding)[0], sheet)
-        if sheet is not None:
-            raise PosterityError("sheet= (--sheet) is for workbooks and JSON, and this file is neither. Leave it out.")
         if start.startswith(b"PAR1"):
+            if sheet is not None:
+                raise PosterityError("A Parquet file holds one table, so leave out sheet= (--sheet).")
             return _read_parquet(path)
         for pattern, kind in FOREIGN.items():
             if re.match(pattern, start):
                 raise PosterityError(f"The file is {kind}, not a table. Give CSV, Excel, Parquet or JSON.")
-        return read_delimited(path, encoding, kept_as_text)
+        return read_delimited(path, sheet, encoding, kept_as_text)
 
 
 def _start_of(path: Path) -> bytes:
@@ -143,10 +144,16 @@ def _check_ratio(unpacked: int, packed: int) -> None:
 
 def _read_parquet(path: Path) -> RawTable:
     try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        check_width(columns := len(scan.collect_schema()))
-        if scan.select(pl.len()).collect().item() * columns > limits.FILE_CELLS:
-            raise PosterityError(f"The file has over {limits.FILE_CELLS:,} cells, which is the limit. Split it by key.")
-        return RawTable(scan.collect(), typed=True)
+        with any_offset():
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            check_width(columns := len(scan.collect_schema()))
+            if scan.select(pl.len()).collect().item() * columns > limits.FILE_CELLS:
+                raise PosterityError(
+                    f"The file has over {limits.FILE_CELLS:,} cells, which is the limit. Split it by key."
+                )
+            return RawTable(with_named_zones(scan).collect(), typed=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise PosterityError(f"The Parquet file is cut off or damaged ({quoted(error)}). Fetch it again.") from error
+        raise PosterityError(
+            f"The Parquet file is cut off or damaged, or has a type that cannot be read, such as decimal256 or an "
+            f"interval ({quoted(error)}). Fetch it again, or save such a column as floats or text."
+        ) from error

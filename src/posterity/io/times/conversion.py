@@ -1,22 +1,29 @@
 """From a column of text or numbers to times."""
 
+import re
+from contextlib import suppress
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 
+from posterity.calendars.text.fields import ORDERS
+from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.numbers import is_number, parse_numbers
-from posterity.io.raw_table import RawTable, sample
-from posterity.io.times.spelled import ORDERS, dates_if_midnight, from_text
-from posterity.io.times.spellings import is_time, meaning
+from posterity.io.raw_table import SAMPLE_ROWS, RawTable, sample
+from posterity.io.times.names import meaning
+from posterity.io.times.spelled import MONTHS, dates_if_midnight, from_text, with_offsets
 
-UNIX_DAY_OF_EXCEL_ZERO = -25_569
+FINANCIAL_YEARS = ("fy-start", "fy-end")  # as dates=, the calendar year that a financial year is named for
+_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%e": "%d"}  # of C, which Python lacks
 
 
 def check_dates_option(dates: str | None) -> None:
-    if dates not in (None, *ORDERS, "excel", "unix", "number", "none") and "%" not in str(dates):
+    known = (*ORDERS, MONTHS, *FINANCIAL_YEARS, "excel", "unix", "number", "none")
+    if dates not in (None, *known) and "%" not in str(dates):
         raise PosterityError(
-            'dates= (--dates) must be dmy, mdy, ymd, excel, unix, number, none or a pattern like "%d.%m.%Y"; '
-            f"got {dates!r}."
+            f'dates= (--dates) must be {", ".join(known)} or a pattern like "%d.%m.%Y"; got {dates!r}.'
         )
 
 
@@ -43,10 +50,27 @@ def _is_spelled(column: pl.Series, dates: str | None) -> bool:
 
 
 def _by_pattern(raw: RawTable, text: pl.Series, pattern: str) -> pl.Series:
+    """As Python's strptime reads the cells. Polars has a dialect of its own, but is far quicker where they agree."""
+    text, pattern = text.str.strip_chars(), re.sub("%.", lambda code: _SHORTHANDS.get(code[0], code[0]), pattern)
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    if len(distinct) > 10 * SAMPLE_ROWS and not re.search("%[yzZ]", pattern):
+        with suppress(pl.exceptions.PolarsError):
+            times = text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit="us", strict=False)
+            rows = pl.concat([sample(times.is_not_null().arg_true()), sample(times.is_null().arg_true())])
+            if times.gather(rows).to_list() == [_strptime(cell or "", pattern) for cell in text.gather(rows)]:
+                return dates_if_midnight(times)
+    moments = [_strptime(cell, pattern) for cell in distinct]
+    local = pl.Series([each and each.replace(tzinfo=None) for each in moments], dtype=pl.Datetime("us"))
+    offsets = pl.Series([each and each.utcoffset() for each in moments], dtype=pl.Duration("us")).dt.total_minutes()
+    times = with_offsets(raw, local, offsets)
+    return text.replace_strict(distinct, times, default=None, return_dtype=times.dtype)
+
+
+def _strptime(cell: str, pattern: str) -> datetime | None:
     try:
-        return dates_if_midnight(text.str.strip_chars().str.to_datetime(pattern, time_unit="us", strict=False))
-    except pl.exceptions.PolarsError as error:
-        raise PosterityError(f"dates= (--dates) cannot use the pattern {pattern!r}: {error}") from error
+        return datetime.strptime(cell, pattern)
+    except (ValueError, re.error):
+        return None
 
 
 def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Series:
@@ -67,7 +91,7 @@ def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Se
     counts_days = named not in (None, "year") and not (whole and "time" in numbers.name.lower())
     if dates == "excel" or (dates is None and counts_days and within(15_000, 60_000)):
         raw.notes.append("times taken as a spreadsheet's serial dates")
-        return _since_1970(((numbers.cast(pl.Float64) + UNIX_DAY_OF_EXCEL_ZERO) * 86_400).round() * 1e6)
+        return _since_1970(((numbers.cast(pl.Float64) + raw.serial_zero) * 86_400).round() * 1e6)
     if dates != "unix" and whole and (dates or any(within(1800 * 10**n, 2100 * 10**n) for n in (2, 4, 6, 8, 10))):
         compact, _ = from_text(raw, numbers.cast(pl.Int64, strict=False).cast(pl.String), None)
         if dates or compact.count() >= 0.9 * numbers.count():

@@ -1,37 +1,42 @@
 """Giving each row its time, and dealing with the rows that have none."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from datetime import timedelta
 from functools import reduce
 from operator import or_
 
 import polars as pl
 import polars.selectors as cs
 
+from posterity.calendars.parsing import DAY, parse_frequency, parse_when
+from posterity.calendars.text.fields import MONTHS_IN
+from posterity.calendars.text.spellings import folded, is_time
 from posterity.errors import PosterityError
+from posterity.io.advice import option_text
 from posterity.io.header import HEAD_ROWS
 from posterity.io.numbers import NUMBER
-from posterity.io.raw_table import SURPLUS, RawTable
-from posterity.io.times.conversion import parse_times
-from posterity.io.times.spellings import folded, is_time, meaning
-from posterity.io.times.time_columns import MIDNIGHT
+from posterity.io.raw_table import SURPLUS, RawTable, sample
+from posterity.io.times.conversion import FINANCIAL_YEARS, parse_times
+from posterity.io.times.financial import in_calendar_years
+from posterity.io.times.names import meaning
+from posterity.io.times.spelled import dates_if_midnight
+from posterity.io.times.time_columns import MIDNIGHT, spans_two_years
 from posterity.runtime.text import count_text, listed
 
 # How each part of a time continues the text of those before it.
 JOINTS = {"month": "-", "day": "-", "week": "-w", "quarter": "-q", "hour": " ", "minute": ":", "clock": " "}
 TOTAL = (
-    r"(?i)\b(?:(?:sub|grand ?)?totals?|totale|totaal|sum|summe|(?:ins)?gesamt"
-    r"|average|mean|annual|ytd|итого|合計|合计)\b"
+    r"(?i)\b(?:(?:sub|grand ?)?total[set]?|totaal|sum|summ?[ae]|(?:ins)?gesamt|razem|celkem|toplam|yhteensä"
+    r"|average|mean|annual|ytd|итого|всего|合計|合计|总计|합계)\b"
 )
-UNIT_MONTHS = {"year": 12, "half": 6, "quarter": 3, "month": 1}
 FOOTER_ROWS = 10
 
 
-def read_time(
-    raw: RawTable, parts: dict[str, str], keys: Sequence[str], freq: str | None, dates: str | None, decimal: str | None
-) -> str:
+def read_time(raw: RawTable, parts: dict[str, str], freq: str | None, dates: str | None, decimal: str | None) -> str:
     """Put the typed time in the table, leave out the rows that are not data, and return the column's name."""
     column = raw.table[parts["date"]] if list(parts) == ["date"] else _joined(raw, parts)
+    column = _counted_from_start(raw, column) if dates is None else column
     if isinstance(column.dtype, pl.Date | pl.Datetime):
         times, units = column, None
     elif column.dtype == pl.Duration:
@@ -39,7 +44,7 @@ def read_time(
         times, units = column.dt.total_seconds(fractional=True), None
     elif column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time, pl.Null):
         column = column if column.dtype.is_numeric() else column.cast(pl.String)
-        times, units = parse_times(raw, column, dates, decimal)
+        times, units = parse_times(raw, column, None if dates in FINANCIAL_YEARS else dates, decimal)
     else:
         raise PosterityError(f"Column {column.name!r} holds {column.dtype}, not times. Choose with time= (--time).")
     if times is column and (raw.typed or not times.has_nulls()) and len(parts) == 1:
@@ -48,20 +53,41 @@ def read_time(
     if not kept.all():
         if not kept.any() or (~kept & ~raw.blank_rows()).any():
             _refuse_second_table(raw, ~kept & kept.cum_max() & kept.cum_max(reverse=True), next(iter(parts.values())))
-            _check_undated(raw, column, ~kept, {*keys, *parts.values()})
+            _check_undated(raw, column, ~kept, {*raw.keys, *parts.values()})
         raw.skip(~kept)
     raw.put(times.filter(kept).alias(column.name))
     if units is not None:
         _keep_one_frequency(raw, units.filter(kept), column.filter(kept), freq)
+    if times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS):
+        years = raw.table[parts["year"]] if {"year", "month"} <= parts.keys() else pl.Series(dtype=pl.String)
+        labels = sample(years).cast(pl.String).to_list()
+        if labels and all(map(spans_two_years, labels)):
+            dates = FINANCIAL_YEARS[0]
+        is_financial = any(re.match("(?i)fy|fiscal|financial", label) for label in (years.name, *labels[:1]))
+        raw.put(in_calendar_years(raw, raw.table[column.name], dates, is_financial=is_financial))
     return column.name
+
+
+def _counted_from_start(raw: RawTable, column: pl.Series) -> pl.Series:
+    """Reports of web analytics give a start date above the table, and number its days, weeks or months from 0."""
+    counts = re.fullmatch("nth (hour|day|week|month)", folded(column.name))
+    start = re.findall(r"(?im)start date\W+([^,;\n]*[0-9])", raw.preamble)
+    if not (counts and start and is_time(start[-1])):
+        return column
+    first, unit = parse_when(start[-1])[0], counts[1]
+    first -= timedelta({"week": first.isoweekday() % 7, "month": first.day - 1}.get(unit, 0))  # weeks start on Sunday
+    raw.notes.append(f"{unit}s counted from {first:%Y-%m-%d}")
+    offsets = column.cast(pl.UInt16, strict=False).cast(pl.String) + ("mo" if unit == "month" else unit[0])
+    times = dates_if_midnight(pl.select(pl.lit(first).dt.offset_by(pl.lit(offsets))).to_series())
+    return times.cast(pl.String).fill_null(column.cast(pl.String)).alias(column.name)
 
 
 def _joined(raw: RawTable, parts: dict[str, str]) -> pl.Series:
     """The parts of a time as one text, so that they are read by the same rules as any other spelling."""
     text = {part: raw.table[name].cast(pl.String).str.replace(r"^([0-9]+)\.0$", "${1}") for part, name in parts.items()}
     coarse, *finer = parts
-    if "month" in parts and re.match("(?i)fy|fiscal|financial", parts[coarse]):
-        raise PosterityError(f"Months cannot be dated by a financial year, {parts[coarse]!r}. Give the calendar year.")
+    if {"year", "month"} <= parts.keys():
+        text["year"] = text["year"].str.replace(r"(?i)^(?:fy ?)?([0-9]{4})(?:[-/–][0-9]{2,4})?$", "${1}")
     # A sheet gives a year or a day once, beside the first of its months or hours.
     if (ditto := text[coarse].is_null() & text[finer[-1]].is_not_null()).any() and not raw.typed:
         raw.notes.append(f"blanks in {parts[coarse]!r} filled from above, first in {raw.first(ditto)}")
@@ -94,7 +120,7 @@ def _refuse_second_table(raw: RawTable, between: pl.Series, time: str) -> None:
         if is_header and any(folded(cell) not in folded(name) for name, cell in cells.items() if name != time):
             raise PosterityError(
                 f"Row {number} starts a second table, with the columns {listed(cells.values())}. "
-                "Save each table as a file of its own, or give both the same header."
+                "Put an empty line before it and choose one with sheet= (--sheet), or give both the same header."
             )
 
 
@@ -104,7 +130,8 @@ def _check_undated(raw: RawTable, cells: pl.Series, undated: pl.Series, not_valu
         example = f", such as {raw.first(cells.is_not_null(), cells)}" if cells.count() else ""
         raise PosterityError(
             f"Column {cells.name!r} holds no dates that can be read{example}. Choose another with time= (--time), "
-            'give their pattern, like dates="%d.%m.%Y" (--dates), or take the rows in order with dates="none".'
+            "give their pattern with dates= (--dates), like %d.%m.%Y, or take the rows in order with "
+            f"{option_text('dates', 'none')}."
         )
     text = raw.table.filter(undated).select((cs.string() | cs.numeric()).cast(pl.String))
     label = cells.filter(undated).cast(pl.String).fill_null("")
@@ -131,12 +158,10 @@ def _check_undated(raw: RawTable, cells: pl.Series, undated: pl.Series, not_valu
 
 
 def _keep_one_frequency(raw: RawTable, units: pl.Series, cells: pl.Series, freq: str | None) -> None:
-    from posterity.calendars.parsing import DAY, parse_frequency
-
     counts = dict(units.value_counts(sort=True).rows())
     if freq is not None:
         frequency = parse_frequency(freq)
-        unit = next((unit for unit, months in UNIT_MONTHS.items() if months == frequency.months), "day")
+        unit = next((unit for unit, months in MONTHS_IN.items() if months == frequency.months), "day")
         unit = "week" if frequency.nanoseconds == 7 * DAY and "week" in counts else unit
         if unit in counts:
             raw.notes.append(f"kept the rows by {unit} and left out {len(units) - counts[unit]:,} at other frequencies")

@@ -5,31 +5,28 @@ import re
 import numpy as np
 import polars as pl
 
+from posterity.calendars.text.fields import (
+    ORDERS,
+    first_days,
+    full_years,
+    in_order,
+    parse_clocks,
+    split_clock,
+    split_fields,
+)
+from posterity.calendars.text.spellings import is_time
+from posterity.calendars.zones import in_zone_of
 from posterity.errors import PosterityError
+from posterity.io.advice import option_text
 from posterity.io.raw_table import SAMPLE_ROWS, RawTable, by_chunks, sample
-from posterity.io.times.spellings import CLOCK_AT_END, MONTH_NUMBERS, NOISE, ROMAN_NUMBERS, SPELLINGS, is_time
 from posterity.runtime.text import quoted
 
-ORDERS = {"dmy": ("day", "month", "year"), "mdy": ("month", "day", "year"), "ymd": ("year", "month", "day")}
-FIELDS = ("year", "month", "day", "nth", "weekday", "first", "second", "third")
-MONTHS_IN = {"quarter": 3, "half": 6}
-LAST_SHORT_YEAR = 40  # a series that ends in '41 ended in 1941
+MONTHS = "months"  # as dates=, says that Mar-01 is a month and its year
 ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:(?P<joint>[T ])\d\d:\d\d"
     r"(?P<seconds>:\d\d(?:\.(?P<fraction>(?:\d{3}){1,3}))?)?(?P<utc>Z|\+00:00)?)?"
 )
 ISO_PIECES = {"joint": "{}%H:%M", "seconds": ":%S", "fraction": ".%{digits}f", "utc": "{}"}
-# Text gives offsets from UTC but no zone. The first of these to agree with every offset stands in for it.
-ZONES = (
-    "UTC",
-    *(f"Etc/GMT{hours:+}" for hours in range(-14, 13) if hours),
-    *(f"Europe/{city}" for city in ("Berlin", "London", "Helsinki")),
-    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Anchorage", "Halifax")),
-    *(f"America/{city}" for city in ("St_Johns", "Mexico_City", "Sao_Paulo", "Santiago")),
-    *(f"Australia/{city}" for city in ("Sydney", "Adelaide", "Darwin")),
-    *(f"Asia/{city}" for city in ("Kolkata", "Kathmandu", "Tehran", "Jerusalem")),
-    "Pacific/Auckland",
-)
 
 
 def _from_iso(column: pl.Series) -> pl.Series | None:
@@ -57,18 +54,13 @@ def from_text(raw: RawTable, column: pl.Series, order: str | None) -> tuple[pl.S
         return times, None
     # A panel repeats its times, a day its date and every day the clock, so each is parsed once.
     spelled = column.unique(maintain_order=True).drop_nulls()
-    text = spelled.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    if text.str.contains("|".join(pattern for pattern, _ in NOISE)).any():
-        for pattern, new in NOISE:
-            text = text.str.replace_all(pattern, new)
-    date = text.str.replace(CLOCK_AT_END, "")
-    clock = text.str.strip_prefix(date)
-    parts = pl.DataFrame({"spelled": spelled, "date": date.str.strip_chars(), "clock": clock})
+    parts = split_clock(spelled).with_columns(spelled=spelled)
     days = _parse_dates(raw, parts["date"].unique(maintain_order=True), order)
-    clocks = _parse_clocks(parts["clock"].unique())
+    clocks = parse_clocks(parts["clock"].unique())
     for table, key in ((days, "date"), (clocks, "clock")):
         parts = parts.join(table, on=key, how="left", maintain_order="left")
-    found = parts.select("spelled", "unit", time=_with_clock(raw, parts))
+    local = parts["start"].cast(pl.Datetime("us")) + parts["elapsed"]
+    found = parts.select("spelled", "unit", time=with_offsets(raw, local, parts["offset"]))
     if len(found) < len(column):
         found = column.to_frame("spelled").join(found, on="spelled", how="left", maintain_order="left")
     return found["time"], found["unit"] if days["unit"].drop_nulls().n_unique() > 1 else None
@@ -76,16 +68,19 @@ def from_text(raw: RawTable, column: pl.Series, order: str | None) -> tuple[pl.S
 
 def _parse_dates(raw: RawTable, text: pl.Series, order: str | None) -> pl.DataFrame:
     """Columns date (the text), start (its first day, or null) and unit."""
-    fields = _split_fields(_settle_year_and_number(raw, text.alias("date")))
+    fields = split_fields(_settle_year_and_number(raw, text.alias("date")))
     if fields["first"].count():
-        fields = _in_order(fields, order if order in ORDERS else _choose_order(raw, fields))
+        fields = in_order(fields, order if order in ORDERS else _choose_order(raw, fields))
     if (short := fields["year"].filter(fields["year"].str.len_bytes() <= 2)).len():
-        raw.notes.append(f"years of two digits taken to start in {_full_years(short).sort()[0]}")
-    start = _first_days(fields)
+        raw.notes.append(f"years of two digits taken to start in {full_years(short).sort()[0]}")
+    start = first_days(fields)
     if 0 < fields["first"].count() < fields["day"].count():
         start = _unswapped(raw, fields, start)
-    if len(short) and fields["day"].count() == 0 and _days_without_year(start.drop_nulls()):
-        raise PosterityError(f"Dates such as {quoted(text[0])} have no year. Add it to them.")
+    if order is None and len(short) and set(fields["unit"].drop_nulls()) == {"month"} and _may_be_days(start):
+        raise PosterityError(
+            f"Dates such as {quoted(text.filter(start.is_not_null())[0])} may be days with no year. If so, add the "
+            f"year. If they are months, and the two digits are their year, give {option_text('dates', MONTHS)}."
+        )
     return pl.DataFrame({"date": text, "start": start}).with_columns(
         unit=pl.when(start.is_not_null()).then(fields["unit"])
     )
@@ -95,7 +90,7 @@ def _unswapped(raw: RawTable, fields: pl.DataFrame, days: pl.Series) -> pl.Serie
     """A spreadsheet set to the other order leaves 13/01 as text, but turns 12/01 into a date: the 1st of December."""
     converted = pl.col("first").is_null() & (pl.col("unit") == "day")
     pairs = (("day", "month"), ("month", "day"))
-    swapped = _first_days(fields.with_columns(pl.when(converted).then(b).otherwise(a).alias(a) for a, b in pairs))
+    swapped = first_days(fields.with_columns(pl.when(converted).then(b).otherwise(a).alias(a) for a, b in pairs))
 
     def disorder(dates: pl.Series) -> int:
         rises = dates.drop_nulls().cast(pl.Int64).diff() > 0
@@ -116,10 +111,12 @@ def _unswapped(raw: RawTable, fields: pl.DataFrame, days: pl.Series) -> pl.Serie
     return swapped
 
 
-def _days_without_year(starts: pl.Series) -> bool:
-    """Whether "Jan 10", "Jan 11", ... "Feb 10" were taken for months of successive years."""
-    same_month = starts.dt.month().diff() == 0
-    return starts.dt.month().n_unique() > 1 and same_month.sum() > 0.7 * len(starts)
+def _may_be_days(months: pl.Series) -> bool:
+    """Whether the years of "Mar 01", "Mar 02", ... could be days. Months come several to a year, year after year."""
+    years = (months := months.drop_nulls()).dt.year().unique().sort() - 2000
+    if len(months) < 3 or not years.is_between(1, 31).all():
+        return False
+    return len(years) >= 28 or len(months) < 1.5 * len(years) or (years.diff() > 1).any()
 
 
 def _settle_year_and_number(raw: RawTable, text: pl.Series) -> pl.Series:
@@ -135,30 +132,10 @@ def _settle_year_and_number(raw: RawTable, text: pl.Series) -> pl.Series:
     return text
 
 
-def _split_fields(text: pl.Series) -> pl.DataFrame:
-    """For each cell, its unit and FIELDS as text, by the first spelling that fits it."""
-    left, found = text.to_frame().with_row_index(), []
-    for unit, pattern in SPELLINGS:
-        fits = left["date"].str.contains(pattern).fill_null(False)
-        if fits.any():
-            fields = pl.col("date").str.extract_groups(pattern).struct.unnest()
-            found.append(left.filter(fits).with_columns(fields, unit=pl.lit(unit)))
-            left = left.filter(~fits)
-        if left.is_empty():
-            break
-    blank = pl.DataFrame(schema=dict.fromkeys(("unit", *FIELDS), pl.String))
-    return pl.concat([*found, left, blank], how="diagonal").sort("index")
-
-
-def _in_order(fields: pl.DataFrame, order: str) -> pl.DataFrame:
-    pairs = zip(ORDERS[order], ("first", "second", "third"), strict=True)
-    return fields.with_columns(pl.coalesce(part, position) for part, position in pairs)
-
-
 def _choose_order(raw: RawTable, fields: pl.DataFrame) -> str:
     """The order of day, month and year that gives a regular calendar, or else the only one that gives dates."""
     fields = fields.filter(pl.col("first").is_not_null())
-    days = {order: _first_days(_in_order(fields, order)) for order in ORDERS}
+    days = {order: first_days(in_order(fields, order)) for order in ORDERS}
     most = max(reading.count() for reading in days.values())
     fill = {order: _fill(reading) for order, reading in days.items() if reading.count() >= 0.9 * most}
     fullest = max(fill.values())
@@ -192,72 +169,19 @@ def _fill(days: pl.Series) -> float:
     return max(float(np.gcd.reduce(step) / step.mean()) for step in steps if step.all())
 
 
-def _full_years(text: pl.Series) -> pl.Series:
-    """Years of two digits get the centuries that keep them together."""
-    years, short = text.cast(pl.Int32), text.str.len_bytes() <= 2
-    present = years.filter(short).unique().sort().to_numpy()
-    if not len(present):
-        return years
-    last = int(present[np.diff(present, append=present[0] + 100).argmax()])
-    end = last + (2000 if last <= LAST_SHORT_YEAR else 1900)
-    return pl.select(pl.when(short).then(end - (last + 100 - years) % 100).otherwise(years)).to_series()
-
-
-def _first_days(fields: pl.DataFrame) -> pl.Series:
-    words = {word: str(number) for word, number in (MONTH_NUMBERS | ROMAN_NUMBERS).items()}
-    numbers = fields.with_columns(
-        pl.col("month", "day", "nth", "weekday").replace(words).cast(pl.Int32),
-        year=_full_years(fields["year"]),
-    )
-    year, nth = pl.col("year").cast(pl.String).str.zfill(4), pl.col("nth")
-    months = pl.col("unit").replace_strict(MONTHS_IN, default=None, return_dtype=pl.Int32)
-    month = pl.coalesce("month", (nth - 1) * months + 1, 1)
-    by_month = pl.format("{}-{}-{}", year, month, pl.col("day").fill_null(1)).str.to_date("%Y-%m-%d", strict=False)
-    by_week = pl.format("{} {} {}", year, nth, pl.col("weekday").fill_null(1)).str.to_date("%G %V %u", strict=False)
-    days = pl.when(nth.is_not_null() & months.is_null()).then(by_week).otherwise(by_month)
-    return numbers.select(pl.when(pl.col("year") > 0).then(days)).to_series()
-
-
-def _parse_clocks(text: pl.Series) -> pl.DataFrame:
-    """Columns clock (the text), elapsed (since midnight, or null), offset (minutes ahead of UTC) and zone."""
-    hour, minute, hours, minutes = (pl.col(name).cast(pl.Int64) for name in ("hour", "minute", "hours", "minutes"))
-    noon = pl.col("noon").str.starts_with("p").cast(pl.Int64)
-    hour = pl.when(noon.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + 12 * noon).fill_null(0)
-    micros = (pl.col("second").str.replace(",", ".").cast(pl.Float64) * 1e6).round().cast(pl.Int64)
-    elapsed = pl.duration(minutes=60 * hour + minute.fill_null(0), microseconds=micros.fill_null(0))
-    offset = (60 * hours + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    # In 00:00-01:00, 01:00-02:00 what looks like an offset is the end of a range.
-    lengths = ((-offset - 60 * hour - minute) % 1440).drop_nulls()
-    offset = pl.when((offset.drop_nulls().n_unique() < 3) | (lengths.n_unique() > 1)).then(offset)
-    parts = text.str.extract_groups(CLOCK_AT_END).struct.unnest()
-    return parts.select(
-        "zone",
-        clock=text,
-        elapsed=pl.when(hour <= 24).then(elapsed),
-        offset=pl.coalesce(offset, pl.when(pl.col("zone").is_in(["z", "utc", "gmt"])).then(0)),
-    )
-
-
-def _with_clock(raw: RawTable, parts: pl.DataFrame) -> pl.Series:
-    local, offsets = dates_if_midnight(parts["start"].cast(pl.Datetime("us")) + parts["elapsed"]), parts["offset"]
-    if local.dtype == pl.Date or not (offsets.count() or parts["zone"].count()):
+def with_offsets(raw: RawTable, local: pl.Series, offsets: pl.Series) -> pl.Series:
+    """Local times as dates if they all are midnights, or else in the zone of their `offsets`, in minutes, if any."""
+    local = dates_if_midnight(local)
+    if local.dtype == pl.Date or not offsets.count():
         return local
     if (offsets.is_null() & local.is_not_null()).any():
         raw.notes.append("times taken as on the local clock, since not all give an offset from UTC")
         return local
-    return _zoned(raw, local, offsets)
-
-
-def _zoned(raw: RawTable, local: pl.Series, minutes_ahead: pl.Series) -> pl.Series:
-    instants = (local - (minutes_ahead * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
-
-    def agrees(zone: str, rows: int | None) -> bool:
-        return (instants[:rows].dt.convert_time_zone(zone).dt.replace_time_zone(None) == local[:rows]).all()
-
-    zone = next((zone for zone in ZONES if agrees(zone, 1) and agrees(zone, None)), "UTC")
-    if minutes_ahead.cast(pl.Boolean).any():
-        raw.notes.append(f"times with offsets put in the zone {zone}")
-    return instants.dt.convert_time_zone(zone)
+    times = in_zone_of(local, offsets)
+    if offsets.cast(pl.Boolean).any():
+        zone = getattr(times.dtype, "time_zone", None)
+        raw.notes.append(f"times with offsets put {f'in the zone {zone}' if zone else 'on their local clock'}")
+    return times
 
 
 def dates_if_midnight(times: pl.Series) -> pl.Series:

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import permutations
+from math import prod
 
 import polars as pl
 
+from posterity.calendars.text.spellings import is_clock, is_time, month_number
 from posterity.errors import PosterityError
-from posterity.io.header import COMPACT_DATE
+from posterity.io.header import NUMERIC_DATE
 from posterity.io.numbers import holds_numbers, is_number
 from posterity.io.raw_table import RawTable, sample
-from posterity.io.times.spellings import is_clock, is_time, meaning, month_number
+from posterity.io.times.names import meaning
 from posterity.runtime.text import listed
 
 RANGES = {
@@ -24,6 +27,7 @@ RANGES = {
 }
 # The parts that make a time, the finest first.
 CHAINS = (("year", "month", "day"), ("year", "yearday"), ("year", "week"), ("year", "month"), ("year", "quarter"))
+DAYS = ("date", "day", "yearday")  # the parts that a clock may follow
 CODED_PARTS = {
     "month": "m[0-9]{1,2}",
     "quarter": "(?:[qt]|qtr|quarter) ?0?[1-5]|[1-4](?:st|nd|rd|th|\\.)? ?q[a-z]*|q?(?:i{1,3}|iv)",
@@ -36,9 +40,7 @@ TELLING_CELLS = 40
 INDEX = re.compile(r"(?i)|#|unnamed: 0|_?id|index|idx|[inx]|n[or]\.?|obs|row(?: ?names?)?|\.\.\.1")
 
 
-def find_time(
-    raw: RawTable, given: Sequence[str], free: Sequence[str], keys: Sequence[str], spare: bool
-) -> dict[str, str]:
+def find_time(raw: RawTable, given: Sequence[str], free: Sequence[str], spare: bool) -> dict[str, str]:
     """The columns that make up the time, by the part that each holds: "date" for a whole time, or for its day.
 
     `given` are those that the user named, and `free` those that have no other use. `spare` says that a last column
@@ -46,14 +48,7 @@ def find_time(
     """
     table = raw.table
     if len(given) > 1:
-        # These are known to be times, so the last word of a name like local_hour is telling enough.
-        last_words = {name: table[name].alias(re.split("[ _.]", name)[-1]) for name in given}
-        parts = {part: name for name, column in last_words.items() if (part := part_held(column))}
-        parts |= _parts(raw, given)
-        found = _chain(parts) or _with_clock({"date": given[0]}, parts)
-        if set(found.values()) != set(given):
-            raise PosterityError(f"Cannot make one time of {listed(given)}. Name them like year, month, day and hour.")
-        return found
+        return _given_parts(raw, given)
     free = [*free[:SEARCHED], *(name for name in free[SEARCHED:] if meaning(name) or table[name].dtype.is_temporal())]
     whole = given[0] if given else _whole_time(raw, free)
     if whole is not None and raw.typed and not any(meaning(name) for name in free if name != whole):
@@ -66,8 +61,54 @@ def find_time(
     else:
         found = {} if _has_clock(table[whole]) else _with_clock({"date": whole}, parts)
     # Finer parts belong to the time only if without them there are rows that it cannot tell apart.
-    needed = len(found) > 1 and whole in found.values() and table.n_unique([*keys, whole]) < table.height
+    needed = len(found) > 1 and whole in found.values() and table.n_unique([*raw.keys, whole]) < table.height
     return found if needed else {"date": whole}
+
+
+def _given_parts(raw: RawTable, given: Sequence[str]) -> dict[str, str]:
+    """Columns that are known to make a time need no telling names: their values say which part each can hold."""
+    columns = {name: raw.table[name].alias(re.split("[ _.]", name)[-1]) for name in given}  # local_hour is an hour
+    can_hold = {name: _possible_parts(column) for name, column in columns.items()}
+    chains = [
+        (*start, *clock)
+        for start in (("date",), *CHAINS)
+        for clock in (((), ("clock",), ("hour",), ("hour", "minute")) if start[-1] in DAYS else ((),))
+        if len(start) + len(clock) == len(given)
+    ]
+    readings = [
+        dict(zip(chain, order, strict=True))
+        for chain in chains
+        for order in permutations(given)
+        if all(part in can_hold[name] for part, name in zip(chain, order, strict=True))
+    ]
+    # Numbers up to 12 may be weeks or days of the year too, so the part with the fewest values is the likeliest.
+    readings.sort(key=lambda parts: prod(RANGES[part][1] for part in parts if part in RANGES))
+    readings = [parts for parts in readings if list(parts) == list(readings[0])]
+    readings = [parts for parts in readings if list(parts.values()) == list(given)] or readings
+    if len(readings) != 1:
+        raise PosterityError(
+            f"Cannot make one time of {listed(given)}. List its parts from the longest to the shortest: a year with "
+            "its quarter, month or week; a year, month and day; or a date with its clock, or its hour and minute."
+        )
+    return readings[0]
+
+
+def _possible_parts(column: pl.Series) -> set[str]:
+    if part := part_held(column):
+        return {part}
+    if column.dtype.is_temporal() or _spells_times(column) or _is_compact_date(column):
+        return {"date"}
+    if not len(_numbers(column)):  # such as Q1, under any name
+        return {part_held(column.alias("period")) or ""}
+    numbers = (column if column.dtype.is_numeric() else column.cast(pl.String)).cast(pl.Float64, strict=False)
+    parts = {part for part, ends in RANGES.items() if (numbers.is_between(*ends) & (numbers % 1 == 0)).all()}
+    return parts - {"quarter"} if numbers.rle().len() <= 4 else parts  # quarters must be seen to start over
+
+
+def spans_two_years(cell: str) -> bool:
+    """Whether `cell` is like 2019/20."""
+    found = re.fullmatch("(?i)(?:fy ?)?([0-9]{4})[-/–](?:[0-9]{2})?([0-9]{2})", cell)
+    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
 
 
 def _varies(column: pl.Series) -> bool:
@@ -133,6 +174,8 @@ def part_held(column: pl.Series) -> str | None:
         return "clock"
     if mostly(month_number):
         return "month"
+    if cells and all(map(spans_two_years, _texts(column))):
+        return "year"
     coded = (part for part, code in CODED_PARTS.items() if named and mostly(re.compile(code, re.IGNORECASE).fullmatch))
     return next(coded, None)
 
@@ -173,7 +216,7 @@ def _are_years(column: pl.Series) -> bool:
 def _chain(parts: dict[str, str]) -> dict[str, str]:
     chain = next((chain for chain in CHAINS if set(chain) <= set(parts)), ())
     found = {part: parts[part] for part in chain}
-    return _with_clock(found, parts) if {"day", "yearday"} & set(found) else found
+    return _with_clock(found, parts) if set(DAYS) & set(found) else found
 
 
 def _with_clock(found: dict[str, str], parts: dict[str, str]) -> dict[str, str]:
@@ -222,7 +265,7 @@ def _counts_time(column: pl.Series, unnamed: bool) -> bool:
     if len(steps) == 0 or max((steps > 0).sum(), (steps < 0).sum()) < 0.9 * len(steps):
         return False
     years = numbers.is_between(1600, 2200).all() and (steps.abs() < 12).all()
-    months = all(COMPACT_DATE.fullmatch(f"{number:.0f}") for number in numbers)
+    months = all(NUMERIC_DATE.fullmatch(f"{number:.0f}") for number in numbers)
     return unnamed or years or months or counts_rows(column)
 
 

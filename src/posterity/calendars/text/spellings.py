@@ -27,14 +27,14 @@ _MORE_MONTHS = (
     "luty lutego lut şubat şub февраль февраля фев февр",
     "marts marzec marca mart март марта мар",
     "kwiecień kwietnia kwi nisan nis апрель апреля апр",
-    "maj maja mayıs май мая",
+    "maj maja mayıs mayis май мая",
     "czerwiec czerwca cze haziran haz июнь июня июн",
     "lipiec lipca lip temmuz tem июль июля июл",
     "augusti sierpień sierpnia sie ağustos ağu август августа авг",
     "wrzesień września wrz eylül eyl сентябрь сентября сен сент",
     "październik października paź ekim eki октябрь октября окт",
-    "listopad listopada lis kasım kas ноябрь ноября ноя нояб",
-    "desember des grudzień grudnia gru aralık ara декабрь декабря дек",
+    "listopad listopada lis kasım kasim kas ноябрь ноября ноя нояб",
+    "desember des grudzień grudnia gru aralık aralik ara декабрь декабря дек",
 )
 MONTH_NUMBERS = {
     word: number
@@ -96,6 +96,7 @@ _WEEKDAY = (  # in the other languages, where "mar" may be Tuesday as well as Ma
 _WHOLE_DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2}|[0-9]{1,2}\.? (?:de )?[^0-9 ]{3,12} (?:de )?[0-9]{4}"
 # Rewritings that leave only a date and a clock, in order.
 NOISE = (
+    ("i\u0307", "i"),
     (r"\s*[_年月日년월일\t\n][\s_]*|\s\s+", " "),
     (r"(?: [-–] | to )[0-9][0-9:/., -]{4,}.*$", ""),  # the end of a range
     (r"^([0-9-]{10})/[0-9-]{10}$", "${1}"),
@@ -126,7 +127,7 @@ _CLOCK_AT_END, _CLOCK = re.compile(CLOCK_AT_END), re.compile(CLOCK)
 
 def folded(text: str) -> str:
     """`text` without the differences that a reader would not notice."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return unicodedata.normalize("NFKC", text).strip().casefold().replace("i\u0307", "i")  # Turkish İ
 
 
 @lru_cache(maxsize=4096)
@@ -146,31 +147,3 @@ def is_clock(cell: str) -> bool:
 
 def month_number(cell: str) -> int | None:
     return MONTH_NUMBERS.get(folded(cell).rstrip("."))
-
-
-# What a column's name says that it holds. "date" is a whole time, and "step" may be a mere count.
-_NAMES = {
-    "year": "year|years|yr|yyyy|jahr|année|annee|año|ano|anno|jaar|år|fy|(?:fiscal|financial|calendar|iso) ?year",
-    "quarter": "quarter|qtr|quartal|trimestre",
-    "month": "month|mon|mo|mm|mnth|monat|mois|mes|mês|mese|maand|月|month (?:name|number|num|no)",
-    "week": "week|wk|kw|woche|semaine|semana|(?:iso|calendar) ?week|week (?:number|num|no|of year)",
-    "day": "day|dd|dy|tag|jour|día|dia|giorno|dag|日|day of month",
-    "yearday": "doy|yday|day of year",
-    "hour": "hour|hr|hh|stunde|heure|hora|uur|hour (?:ending|of day)",
-    "minute": "minute",
-    "clock": "clock|time of day|uhrzeit",
-    "step": "t|step|time ?step|time (?:index|idx)",
-    "date": (
-        "ds|dt|time|zeit|period|periode|période|time period|datetime|fecha|日付|日期|дата|epoch"
-        "|(?:year|yyyy) ?(?:month|mm|week|quarter)|yyyymmdd|decimal year|(?:.* )?(?:date|datum|timestamp)(?: .*)?"
-    ),
-}
-_NAME = re.compile("|".join(f"(?P<{meaning}>{words})" for meaning, words in _NAMES.items()))
-
-
-@lru_cache(maxsize=4096)
-def meaning(name: str) -> str | None:
-    """The part of a time that a column's name promises, if any."""
-    words = re.sub(r"[\s_.-]+", " ", folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:80])))
-    found = _NAME.fullmatch(re.sub(r" ?[(\[].*", "", words))
-    return found.lastgroup if found else None

@@ -1,0 +1,56 @@
+"""What stands beside a number: a currency, a unit, a flag, or a magnitude as in 1.2K. A series keeps to one unit."""
+
+import polars as pl
+
+from posterity.errors import PosterityError
+from posterity.io.raw_table import RawTable
+from posterity.runtime.text import listed
+
+MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
+WIDEST_LEAP = 100  # from the largest number of one magnitude to the smallest of the next
+FLAGGED_LEAP = 10  # from a number to its flagged neighbour, past which the flag is taken for a unit
+
+_SIZE, _WORD, _UNIT = pl.col("size"), pl.col("word"), pl.coalesce("currency", "unit")
+
+
+def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataFrame) -> pl.Series:
+    """`size`, with magnitudes multiplied out. `parts` are the groups that the cells' `text` matched."""
+    rows = parts.select("currency", "unit", "flag", "word", size=size, series=raw.series()).with_row_index()
+    cells = rows.filter(_SIZE > 0)  # zero is zero in any unit
+    percent, flagged = _UNIT.eq_missing("%"), pl.col("flag").is_not_null()
+
+    def refuse_if(mixed: pl.Expr, kind: pl.Expr, what: tuple[str, str] = ("units", "others")) -> None:
+        if len(found := cells.filter(mixed.over("series"))):
+            found = found.filter(found["series"].eq_missing(found["series"][:1]))
+            ends = (found.filter(side)["index"][0] for side in (kind, ~kind))
+            one, other = (raw.first(rows["index"] == at, text) for at in ends)
+            raise PosterityError(
+                f"Column {text.name!r} mixes {what[0]}, such as {one}, with {what[1]}, such as {other}. "
+                "Write them all in one way."
+            )
+
+    # A sheet whose format stops part of the way down saves 12% in some rows and 0.12 in others.
+    fractions = percent.any() & (_SIZE.filter(~percent).max() < 1)
+    refuse_if(fractions, percent, ("percentages", "what may be fractions"))
+    refuse_if(_UNIT.drop_nulls().n_unique() > 1, _like_first(_UNIT))
+    # The p of 1.5 p beside 1.4 means provisional, but that of 98 p beside 1.02 is pence.
+    leap = (_SIZE / _SIZE.shift()).log(FLAGGED_LEAP).abs().filter(flagged != flagged.shift()).median()
+    marked, bare = _SIZE.filter(flagged), _SIZE.filter(~flagged)
+    refuse_if((leap > 1) & ((marked.min() > bare.max()) | (marked.max() < bare.min())), flagged)
+    if cells.select((percent.sum() > 0.5 * pl.len()).over("series").all()).item() and len(cells):
+        raw.percents.add(text.name)
+
+    words, varies = rows["word"].drop_nulls().unique(maintain_order=True), _WORD.n_unique() > 1
+    if not cells.select(varies.over("series").any()).item():
+        raw.notes += [f"the unit {listed(words, 4)} ignored in {text.name!r}"] * bool(len(words))
+        return size
+    factor = _WORD.replace_strict(MAGNITUDES, default=1.0)
+    # Magnitudes run into one another. The K of 300K beside 298 is kelvin, and the B of 512B beside 3M is bytes.
+    leap = ((full := _SIZE * factor).sort() / full.sort().shift()).filter(factor.sort_by(full).diff() != 0).max()
+    refuse_if(varies & (~_WORD.is_in(list(MAGNITUDES)).all() | (leap > WIDEST_LEAP)), _like_first(_WORD))
+    raw.notes.append(f"{listed(words.filter(words.is_in(list(MAGNITUDES))))} multiplied out in {text.name!r}")
+    return rows.select(full.round_sig_figs(15)).to_series()
+
+
+def _like_first(marks: pl.Expr) -> pl.Expr:
+    return marks.eq_missing(marks.drop_nulls().first())
