@@ -6,10 +6,11 @@ from typing import Any, Unpack, cast
 
 import polars as pl
 
-from posterity.errors import PosterityError
+from posterity.calendars.horizons import Horizon, check_length
+from posterity.errors import LOG, PosterityError
 from posterity.execution import saving
 from posterity.execution.failures import IN_THE_COLUMN, report_problems
-from posterity.execution.forecast_tables import LEVELS, Request, check_horizon, forecast_table, with_problems
+from posterity.execution.forecast_tables import LEVELS, Request, forecast_table, horizon_of, with_problems
 from posterity.execution.loop import Run
 from posterity.execution.streaming import Task, open_stream, write_forecasts
 from posterity.io.frames import Table, engine_of
@@ -56,7 +57,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
 @fork_safe
 def forecast(
     data: Any,
-    horizon: int,
+    horizon: Horizon,
     model: ModelLike = DEFAULT_MODEL,
     *,
     levels: float | Sequence[float] = LEVELS,
@@ -69,13 +70,16 @@ def forecast(
 ) -> Table:
     """`fit(data, model, …).forecast(horizon, future).table(levels, …)`, keeping no fits.
 
+    The horizon is a number of steps, or a length of time like "3 months".
+
     With `by`, a last column `problem` says why a series has no forecast. A Dask or Spark DataFrame gives a lazy
     frame of the same kind.
 
     With `output`, the table goes to that file a chunk at a time, in the input's order of keys, and nothing is
     returned. A Parquet file whose rows are grouped by key is then also read in pieces, so memory stays flat.
     """
-    task = Task(as_model(model), settings_of(options), check_horizon(horizon), Request(levels, mean, above, below))
+    check_length(horizon)
+    task = Task(as_model(model), settings_of(options), horizon, Request(levels, mean, above, below))
     if engine := engine_of(data):
         from posterity.execution import clusters
 
@@ -86,7 +90,7 @@ def forecast(
         write_forecasts(open_stream(data, options, task.model), task, future, output)
         return None
     run, source = prepare(data, model, options, keep=False)
-    horizon = check_horizon(horizon, len(run.panel))
+    horizon = horizon_of(horizon, run, has_future=future is not None)
     if future is not None:
         run = replace(run, panel=load_future(run.panel, future, source))
     table, problems = forecast_table(run, horizon, task.request)
@@ -133,4 +137,7 @@ def prepare(data: Any, model: ModelLike, options: Options, *, keep: bool = True)
     source = load_source(data, options, model.covariates)
     if keep and source.path is None:
         source = source.own(model.covariates)
-    return Run(panel_of(source, model.covariates, shaping), model, settings), source
+    panel = panel_of(source, model.covariates, shaping)
+    for note in model.notes(panel):
+        LOG.warning(note)
+    return Run(panel, model, settings), source

@@ -13,7 +13,7 @@ from posterity.errors import PosterityError
 from posterity.runtime.compiled import Bools, Floats, Ints
 
 YEAR = 365.25  # days, on average, from 1901 to 2099
-DAYS_IN = {"day": 1.0, "week": 7.0, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
+DAYS_IN = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class Calendar(ABC):
     """A numbering of times. Consecutive times of a regular calendar are one step apart."""
 
     regular: bool = True
+    is_log: bool = False  # whether times on no grid look like those of events, which no step can forecast
     notes: tuple[str, ...] = field(default=(), compare=False)  # what the user should know of how the times were read
 
     @abstractmethod
@@ -33,7 +34,7 @@ class Calendar(ABC):
 
     @abstractmethod
     def period(self, unit: str) -> float | None:
-        """The steps in a "day", "week", "month", "quarter" or "year"; None if unknown or not constant."""
+        """The steps in an "hour", "day", "week", "month", "quarter" or "year"; None if unknown or not constant."""
 
     @abstractmethod
     def span(self, when: object) -> tuple[float, float]:
@@ -53,6 +54,10 @@ class Calendar(ABC):
 
     def clock_shift(self, steps: Floats) -> Floats | None:
         """The local clock less elapsed time at each step, in steps. None where the two never part."""
+        return None
+
+    def month_phase(self, steps: Floats) -> Floats | None:
+        """How far through its month each step is, from 0 to 1. None where the times are not dates."""
         return None
 
     def is_repeated_hour(self, times: pl.Series) -> Bools:

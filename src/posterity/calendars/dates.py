@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from posterity.calendars.calendar import Calendar, count_between, days_in
-from posterity.calendars.grids import Even, Grid, Months, Opening, month_of
+from posterity.calendars.grids import Even, Grid, Months, Opening, month_of, month_start
 from posterity.calendars.lookup import Value, by_table
 from posterity.calendars.parsing import parse_when
 from posterity.calendars.text.descriptions import duration
@@ -62,6 +62,15 @@ class DateCalendar(Calendar):
             return None
         return self._each(steps, lambda grid, at: (self._local(grid, at) - self._ticks(grid, at)) / grid.length)
 
+    def month_phase(self, steps: Floats) -> Floats:
+        def phase(grid: Grid, at: Floats) -> Floats:
+            ticks = self._local(grid, at)
+            months = month_of(ticks // self.timeline.day)
+            start, stop = month_start(months), month_start(months + 1)
+            return (ticks / self.timeline.day - start) / (stop - start)
+
+        return self._each(steps, phase)
+
     def span(self, when: object) -> tuple[float, float]:
         start, length = parse_when(when)
         ticks = np.array([self._tick(start), self._tick(start + length)])
@@ -93,6 +102,8 @@ class DateCalendar(Calendar):
         self._check_holds_steps(unit)
 
         def group(grid: Grid, at: Floats) -> Ints:
+            if unit == "hour":
+                return self._local(grid, at) // (self.timeline.day // 24)
             days = self._local(grid, at) // self.timeline.day
             if unit in ("day", "week"):
                 return days if unit == "day" else (days - grid.week_start) // 7

@@ -127,6 +127,8 @@ class Opening(Grid):
         return self.begin(steps) + self.spacing
 
     def steps_in(self, days: float) -> float | None:
+        if days < 1:
+            return super().steps_in(days)
         if days >= 7:
             return days / 7 * len(self._open)
         # A day has a period if each open time of day comes equally often in a week, as from Sunday noon to Friday noon.

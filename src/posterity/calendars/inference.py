@@ -1,7 +1,9 @@
 """The ways to come by a calendar: from times, from row order, and from a saved one."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from posterity.calendars.calendar import Calendar
@@ -12,7 +14,10 @@ from posterity.calendars.parsing import parse_frequency
 from posterity.calendars.search import Search
 from posterity.calendars.timeline import Timeline
 from posterity.errors import PosterityError
-from posterity.runtime.compiled import Ints
+from posterity.runtime.compiled import Floats, Ints
+
+_FEWEST_VALUES = 10
+_INDEPENDENT = 1.4  # an autocorrelation of 0.3
 
 
 def infer_calendar(times: pl.Series, offsets: Ints, freq: str | None = None, *, sparse: bool = False) -> Calendar:
@@ -31,6 +36,39 @@ def infer_calendar(times: pl.Series, offsets: Ints, freq: str | None = None, *, 
     if times.dtype.is_numeric():
         return find_number_calendar(times, offsets, frequency, sparse)
     raise PosterityError(f"The time column {times.name!r} holds {times.dtype}. Give it as dates or numbers.")
+
+
+def calendar_of(times: pl.Series, values: Floats, offsets: Ints, freq: str | None, *, sparse: bool) -> Calendar:
+    """As `infer_calendar`, with the evidence of the `values`: some steps may never have one, and events no pattern."""
+    calendar = infer_calendar(times, offsets, freq, sparse=sparse)
+    rows = np.flatnonzero(~np.isnan(values))
+    if not isinstance(calendar, DateCalendar) or len(rows) < _FEWEST_VALUES:
+        return calendar
+    offsets = np.unique(np.searchsorted(rows, offsets))
+    if not calendar.regular:
+        return replace(calendar, is_log=freq is None and _is_log(calendar.locate(times)[rows], values[rows], offsets))
+    if len(rows) > 0.9 * len(values):
+        return calendar
+    coarser = infer_calendar(known := times.gather(rows), offsets, freq, sparse=sparse)
+    is_exact = coarser.regular and not coarser.notes and not np.isnan(coarser.locate(known)).any()
+    if not is_exact or (coarser.period("year") or 0) >= (calendar.period("year") or 0):
+        return coarser if is_exact and freq is not None else calendar
+    return replace(coarser, notes=(f"The calendar is {coarser}, since the other rows are all empty.",))
+
+
+def _is_log(steps: Floats, values: Floats, offsets: Ints) -> bool:
+    """Events come at haphazard times, and one's size says little of the next's. Readings of a quantity follow on.
+
+    The second test is von Neumann's ratio, of the mean square of successive differences to the variance, on ranks. It
+    is 2 for values that are independent, and near 0 for a smooth curve.
+    """
+    series = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    rows = pl.DataFrame({"series": series, "step": steps, "rank": values}).with_columns(
+        pl.col("rank").rank().over("series")
+    )
+    gaps, rank = pl.col("step").diff().over("series"), pl.col("rank")
+    jumps, spread = rank.diff().over("series").pow(2).mean(), (rank - rank.mean().over("series")).pow(2).mean()
+    return bool(rows.select((gaps.std() > gaps.mean() / 2) & (jumps >= _INDEPENDENT * spread)).item())
 
 
 def row_calendar(freq: str | None = None) -> Calendar:

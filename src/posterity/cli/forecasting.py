@@ -31,7 +31,7 @@ def forecast(
     file: File,
     /,
     *,
-    horizon: int | None = None,
+    horizon: str | None = None,
     model: ModelText = "auto()",
     future: str | None = None,
     level: Levels = None,
@@ -49,7 +49,7 @@ def forecast(
     FILE may also be a fit that `posterity fit --save` wrote.
 
     Args:
-        horizon: How many steps ahead. By default a span that suits the calendar, such as 12 months.
+        horizon: How many steps ahead, or how long, as "3 months". By default a span that suits the calendar.
         future: A file of the model's covariates for those steps.
         mean: Add the mean, which adds up over series as the median does not.
         total: Forecast the sum over the horizon, or over each day, week, month, quarter or year.
@@ -165,12 +165,12 @@ def _stream_forecasts(
     file: str,
     model: str,
     options: "Options",
-    horizon: int | None,
+    horizon: str | None,
     request: "Request",
     future: str | None,
     to: TableFlags,
 ) -> None:
-    from posterity.execution.forecast_tables import check_horizon, usual_horizon
+    from posterity.execution.forecast_tables import usual_horizon
     from posterity.execution.streaming import Task, open_stream, write_forecasts
     from posterity.options import settings_of
     from posterity.terms import as_model
@@ -178,7 +178,7 @@ def _stream_forecasts(
     terms, settings = as_model(model), settings_of(options)
     start_work()
     stream = open_stream(file, options, terms)
-    task = Task(terms, settings, check_horizon(usual_horizon(stream.calendar) if horizon is None else horizon), request)
+    task = Task(terms, settings, usual_horizon(stream.calendar) if horizon is None else horizon, request)
     say_written(write_forecasts(stream, task, future, str(to.output), to.for_program), to)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from posterity.errors import PosterityError
+from posterity.calendars.zones import named_zone
+from posterity.errors import LOG, PosterityError
 from posterity.execution import pieces
 from posterity.execution.failures import Failures
 from posterity.execution.streaming import Task
@@ -30,9 +32,13 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
             f"A {frame.engine} DataFrame needs its time in one column, because its rows have no order, and its numbers "
             "typed as numbers. Add or cast the columns, and name them with time= and value=."
         )
-    work = _Work(task, pieces.make_plan(frame, layout, options, estimator_of(task.model, task.settings)))
+    plan = pieces.make_plan(frame, layout, options, estimator_of(task.model, task.settings))
+    work = _Work(task := task.on(plan.calendar, plan.last, future), plan)
     # One row shows the types of the result, and brings out a faulty model here rather than on a worker.
     example = work.plan.panel(layout.roles, sort=True)
+    whole = replace(example, last=np.array([plan.last]))
+    for note in (*task.model.notes(whole), *task.model.notes(whole, task.steps)):
+        LOG.warning(note)
     columns = next(task.tables([example], work.plan.prior, 1, Failures())).clear()
     frame = frame.select({name: name for name in layout.stored})
     if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), work.plan.layout)):
@@ -209,8 +215,12 @@ def _from_arrow(rows: Any, zone: str) -> pl.DataFrame:
     import pyarrow as pa
 
     instants = [each.name for each in rows.schema if pa.types.is_timestamp(each.type) and each.type.tz]
-    table = to_polars(rows)[0]
-    return table.with_columns(table[name].dt.convert_time_zone(zone) for name in instants)
+    table, name = to_polars(rows)[0], named_zone(zone)
+    if instants and name is None:
+        raise PosterityError(
+            f"Spark's zone is the offset {zone}. Set spark.sql.session.timeZone to a place that has it."
+        )
+    return table.with_columns(table[each].dt.convert_time_zone(str(name)) for each in instants)
 
 
 def _frame(data: Any) -> Any:

@@ -10,14 +10,18 @@ import polars as pl
 
 from posterity import limits
 from posterity.calendars import Calendar
+from posterity.calendars.horizons import steps_in
 from posterity.distributions.mixture import Distributions
 from posterity.distributions.uncertain import Uncertain
 from posterity.distributions.validation import check_size
-from posterity.errors import PosterityError
+from posterity.errors import LOG, PosterityError
 from posterity.execution.assembly import Answer, level_fractions, long_tables, timed_piece
 from posterity.execution.loop import Job, Run
+from posterity.io.advice import option_text
 from posterity.panel import Panel, check_future
+from posterity.panel.checks import aggregation_text
 from posterity.runtime.compiled import Floats
+from posterity.terms import Model
 
 LEVELS = (0.8, 0.95)
 
@@ -101,6 +105,26 @@ def usual_horizon(calendar: Calendar) -> int:
     if year is None:
         return 12
     return next((steps for most, steps in _HORIZONS if year <= most), round(min(2 * (day or 24), 1000)))
+
+
+def steps_ahead(horizon: object, model: Model, calendar: Calendar, last: float, *, has_future: bool) -> int:
+    """The number of steps to forecast after the step `last`. A log of events has none, unless times are given."""
+    if calendar.is_log and not (has_future or model.inputs):
+        raise PosterityError(
+            "The rows look like a log of events: their times are haphazard, and their values unrelated. "
+            f"{aggregation_text(calendar.times(np.zeros(1)))} If they are readings of one quantity, give "
+            f"{option_text('freq', 'irregular')}."
+        )
+    return steps_in(horizon, calendar, last)
+
+
+def horizon_of(horizon: object, run: Run, *, has_future: bool = False) -> int:
+    """The same for a run, within the limits. What its terms lack in those steps is logged."""
+    panel = run.panel
+    steps = steps_ahead(horizon, run.model, panel.calendar, panel.usual_last, has_future=has_future)
+    for note in run.model.notes(panel, check_horizon(steps, len(panel))):
+        LOG.warning(note)
+    return steps
 
 
 def check_horizon(horizon: object, series: int = 1) -> int:

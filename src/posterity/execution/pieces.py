@@ -23,7 +23,7 @@ from posterity.io.values import ALL, Codes, type_numbers
 from posterity.models.interface import Estimator, Prior
 from posterity.options import Options, load, shaping_of
 from posterity.panel import Panel, Shaping, build_panel, used_columns
-from posterity.panel.covariates import as_numbers, is_text, text_levels
+from posterity.panel.covariates import as_numbers, is_flag, is_mostly_blank, is_text, text_levels
 from posterity.panel.ends import LATEST, last_step
 from posterity.panel.grouping import key_hashes, run_offsets
 from posterity.panel.sampling import thinned
@@ -61,6 +61,8 @@ class Layout:
     roles: Reading  # with one row, which shows the types
     covariates: tuple[str, ...]
     na: Codes
+    mostly_blank: tuple[str, ...] = ()  # the text covariates that are so in the first rows
+    ones: tuple[str, ...] = ()  # the others that hold nothing there but 1
     spellings: tuple[pl.Series, pl.Series] | None = None  # times that are not typed as such, and what they mean
 
     @property
@@ -110,12 +112,14 @@ class Plan:
     shaping: Shaping
     calendar: Calendar
     present: float
+    last: float  # the step at which most series end
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
     prior: Prior = field(default_factory=dict)
 
     def panel(self, reading: Reading, *, sort: bool) -> Panel:
         settled: dict[str, Any] = {"calendar": self.calendar, "levels": self.levels, "present": self.present}
-        return build_panel(reading, self.layout.covariates, self.shaping, sort=sort, **settled)
+        return build_panel(reading, self.layout.covariates, self.shaping, flags=self.flags, sort=sort, **settled)
 
     def fitted(self, piece: pl.DataFrame) -> Bools:
         """Which of a piece's rows have a value that is not after the origin."""
@@ -142,7 +146,13 @@ def find_layout(head: pl.DataFrame, options: Options, covariates: Sequence[str])
     if len(columns) < used.width or set(retyped) - {roles.time} or roles.is_split:
         return None
     first = used.drop_nulls(pl.selectors.by_name(roles.time or [])).head(1)
-    return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"))
+    blank = tuple(name for name in covariates if is_text(used[name]) and is_mostly_blank(used[name]))
+    ones = tuple(
+        name
+        for name in covariates
+        if not is_text(used[name]) and (used[name].cast(pl.Float64).fill_nan(None) == 1).all()
+    )
+    return Layout(columns, replace(roles, table=first), tuple(covariates), options.get("na"), blank, ones)
 
 
 def make_plan(table: Large, layout: Layout, options: Options, estimator: Estimator) -> Plan:
@@ -156,13 +166,19 @@ def make_plan(table: Large, layout: Layout, options: Options, estimator: Estimat
             layout = replace(layout, spellings=_spellings(distinct, options))
         sample = replace(layout, columns={name: name for name in rows.columns}).reading(rows)
     panel = build_panel(sample, (), replace(shaping, exclude_by=(), groups=()))
-    plan = Plan(layout, shaping, panel.calendar, panel.present)
+    plan = Plan(layout, shaping, panel.calendar, panel.present, panel.usual_last)
     if shaping.missing == "zero" and time is not None and panel.present > -np.inf:
         rows = table.sift([time, value], partial(_latest_rows, plan=plan))
         plan = replace(plan, present=last_step(plan.calendar.locate(layout.times(rows)), plan.calendar))
     if texts := [name for name in layout.covariates if is_text(layout.roles.table[name])]:
         rows = table.sift(layout.stored, partial(_level_rows, plan=plan, texts=texts))
-        plan = replace(plan, levels={name: text_levels(rows[layout.columns[name]].alias(name)) for name in texts})
+        columns = (rows[layout.columns[name]].alias(name) for name in texts)
+        plan = replace(
+            plan, levels={each.name: text_levels(each, each.name in layout.mostly_blank) for each in columns}
+        )
+    if stored := [layout.columns[name] for name in layout.ones]:
+        rows = table.sift(stored, _flag_rows)
+        plan = replace(plan, flags=tuple(name for name in layout.ones if is_flag(rows[layout.columns[name]])))
     if by and estimator.settings.share and (size := estimator.sample_size(plan.calendar)):
         rows = table.sift(layout.stored, partial(_sample_rows, plan=plan, size=size))
         if replace(shaping, exclude_by=()).columns(by):  # a piece in which a series' group is blank has let it go
@@ -222,6 +238,11 @@ def _level_rows(piece: pl.DataFrame, plan: Plan, texts: Sequence[str]) -> pl.Dat
     layout = plan.layout
     piece = piece.filter(plan.fitted(piece))
     return piece.filter(pl.any_horizontal(piece[layout.columns[name]].is_first_distinct() for name in texts))
+
+
+def _flag_rows(piece: pl.DataFrame) -> pl.DataFrame:
+    """For each column, a row in which it is 1, one in which it is blank, and one in which it is anything else."""
+    return piece.filter(pl.any_horizontal((pl.all().cast(pl.Float64).fill_nan(None) == 1).is_first_distinct()))
 
 
 def _latest_rows(piece: pl.DataFrame, plan: Plan) -> pl.DataFrame:

@@ -46,6 +46,8 @@ _ADDED_IN_2 = {
     "share": True,
     "prior": None,
     "present": None,
+    "flags": (),
+    "percent": False,
 }
 
 
@@ -138,6 +140,8 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
         "present": _bound_json(panel.present),
         "calendar": panel.calendar.to_json(),
         "levels": dict(panel.levels),
+        "flags": panel.flags,
+        "percent": reading.percent,
         "spelling": source.spelling,
         "library": source.kind.library,
         "dtypes": {name: _dtype_text(dtype) for name, dtype in source.kind.dtypes.items()},
@@ -146,7 +150,7 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
 
 def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source, Shaping]:
     model, prior = as_model(fields["model"]), fields["prior"]
-    reading = Reading(table, fields["time"], str(fields["value"]), tuple(fields["by"]))
+    reading = Reading(table, fields["time"], str(fields["value"]), tuple(fields["by"]), percent=bool(fields["percent"]))
     shaping = Shaping(
         fields["freq"],
         fields["missing"],
@@ -160,7 +164,8 @@ def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source,
     calendar = calendar_from_json(fields["calendar"])
     levels = {name: tuple(each) for name, each in fields["levels"].items()}
     present = _bound(fields["present"], -math.inf)
-    panel = build_panel(reading, model.covariates, shaping, calendar=calendar, levels=levels, present=present)
+    settled = {"calendar": calendar, "levels": levels, "flags": tuple(fields["flags"]), "present": present}
+    panel = build_panel(reading, model.covariates, shaping, **cast(Any, settled))
     kind = _kind(fields["library"], fields["dtypes"], table)
     run = Run(panel, model, settings, prior, is_part=prior is not None)
     return run, Source(reading, kind, None, cast(Options, fields["spelling"])), shaping

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars import Calendar
+from posterity.calendars.horizons import Horizon
 from posterity.distributions.uncertain import median_and_tails
 from posterity.errors import LOG
 from posterity.execution import pieces
 from posterity.execution.assembly import Answer, long_tables
 from posterity.execution.failures import IN_THE_COLUMN, Failures
 from posterity.execution.fit_tables import coefficient_rows
-from posterity.execution.forecast_tables import Request, forecast_rows, with_problems
+from posterity.execution.forecast_tables import Request, forecast_rows, steps_ahead, with_problems
 from posterity.execution.loop import Job, Run
 from posterity.execution.parquet import GroupedFile, large_parquet
 from posterity.io import write_table
@@ -25,8 +26,8 @@ from posterity.io.frames import Kind, stack
 from posterity.io.writing import PathLike
 from posterity.models.interface import Prior, Settings
 from posterity.models.kinds import estimator_of
-from posterity.options import Options, Source, key_names, load, panel_of, read_future, settings_of, shaping_of
-from posterity.panel import Panel, with_future
+from posterity.options import Options, Source, key_names, load, read_future, settings_of, shaping_of
+from posterity.panel import Panel, build_panel, with_future
 from posterity.panel.grouping import key_order, ranges, run_offsets
 from posterity.runtime.progress import progress
 from posterity.runtime.text import listed
@@ -42,15 +43,20 @@ class Task:
 
     model: Model
     settings: Settings
-    horizon: int
+    horizon: Horizon
     request: Request
+    steps: int = 0  # in the horizon, once the calendar is known
+
+    def on(self, calendar: Calendar, last: float, future: Any) -> "Task":
+        """The task for series on this calendar, most of which end at the step `last`."""
+        return replace(self, steps=steps_ahead(self.horizon, self.model, calendar, last, has_future=future is not None))
 
     def tables(self, panels: Iterable[Panel], prior: Prior, series: int, failures: Failures) -> Iterator[pl.DataFrame]:
         """The forecasts of the panels' `series` in order, a chunk at a time. Those that fail go into `failures`."""
-        most = max(1, _CHUNK_ROWS // self.horizon)
+        most = max(1, _CHUNK_ROWS // self.steps)
         runs = (Run(chunk, self.model, self.settings, prior) for panel in panels for chunk in _chunks(panel, most))
-        rows = partial(forecast_rows, self.horizon, self.request)
-        for chunk, table, problems in long_tables(runs, rows, self.horizon, series):
+        rows = partial(forecast_rows, self.steps, self.request)
+        for chunk, table, problems in long_tables(runs, rows, self.steps, series):
             failures.add(chunk, problems)
             yield with_problems(table, chunk, problems) if chunk.keys.width else table
 
@@ -62,6 +68,7 @@ class Stream:
     panels: Iterable[Panel]
     series: int
     calendar: Calendar
+    last: float  # the step at which most series end
     prior: Prior
     source: Source  # whose table may be just the first row
     is_sorted: bool = False  # whether that order is known to be that of the keys
@@ -72,8 +79,9 @@ def open_stream(data: Any, options: Options, model: Model) -> Stream:
     if stream := in_pieces(data, options, model):
         return stream
     source = load(data, options, model.covariates)
-    panel = panel_of(source, model.covariates, shaping_of(options), sort=False)
-    return Stream([panel], len(panel), panel.calendar, Run(panel, model, settings_of(options)).prior, source)
+    panel = build_panel(source.reading, model.covariates, shaping_of(options), sort=False)
+    prior = Run(panel, model, settings_of(options)).prior
+    return Stream(_noted([panel], model), len(panel), panel.calendar, panel.usual_last, prior, source)
 
 
 def in_pieces(data: Any, options: Options, model: Model) -> Stream | None:
@@ -91,14 +99,16 @@ def in_pieces(data: Any, options: Options, model: Model) -> Stream | None:
     time = "no time column, so in row order" if roles.time is None else f"time {roles.time!r}"
     LOG.info(f"Reading {file.rows:,} rows in pieces: {time}, value {roles.value!r}, by {listed(roles.by)}.")
     source = Source(roles, Kind(), os.fspath(data), options)
-    return Stream(_noted(panels), grouped.series, plan.calendar, plan.prior, source, grouped.is_sorted)
+    return Stream(
+        _noted(panels, model), grouped.series, plan.calendar, plan.last, plan.prior, source, grouped.is_sorted
+    )
 
 
-def _noted(panels: Iterable[Panel]) -> Iterator[Panel]:
-    """The panels, with each of their notes logged once."""
+def _noted(panels: Iterable[Panel], model: Model, horizon: int = 0) -> Iterator[Panel]:
+    """The panels, with each note logged once: those on their history or, given a `horizon`, on those steps."""
     said: set[str] = set()
     for panel in panels:
-        for note in panel.notes:
+        for note in (*(() if horizon else panel.notes), *model.notes(panel, horizon)):
             if note not in said:
                 said.add(note)
                 LOG.warning(note)
@@ -107,11 +117,11 @@ def _noted(panels: Iterable[Panel]) -> Iterator[Panel]:
 
 def write_forecasts(stream: Stream, task: Task, future: Any, output: PathLike, format: str | None = None) -> int:
     """Write every series' forecast, and count the rows. Memory holds a few pieces, and the `future` if there is one."""
-    failures = Failures()
+    failures, task = Failures(), task.on(stream.calendar, stream.last, future)
 
     def panels() -> Iterator[Panel]:
         known = None
-        for panel in stream.panels:
+        for panel in _noted(stream.panels, task.model, task.steps):
             if future is not None:
                 known = known or read_future(panel, future, stream.source)
             yield panel if known is None else with_future(panel, known)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 
 def option_text(name: str, choice: str | float | Sequence[str | float]) -> str:
-    """Like `by="Product group" (--by "Product group")`. Several choices repeat the flag."""
+    """Like `by='Product group' (--by "Product group")`. Several choices repeat the flag."""
     choices = [choice] if isinstance(choice, str | int | float) else list(choice)
-    in_python = [f'"{each}"' if isinstance(each, str) and _is_plain(each) else repr(each) for each in choices]
+    is_word = name != "by"  # of ours, as the manual writes it, and not a name from the data
+    in_python = [f'"{each}"' if isinstance(each, str) and is_word else repr(each) for each in choices]
     flags = [f"--{name}{'=' if str(each).startswith('-') else ' '}{_in_shell(str(each))}" for each in choices]
     return f"{name}={in_python[0] if len(choices) == 1 else '[' + ', '.join(in_python) + ']'} ({' '.join(flags)})"
 

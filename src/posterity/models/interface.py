@@ -21,7 +21,7 @@ from posterity.panel import Panel
 from posterity.panel.block import Block
 from posterity.panel.sharing import SampleSize
 from posterity.runtime.compiled import Floats, Ints
-from posterity.terms import Model, Ridge
+from posterity.terms import Model
 from posterity.terms.dated import Holidays
 
 Prior = Mapping[str, Any]  # what the first stage hands to the second: small, and plain JSON
@@ -78,14 +78,17 @@ class Estimator(ABC):
     def column_sets(self, panel: Panel) -> Ints:
         """(S,): a number that is the same for series that have the same columns, and so may share a block.
 
-        A series has the holidays of its own years. With a neighbour's too, its draws would be different ones.
+        A series has the holidays of its own years and place. With a neighbour's too, its draws would be different ones.
         """
-        ridge = self.model.find(Ridge)
-        if self.model.find(Holidays) or (ridge and ridge.shrunk.find(Holidays)):
+        if self.model.find(Holidays):
             ends = panel.calendar.times(np.array([panel.first, panel.first + panel.lengths]))
             if ends.dtype.is_temporal():
                 first, last = ends.dt.year().to_numpy().astype(np.int64).reshape(2, -1)
-                return np.asarray(first * 100_000 + last)
+                sets = first * 10_000 + last
+                for name in self.model.labels:
+                    places = np.nan_to_num(panel.rows.covariates[name].take(panel.rows.starts, mode="clip"), nan=-1)
+                    sets = sets * (len(panel.levels.get(name, ())) + 1) + places.astype(np.int64)
+                return np.asarray(sets)
         return np.zeros(len(panel), np.int64)
 
 

@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
-from posterity.calendars import Calendar, infer_calendar, row_calendar
+from posterity.calendars import Calendar, calendar_of, row_calendar
 from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
 from posterity.io import Reading
 from posterity.io.columns import match_name
 from posterity.io.frames import TIME
 from posterity.panel import checks
-from posterity.panel.covariates import as_marks, as_numbers, is_text, text_levels
+from posterity.panel.covariates import as_marks, as_numbers, is_flag, is_mostly_blank, is_text, text_levels
 from posterity.panel.ends import common_end, last_step
 from posterity.panel.grouping import Grouped, group_rows, key_hashes, key_order
-from posterity.panel.sampling import sampled_series, sampled_times
+from posterity.panel.sampling import sampled_columns, sampled_series
 from posterity.panel.series import Panel, Rows
 from posterity.panel.sharing import groups_of
 from posterity.runtime.compiled import Floats
@@ -47,25 +47,30 @@ def build_panel(
     *,
     calendar: Calendar | None = None,
     levels: dict[str, tuple[str, ...]] | None = None,
+    flags: tuple[str, ...] | None = None,
     present: float | None = None,
     sort: bool = True,
 ) -> Panel:
     """The table's series, sorted by key or in the table's order.
 
-    A piece of a larger panel is given that panel's `calendar`, `levels` and `present`, and then its series do not
-    depend on where the piece was cut.
+    A piece of a larger panel is given that panel's `calendar`, `levels`, `flags` and `present`, and then its series do
+    not depend on where the piece was cut.
     """
     assert reading.value is not None
     table, untimed = _timed_rows(reading, covariates, shaping, calendar)
     grouped = _grouped(table, reading, covariates)
-    calendar, steps = _locate(grouped, reading.time, shaping, calendar)
+    calendar, steps = _locate(grouped, reading, shaping, calendar)
+    grouped, steps = _without_closed_rows(grouped, reading.value, steps)
     cutoff = np.inf if shaping.origin is None else calendar.span(shaping.origin)[1]
     values = as_numbers(grouped.table[reading.value])
     survey = partial(checks.survey, calendar=calendar, cutoff=cutoff, ask_zeros=shaping.missing is None)
     found = survey(steps, values, grouped.offsets)
     if levels is None:
         texts = [name for name in covariates if is_text(grouped.table[name])]
-        levels = {name: text_levels(grouped.table[name].filter(~np.isnan(values) & (steps < cutoff))) for name in texts}
+        fitted = (grouped.table[name].filter(~np.isnan(values) & (steps < cutoff)) for name in texts)
+        levels = {column.name: text_levels(column, is_mostly_blank(column)) for column in fitted}
+    if flags is None:
+        flags = tuple(name for name in covariates if is_flag(grouped.table[name]))
     notes = calendar.notes
     if reading.time and (found.fault == checks.REPEATED).any():
         merged = _merge_repeated_hours(grouped, reading, calendar, steps)
@@ -75,6 +80,8 @@ def build_panel(
             found = survey(steps, values, grouped.offsets)
             notes = (*notes, "The hour that repeats when clocks go back was averaged.")
     numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
+    numbers |= {name: np.nan_to_num(numbers[name]) for name in flags}
+    notes += tuple(checks.blank_covariates(numbers, flags, levels, values))
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
     groups = None
     if shaping.groups and reading.by:
@@ -128,6 +135,7 @@ def build_panel(
         lengths=lengths.astype(np.int64),
         counts=np.add.reduceat(~(np.isnan(values) | (steps >= cutoff)), starts, dtype=np.int64),
         levels=levels,
+        flags=flags,
         problems=problems,
         notes=notes,
         absent=0.0 if shaping.missing == "zero" else np.nan,
@@ -136,6 +144,7 @@ def build_panel(
         groups=groups,
         present=present,
         unstarted=unstarted,
+        ceiling=100.0 if reading.percent and not ((values < 0) | (values > 100)).any() else np.inf,
     )
     return panel.take(key_order(panel.keys)) if sort and len(panel) > 1 else panel
 
@@ -192,14 +201,25 @@ def _grouped(table: pl.DataFrame, reading: Reading, covariates: Sequence[str]) -
     return grouped._replace(table=grouped.keyed_table()) if set(covariates) & set(reading.by) else grouped
 
 
-def _locate(grouped: Grouped, time: str | None, shaping: Shaping, calendar: Calendar | None) -> tuple[Calendar, Floats]:
-    if time is None:
+def _locate(grouped: Grouped, reading: Reading, shaping: Shaping, calendar: Calendar | None) -> tuple[Calendar, Floats]:
+    if reading.time is None:
         starts = np.repeat(grouped.offsets[:-1], np.diff(grouped.offsets))
         return row_calendar(shaping.freq), np.arange(len(starts), dtype=float) - starts
-    times = grouped.table[time]
     if calendar is None:
-        calendar = infer_calendar(*sampled_times(grouped, time), shaping.freq, sparse=shaping.missing is not None)
-    return calendar, calendar.locate(times)
+        times, values, offsets = sampled_columns(grouped, reading.time, str(reading.value))
+        calendar = calendar_of(times, as_numbers(values), offsets, shaping.freq, sparse=shaping.missing is not None)
+    return calendar, calendar.locate(grouped.table[reading.time])
+
+
+def _without_closed_rows(grouped: Grouped, value: str, steps: Floats) -> tuple[Grouped, Floats]:
+    """An empty row off the calendar, as on a weekend, is as good as none. But a series keeps at least one row."""
+    if not (closed := np.isnan(steps)).any():
+        return grouped, steps
+    kept, starts = ~(closed & np.isnan(as_numbers(grouped.table[value]))), grouped.offsets[:-1]
+    kept[starts[~np.logical_or.reduceat(kept, starts)]] = True
+    rows = np.flatnonzero(kept)
+    source_rows = rows if grouped.source_rows is None else grouped.source_rows[rows]
+    return Grouped(grouped.table[rows], grouped.keys, np.searchsorted(rows, grouped.offsets), source_rows), steps[rows]
 
 
 def _merge_repeated_hours(grouped: Grouped, reading: Reading, calendar: Calendar, steps: Floats) -> pl.DataFrame | None:

@@ -1,6 +1,6 @@
 """What can be wrong with a series' rows, found in one pass and put into words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,15 @@ from posterity.calendars import Calendar
 from posterity.distributions.validation import read_only
 from posterity.errors import PosterityError
 from posterity.io import Reading, suggest_keys
+from posterity.io.advice import option_text
+from posterity.panel.covariates import BLANK
 from posterity.panel.grouping import Grouped
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
-from posterity.runtime.text import time_text
+from posterity.runtime.text import count_text, time_text
 
 FINE, EMPTY, OFF_GRID, REPEATED, INFINITE, STRAY, TOO_LONG, ZEROS_LEFT_OUT = range(8)
 
+_LENGTHS = {"yearly": 365, "quarterly": 89, "monthly": 28, "weekly": 7, "daily": 0}  # in days, at the least
 _SURE_SPAN = 100_000  # steps that are cheap, however few rows they hold
 
 
@@ -103,7 +106,7 @@ def describe_faults(
         if found.fault[series] == REPEATED and grouped.table[str(reading.time)][row - 1 : row + 1].n_unique() > 1:
             repeated = (
                 f"Two rows fall in one step of the calendar, which is {calendar}: {where} and the one before. "
-                "Add such rows up or keep one, or give a finer freq= (--freq)."
+                "Combine such rows with freq= and aggregate= (--freq, --aggregate), or give a finer freq=."
             )
         messages[series] = {
             EMPTY: f"The column {reading.value!r} has no values to fit.",
@@ -118,6 +121,19 @@ def describe_faults(
             'have no row. If those were zeros, give missing="zero" (--missing zero); if unknown, missing="gap".',
         }[found.fault[series]]
     return messages
+
+
+def blank_covariates(
+    covariates: Mapping[str, Floats], flags: Sequence[str], levels: Mapping[str, tuple[str, ...]], values: Floats
+) -> Iterator[str]:
+    """A note on what became of the blanks in each covariate."""
+    for name, column in covariates.items():
+        if name in flags:
+            yield f"{name!r} is 1 or blank, so blank is taken as 0."
+        elif BLANK in levels.get(name, ()):
+            yield f"A blank in {name!r} is taken as a category of its own."
+        elif count := np.count_nonzero(~np.isnan(values[np.isnan(column)])):
+            yield f"The fit leaves out {count_text(int(count), 'row')} with a value but no {name!r}."
 
 
 def infinite_covariates(covariates: Mapping[str, Floats], grouped: Grouped, time: str | None) -> dict[int, str]:
@@ -161,7 +177,31 @@ def refuse_mixed_series(reading: Reading, ordered: pl.DataFrame) -> None:
 
 def _remedy_for_repeats(reading: Reading) -> str:
     keys = suggest_keys(reading.table, reading.time) if reading.time else ()
-    if not set(keys) - set(reading.by):
-        return "Add such rows up or keep one; if they are of different series, name the column with by= (--by)."
-    by = list(dict.fromkeys([*reading.by, *keys]))
-    return f"If the table holds several series, give by={by[0] if len(by) == 1 else by!r} (--by {','.join(by)})."
+    combine = aggregation_text(reading.table[str(reading.time)])
+    if not (more := [key for key in keys if key not in reading.by]):
+        return f"{combine} If they are of different series, name the column with by= (--by)."
+    by = [_for_option(reading, key) for key in (*reading.by, *more)]
+    column = reading.table[more[0]]
+    is_part = len(more) == 1 and column.dtype.is_integer() and column.is_between(0, 53).all() and column.n_unique() > 3
+    part = f" If {more[0]!r} is a part of the time, list it in time= (--time) after the rest." * is_part
+    return f"If the table holds several series, give {option_text('by', by)}.{part} {combine}"
+
+
+def _for_option(reading: Reading, name: str) -> str | int:
+    """A column's name or, if a command line would split or garble that, its position."""
+    return name if name.isprintable() and "," not in name else reading.table.get_column_index(name) + 1
+
+
+def aggregation_text(times: pl.Series) -> str:
+    """How to combine the rows of these times."""
+    if not times.dtype.is_temporal():
+        return "Otherwise keep one row for each time, or give dates and combine the rows with aggregate= (--aggregate)."
+    days = times.head(100_000).drop_nulls().unique()
+    freq = "daily"
+    if times.dtype == pl.Date and len(days) > 2:  # such rows keep the calendar that they have
+        least = days.sort().diff().dt.total_days().sort(nulls_last=True)[0]
+        freq = next(name for name, length in _LENGTHS.items() if least >= length)
+    return (
+        f'To add up the rows of each period, give freq="{freq}", aggregate="sum" (--freq {freq} --aggregate sum); '
+        "or combine them by count, mean, min, max or last."
+    )

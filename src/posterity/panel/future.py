@@ -95,4 +95,4 @@ def _future_numbers(column: pl.Series, panel: Panel) -> np.ndarray:
             f"The future of {column.name!r} has {unseen[0]!r}, which the history lacks, so its effect is unknown. "
             f"Use one of: {', '.join(levels[:20])}."
         )
-    return numbers
+    return np.nan_to_num(numbers) if column.name in panel.flags else numbers

@@ -17,12 +17,13 @@ _MOST_ROWS = 200_000
 _LEAST_SERIES = 9
 
 
-def sampled_times(grouped: Grouped, time: str) -> tuple[pl.Series, Ints]:
-    """The times and offsets of enough whole series to show the calendar."""
+def sampled_columns(grouped: Grouped, time: str, value: str) -> tuple[pl.Series, pl.Series, Ints]:
+    """The times, values and offsets of enough whole series to show the calendar."""
+    times, values = grouped.table[time], grouped.table[value]
     if len(grouped.keys) < 2:
-        return grouped.table[time], grouped.offsets
+        return times, values, grouped.offsets
     rows, offsets = sampled_rows(key_hashes(grouped.keys), grouped.offsets)
-    return grouped.table[time].gather(rows), offsets
+    return times.gather(rows), values.gather(rows), offsets
 
 
 def thinned(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

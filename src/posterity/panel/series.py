@@ -56,6 +56,7 @@ class Panel:
     lengths: Ints  # (S,) its rows in a block, up to `last`
     counts: Ints  # (S,) the values that the table gave it, whether or not they can be used
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()  # the covariates that are 1 or blank, and so 0 where they are blank
     problems: Mapping[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     absent: float = np.nan  # the value at a step that has no row
@@ -74,6 +75,12 @@ class Panel:
     def usable(self) -> Bools:
         """(S,): which series have values on the calendar."""
         return self.rows.stops > self.rows.starts
+
+    @property
+    def usual_last(self) -> float:
+        """The step after which most forecasts start."""
+        steps, counts = np.unique(self.last, return_counts=True)
+        return float(steps[counts.argmax()])
 
     def key(self, series: int) -> tuple[object, ...]:
         """A series' keys."""
@@ -196,6 +203,8 @@ class Panel:
             for name, each in rows.covariates.items()
         }
         groups = None if self.groups is None else self.groups[series]
+        for name in self.flags if self.absent == 0 else ():  # a step with no row has a blank too
+            covariates[name][np.isnan(covariates[name]) & (place < lengths[:, None])] = 0
         block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups)
         for start, stop in self.excluded if excluding else ():
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from posterity import limits
+from posterity.calendars.horizons import Horizon
 from posterity.distributions.uncertain import tails
 from posterity.distributions.validation import Seed
 from posterity.errors import PosterityError
 from posterity.execution import fit_tables, saving, unknown_tables, updating
 from posterity.execution.failures import report_problems
-from posterity.execution.forecast_tables import check_horizon, future_problems, usual_horizon
+from posterity.execution.forecast_tables import future_problems, horizon_of, usual_horizon
 from posterity.execution.loop import Run
 from posterity.io.frames import Table
 from posterity.io.writing import PathLike
@@ -77,12 +78,12 @@ class Fit(Result):
         """keys, term, estimate, stderr, lower, upper, p_positive."""
         return self._out(fit_tables.coefficients(self._run, level))
 
-    def fitted(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
+    def fitted(self, horizon: Horizon = 0, level: float = 0.95, *, future: Any = None) -> Table:
         """keys, time, estimate, lower, upper: the fitted curve. Its band has no new noise, unlike a forecast's."""
         tails(level)
         return self._out(fit_tables.fitted(*self._reaching(horizon, future), level))
 
-    def components(self, horizon: int = 0, level: float = 0.95, *, future: Any = None) -> Table:
+    def components(self, horizon: Horizon = 0, level: float = 0.95, *, future: Any = None) -> Table:
         """keys, time, component, estimate, lower, upper: the parts of the fitted curve."""
         tails(level)
         return self._out(fit_tables.components(*self._reaching(horizon, future), level))
@@ -111,12 +112,12 @@ class Fit(Result):
         """keys, period, probability, density: of each period that cycle() may have. Its cells are finest at peaks."""
         return self._out(unknown_tables.cycle_posterior(self._run))
 
-    def forecast(self, horizon: int, future: Any = None, *, origin: object = None) -> Forecast:
-        """The next `horizon` steps, after each series' last value or after `origin`.
+    def forecast(self, horizon: Horizon, future: Any = None, *, origin: object = None) -> Forecast:
+        """The next `horizon` steps, or a length of time like "3 months", after each series' last value or `origin`.
 
         `future` is a table or file of covariates, joined by key, time and name. Nothing after `origin` is used.
         """
-        horizon, run, source = check_horizon(horizon, len(self._run.panel)), self._run, self._source
+        run, source = self._run, self._source
         if origin is not None:
             source = replace(source, options={**source.options, "origin": origin})  # for a report to repeat
             shaping = replace(self._shaping, origin=as_moment(origin))
@@ -126,6 +127,7 @@ class Fit(Result):
             run = (run.refitted(panel) if is_later else Run(panel, run.model, run.settings)).keep()
         if future is not None:
             run = replace(run, panel=load_future(run.panel, future, self._source))
+        horizon = horizon_of(horizon, run, has_future=future is not None)
         problems = future_problems(run, horizon)
         if problems != self._run.problems:
             report_problems(run.panel, problems)
@@ -151,7 +153,7 @@ class Fit(Result):
         kind: Kind = "curve",
         draws: int = 30,
         level: float = 0.95,
-        horizon: int = 0,
+        horizon: Horizon = 0,
         future: Any = None,
         seed: Seed = 0,
         ax: "Axes | None" = None,
@@ -167,7 +169,7 @@ class Fit(Result):
         level: float = 0.95,
         draws: int = 30,
         kind: Kind = "curve",
-        horizon: int = 0,
+        horizon: Horizon = 0,
         future: Any = None,
         seed: Seed = 0,
     ) -> Picture:
@@ -183,10 +185,11 @@ class Fit(Result):
     def _page(self, level: float = 0.95) -> Page:
         return fit_page(self._run, self._source, level)
 
-    def _reaching(self, horizon: int, future: Any) -> tuple[Run, int]:
-        if limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:
+    def _reaching(self, horizon: Horizon, future: Any) -> tuple[Run, int]:
+        if not isinstance(horizon, str) and limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:
             return self._run, 0
-        return self.forecast(horizon, future)._run, horizon
+        forecast = self.forecast(horizon, future)
+        return forecast._run, forecast.horizon
 
     @cached_property
     def _problems(self) -> Mapping[int, str]:  # type: ignore[override]

@@ -2,7 +2,7 @@
 
 from posterity.terms.covariates import Ar, Covariate, ar, category, column, lag, log, poly, sqrt
 from posterity.terms.curves import Season, Trend, season, sinusoid, trend
-from posterity.terms.dated import Event, Holidays, Step, event, holidays, step
+from posterity.terms.dated import Event, Holidays, Step, event, holidays, step, working_days
 from posterity.terms.model import Column, Columns, Model, Term
 from posterity.terms.products import interaction
 from posterity.terms.splines import spline
@@ -47,4 +47,5 @@ __all__ = [
     "sqrt",
     "step",
     "trend",
+    "working_days",
 ]

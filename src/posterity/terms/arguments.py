@@ -9,7 +9,7 @@ from posterity import limits
 from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
 
-CALENDAR_PERIODS = ("day", "week", "year")
+CALENDAR_PERIODS = ("hour", "day", "week", "month", "year")
 
 Period = float | str
 
@@ -25,7 +25,9 @@ def as_period(period: object) -> Period:
         return period
     if (steps := as_number(period)) is not None and steps > 1:
         return steps
-    raise PosterityError(f'A period is a number of steps above 1, or "day", "week" or "year"; got {period!r}.')
+    raise PosterityError(
+        f'A period is a number of steps above 1, or "hour", "day", "week", "month" or "year"; got {period!r}.'
+    )
 
 
 def as_moment(when: object) -> Moment:

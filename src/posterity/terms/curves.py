@@ -9,8 +9,8 @@ from posterity import limits
 from posterity.calendars.parsing import Moment
 from posterity.errors import PosterityError
 from posterity.panel.block import Block
+from posterity.runtime.compiled import Floats
 from posterity.terms.arguments import Period, as_moment, as_period, several
-from posterity.terms.dated import steps_since
 from posterity.terms.model import LEVEL_RANK, Column, Term, call_text
 
 _LONGEST_FULL_SEASON = 24
@@ -44,7 +44,8 @@ class Season(Term):
     def columns(self, block: Block) -> Iterator[Column]:
         period = period_in_steps(self.period, block)
         every = int(period / 2) if period <= _LONGEST_FULL_SEASON else _HARMONICS_OF_LONG_SEASON
-        turn = np.exp(2j * np.pi * (block.clock % period / period))
+        phase = block.calendar.month_phase(block.steps) if self.period == "month" and period > 3 else None
+        turn = np.exp(2j * np.pi * (block.clock % period / period if phase is None else phase))
         wave = np.ones_like(turn)
         for k in range(1, (self.harmonics or max(every, 1)) + 1):
             wave = wave * turn
@@ -70,7 +71,7 @@ def trend(degree: int = 1, knots: object = ()) -> Trend:
 
 
 def season(period: Period, harmonics: int | None = None) -> Season:
-    """Cosines and sines of a period in steps, or of a "day", "week" or "year".
+    """Cosines and sines of a period in steps, or of an "hour", "day", "week", "month" or "year".
 
     By default it has every harmonic up to a period of 24 steps, and 10 beyond.
     """
@@ -98,9 +99,22 @@ def period_in_steps(period: Period, block: Block) -> float:
     if steps is None and block.calendar.period("week") is not None:
         raise PosterityError(f'The data is {block.calendar}, so its days differ in length; use season("week").')
     if steps is None:
-        raise PosterityError(f'A period of a "{period}" needs dates; give the period in steps, like season(12).')
+        raise PosterityError(f'The period "{period}" needs dates; give the period in steps, like season(12).')
     if steps <= 1:
+        article = "an" if period == "hour" else "a"
         raise PosterityError(
-            f"The data is {block.calendar}, too coarse to show a season of a {period}; drop that term."
+            f"The data is {block.calendar}, too coarse to show a season of {article} {period}; drop that term."
         )
     return steps
+
+
+def steps_since(when: Moment, block: Block) -> Floats:
+    """(1 or S, T): how long after a moment each row is. Among dates, a number that is no year is a value of t."""
+    earliest_year = 1000 if (block.calendar.period("year") or 0) <= 1 else 1800
+    if (
+        isinstance(when, str)
+        or earliest_year <= when <= 2200
+        or not block.calendar.times(block.first).dtype.is_temporal()
+    ):
+        return block.steps - block.calendar.span(when)[0]
+    return block.t - when

@@ -12,6 +12,7 @@ import numpy as np
 
 from posterity import limits
 from posterity.errors import PosterityError
+from posterity.panel import Panel
 from posterity.panel.block import Block
 from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
 from posterity.runtime.compiled import Bools, Floats
@@ -65,6 +66,14 @@ class Term:
         """What it cannot take of the block's covariates."""
         return iter(())
 
+    def notes(self, panel: Panel, horizon: int) -> Iterator[str]:
+        """What the user should know of its columns: over the history or, given a `horizon`, over those steps."""
+        return iter(())
+
+    def beside_auto(self, block: Block) -> tuple["Term", ...]:
+        """Further terms that it brings to auto()."""
+        return ()
+
     @property
     def component(self) -> str:
         """The part of the fitted curve that these columns make up."""
@@ -73,6 +82,11 @@ class Term:
     @property
     def inputs(self) -> tuple[tuple[str, int], ...]:
         """The covariates that it reads, each with how many steps back."""
+        return ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns that it reads once for each series, and so needs no future of."""
         return ()
 
     @property
@@ -166,7 +180,12 @@ class Model:
     @property
     def covariates(self) -> tuple[str, ...]:
         """The columns of the data that the model names."""
-        return tuple(dict.fromkeys(name for name, _ in self.inputs))
+        return tuple(dict.fromkeys([*(name for name, _ in self.inputs), *self.labels]))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Those of them that are read once for each series."""
+        return tuple(dict.fromkeys(name for term in self._factors for name in term.labels))
 
     @property
     def is_mixture(self) -> bool:
@@ -180,6 +199,8 @@ class Model:
 
     def columns(self, block: Block) -> Columns:
         """The intercept, if there is one, and then every term's columns."""
+        if more := self._beside_auto(block):
+            return replace(self, terms=(*self.terms, *more)).columns(block)
         columns = [Column("intercept", np.ones((1, block.values.shape[1])))] if self.intercept else []
         groups = {"trend": slice(0, 1)} if self.intercept else {}
         spans: dict[Term, slice] = {}
@@ -202,6 +223,10 @@ class Model:
             raise PosterityError(f"The model has two columns named {twice!r}; drop one term, or rename the covariate.")
         design = _design(columns, block, self.intercept)._replace(weights=self.precisions(block))
         return Columns(design, names, groups, spans, tuple(column.shrunk for column in columns))
+
+    def notes(self, panel: Panel, horizon: int = 0) -> list[str]:
+        """What the user should know of the columns: over the history or, given a `horizon`, over those steps."""
+        return list(dict.fromkeys(note for term in self._factors for note in term.notes(panel, horizon)))
 
     def precisions(self, block: Block) -> Floats | None:
         """(S, T): each row's weight, or NaN where it has none above zero. A future row that gives none has 1."""
@@ -234,6 +259,12 @@ class Model:
     @property
     def _factors(self) -> list[Term]:
         return list(dict.fromkeys(each for term in self.terms for member in term.members for each in member.factors))
+
+    def _beside_auto(self, block: Block) -> list[Term]:
+        from posterity.terms.unknowns import Auto
+
+        brought = (each for term in self.terms for each in term.beside_auto(block)) if self.find(Auto) else ()
+        return [term for term in dict.fromkeys(brought) if term not in self._factors]
 
     def _codings(self, block: Block) -> dict[Term, list[Coding]]:
         """How each term's categories are coded so that no two terms span the same direction, as formulas do.

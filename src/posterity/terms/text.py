@@ -12,7 +12,7 @@ from posterity import limits
 from posterity.errors import PosterityError
 from posterity.terms.covariates import ar, category, column, lag, log, poly, sqrt
 from posterity.terms.curves import season, sinusoid, trend
-from posterity.terms.dated import event, holidays, step
+from posterity.terms.dated import event, holidays, place_or_column, step, working_days
 from posterity.terms.model import Model, Term, summed
 from posterity.terms.products import crossed, multiplied
 from posterity.terms.splines import spline
@@ -20,7 +20,7 @@ from posterity.terms.unknowns import auto, changepoint, cycle, noise, ridge
 
 _MAKERS: tuple[Callable[..., Term], ...] = (
     *(auto, trend, season, sinusoid, ar, column, lag, poly, log, sqrt, category, spline),
-    *(holidays, event, step, noise, cycle, changepoint, ridge),
+    *(holidays, working_days, event, step, noise, cycle, changepoint, ridge),
 )
 _TERMS = {maker.__name__: maker for maker in _MAKERS}
 _TEXT_OR_DATE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b(\d{4}-(?:Q\d|W?\d\d(?:-\d\d)?))\b|:|\*\*""")
@@ -117,6 +117,8 @@ def _term(node: ast.expr) -> Term:
         raise PosterityError(f"Unknown term {name}().{guess} The terms are: {', '.join(_TERMS)}.")
     maker = _TERMS[name]
     arguments = [_argument(argument, name) for argument in node.args]
+    if maker in (holidays, working_days) and node.args and isinstance(node.args[0], ast.Name):
+        arguments[0] = place_or_column(node.args[0].id)
     options = {str(option.arg): _argument(option.value, name) for option in node.keywords}
     signature = inspect.signature(maker)
     try:

@@ -30,6 +30,7 @@ TOTAL = (
     r"(?i)\b(?:(?:sub|grand ?)?total[set]?|totaal|sum|summ?[ae]|(?:ins)?gesamt|razem|celkem|toplam|yhteensä"
     r"|average|mean|annual|ytd|итого|всего|合計|合计|总计|합계)\b"
 )
+YEAR_AND_WORD = r"^\D*[0-9]{4}\D+$|^\D+[0-9]{4}$"
 FOOTER_ROWS = 10
 
 
@@ -58,7 +59,8 @@ def read_time(raw: RawTable, parts: dict[str, str], freq: str | None, dates: str
     raw.put(times.filter(kept).alias(column.name))
     if units is not None:
         _keep_one_frequency(raw, units.filter(kept), column.filter(kept), freq)
-    if times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS):
+    names_months = column.dtype == pl.String and not raw.typed and sample(column).str.contains(YEAR_AND_WORD).any()
+    if times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS) and (len(parts) > 1 or names_months):
         years = raw.table[parts["year"]] if {"year", "month"} <= parts.keys() else pl.Series(dtype=pl.String)
         labels = sample(years).cast(pl.String).to_list()
         if labels and all(map(spans_two_years, labels)):
