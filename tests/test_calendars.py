@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from zoneinfo import ZoneInfo
 
 import holidays
 import numpy as np
@@ -18,7 +19,7 @@ SUNDAY_WEEK = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")
 WORDS = {
     **dict.fromkeys(["YS", "YE", "YE-JUN", "YS-JUL", "BYE"], "yearly"),
     **dict.fromkeys(["QS", "QE", "QS-FEB", "QE-JAN", "BQE"], "quarterly"),
-    **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-3FRI", "LWOM-THU"], "monthly"),
+    **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-3FRI", pd.offsets.LastWeekOfMonth(weekday=3)], "monthly"),
     **dict.fromkeys(["SMS", "SME"], "twice a month"),
     **dict.fromkeys(["W-SUN", "W-MON", "W-SAT"], "weekly"),
     "2QS": "half-yearly",
@@ -73,7 +74,9 @@ def assert_continues(times, known, words=None):
 @pytest.mark.parametrize("freq", WORDS, ids=str)
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
 def test_every_frequency_is_found_and_continued(freq, zone):
-    calendar = assert_continues(pd.date_range("2001-03-20", periods=130, freq=freq, tz=zone), 100, WORDS[freq])
+    calendar = assert_continues(
+        pd.date_range("2001-03-20", periods=130, freq=freq, tz=zone and ZoneInfo(zone)), 100, WORDS[freq]
+    )
     assert calendar_from_json(json.loads(json.dumps(calendar.to_json()))) == calendar
     assert pickle.loads(pickle.dumps(calendar)) == calendar
 
@@ -88,7 +91,7 @@ def test_every_frequency_is_found_and_continued(freq, zone):
     seed=st.integers(0, 99),
 )
 def test_gaps_keep_their_places(freq, start, zone, unit, missing, seed):
-    times = column(pd.date_range(start, periods=120, freq=freq, tz=zone, unit=unit))
+    times = column(pd.date_range(start, periods=120, freq=freq, tz=zone and ZoneInfo(zone), unit=unit))
     kept = np.flatnonzero(np.random.default_rng(seed).random(100) >= missing)
     calendar = find(times[kept])
     steps = calendar.locate(times[kept])
@@ -282,7 +285,7 @@ def test_rare_sales_are_daily_where_absent_rows_are_expected(rng):
 @pytest.mark.parametrize("freq", ["MS", "ME", "W", "D", "h"])
 @pytest.mark.parametrize("year", [224, 3024])
 def test_a_mistyped_year_leaves_the_calendar(freq, year):
-    times = pd.date_range("2024-01-02", periods=60, freq=freq)
+    times = pd.date_range("2024-01-02", periods=60, freq=freq, unit="us")
     mistyped = pl.concat(
         [column(times[1:]), pl.Series([times[0].to_pydatetime().replace(year=year, day=3)]).alias("")]
     ).sort()
@@ -293,8 +296,8 @@ def test_a_mistyped_year_leaves_the_calendar(freq, year):
 @pytest.mark.parametrize("freq", ["QS", "MS", "W", "B", "h"])
 @pytest.mark.parametrize("bad", ["random", "D", "7min"])
 def test_one_bad_series_leaves_the_others_their_calendar(freq, bad, rng):
-    good = pd.date_range("2010-01-01", periods=40, freq=freq)
-    odd = pd.date_range("2010-01-01", periods=3000, freq="s" if bad == "random" else bad)
+    good = pd.date_range("2010-01-01", periods=40, freq=freq, unit="us")
+    odd = pd.date_range("2010-01-01", periods=3000, freq="s" if bad == "random" else bad, unit="us")
     if bad == "random":
         odd = (odd + pd.to_timedelta(np.cumsum(rng.integers(1, 10**5, 3000)), "s")).as_unit("us")
     assert find(good, odd, good[7:]) == find(good)

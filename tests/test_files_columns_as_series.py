@@ -76,7 +76,7 @@ def test_new_rows_may_be_laid_out_as_the_old(regions):
 def test_an_index_of_text_holds_the_dates_or_the_keys(regions):
     wide = regions.to_pandas().set_index("month")[["north", "south"]].rename_axis(None)
     right = po.read(wide, value="all").to_numpy().tolist()
-    as_text = wide.set_axis(wide.index.strftime("%Y-%m"))[::-1]
+    as_text = wide.set_axis(wide.index.strftime("%Y-%m").astype("string"))[::-1]
     assert po.read(as_text, value="all").to_numpy().tolist() == right
     assert po.read(wide.stack(), by="level_1").to_numpy().tolist() == right
     assert po.read(wide.T, by="index").to_numpy().tolist() == right

@@ -192,7 +192,7 @@ def test_kinds_of_file(read, kind):
 @pytest.mark.parametrize("date_format", ["iso", "epoch"])
 @pytest.mark.filterwarnings("ignore:.*epoch")
 def test_json_from_pandas(read, orient, date_format):
-    frame = pl.DataFrame({"date": MONTHS, "sales": VALUES}).to_pandas()
+    frame = pl.DataFrame({"date": MONTHS, "sales": VALUES}).to_pandas().astype({"date": "M8[ns]"})
     text = frame.to_json(orient=orient, date_format="iso" if orient == "table" else date_format)
     assert series(read(text)) == SERIES
 
