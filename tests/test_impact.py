@@ -72,3 +72,81 @@ def test_the_interval_holds_zero_and_finds_a_step(rng):
 def test_a_start_that_cannot_work_says_what_would(launch, start):
     with pytest.raises(po.PosterityError, match="from 2020-07-01 to 2024-12-01 would do"):
         po.impact(launch, start, controls="north")
+
+
+def markets(rng, count, length, runs=1):
+    """Long, with a walk that a run's markets share, and noise of their own."""
+    values = 100 + rng.normal(1, 0.3, (runs, count, 1)) * rng.normal(0, 2, (runs, 1, length)).cumsum(axis=2)
+    return values + rng.normal(size=values.shape)
+
+
+def long(values):
+    count, length = values.shape
+    return pd.DataFrame(
+        {"id": np.arange(count).repeat(length), "t": np.tile(np.arange(length), count), "y": values.ravel()}
+    )
+
+
+@pytest.mark.parametrize(("before", "count", "related"), [(26, 30, True), (15, 200, False), (40, 1, False)])
+def test_controls_find_no_effect_where_there_is_none(rng, before, count, related):
+    runs, length = 60, before + 6
+    values = markets(rng, count + 1, length, runs) if related else rng.normal(size=(runs, count + 1, length)).cumsum(2)
+    table = pd.DataFrame(values.swapaxes(1, 2).reshape(-1, count + 1)).add_prefix("x")
+    table = table.assign(run=np.arange(runs).repeat(length), t=np.tile(np.arange(length), runs))
+    low, high = po.impact(table, before, controls=list(table)[1:-2], value="x0", by="run", time="t").interval().T
+    assert np.mean((low > 0) | (high < 0)) <= 0.1
+    assert np.mean(low + 6 * (5 if related else 10) > 0) > 0.9
+
+
+def test_one_control_that_matters_is_found_among_many(rng):
+    walks = rng.normal(0, 5, (70, 100)).cumsum(axis=0)
+    table = pd.DataFrame(walks).add_prefix("x").assign(y=walks[:, 7] + rng.normal(size=70) + 4 * (np.arange(70) >= 60))
+    low, high = po.impact(table, 61, controls=list(table)[:-1], value="y").interval()
+    assert 20 < low < 40 < high < 60
+
+
+@pytest.mark.parametrize("model", ["auto() + north", "auto() + ridge(north)"])
+def test_a_column_beside_auto_is_a_control(launch, model):
+    expected = po.impact(launch, "2024-03", controls="north").interval()
+    np.testing.assert_array_equal(po.impact(launch, "2024-03", model=model, controls="north").interval(), expected)
+
+
+def test_the_other_series_are_the_controls_and_the_placebos(rng, tmp_path):
+    values = markets(rng, 8, 40)[0]
+    values[3, 32:] -= 6
+    table, wide = long(values), pd.DataFrame(values.T).add_prefix("x").assign(t=range(40))
+    result = po.impact(table.sample(frac=1, random_state=0), 32, by="id", time="t", treated=3)
+    as_columns = po.impact(wide, 32, value="x3", time="t", controls=[f"x{j}" for j in range(8) if j != 3])
+    np.testing.assert_allclose(result.interval()[0], as_columns.interval(), rtol=1e-9)
+    assert result.interval()[0, 0] < -48 < result.interval()[0, 1] < 0
+    placebos, first = result.placebos(), po.impact(table[table.id != 3], 32, by="id", time="t", treated=0)
+    assert placebos.id.to_list() == [0, 1, 2, 4, 5, 6, 7]
+    np.testing.assert_allclose(placebos.loc[0, ["lower", "upper"]].to_list(), first.interval()[0], rtol=1e-9)
+    assert result.table().p_placebo.to_list() == [1 / 8]
+    assert "Of 7 placebos, none" in " ".join(repr(result).split())
+    assert "Placebos" in result.report(tmp_path / "impact.html").read_text()
+    charts = result._picture().charts
+    assert len({chart.x_range for chart in charts}) == 1
+    assert "Fit before the start" in [mark.style.label for mark in charts[0].marks]
+
+
+def test_control_series_may_have_gaps_and_several_may_be_treated(rng):
+    table = long(markets(rng, 9, 40)[0])
+    ragged = table[(table.id != 8) | (table.t < 30)].drop(index=[5, 50, 75, 170, 250])
+    result = po.impact(ragged, 32, by="id", time="t", treated=[3, "4"])
+    assert result.table().id.to_list() == [3, 4]
+    assert result.steps().estimate.notna().all()
+    assert "6 other series; 1 more had too few" in " ".join(repr(result).split())
+    assert po.impact(table[table.id < 2], 32, by="id", time="t", treated=0).placebos().empty
+
+
+def test_a_treated_series_that_is_not_there_is_refused(rng, launch):
+    table = long(markets(rng, 3, 20)[0])
+    with pytest.raises(po.PosterityError, match="There is no series 9"):
+        po.impact(table, 15, by="id", time="t", treated=9)
+    with pytest.raises(po.PosterityError, match="No other series can be a control"):
+        po.impact(table[(table.id == 0) | (table.t < 12)], 15, by="id", time="t", treated=0)
+    with pytest.raises(po.PosterityError, match="by="):
+        po.impact(launch, "2024-03", value="sales", treated="CA")
+    with pytest.raises(po.PosterityError, match="treated="):
+        po.impact(launch, "2024-03", value="sales").placebos()

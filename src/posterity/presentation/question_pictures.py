@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from posterity.distributions.mixture import transform, untransform
 from posterity.distributions.uncertain import median_and_tails
 from posterity.execution.backtesting import NAIVE, Trials
 from posterity.execution.loop import Run
@@ -15,8 +16,9 @@ from posterity.presentation.charts import estimates, over_time
 from posterity.presentation.charts.picture import Chart, Picture
 from posterity.presentation.fit_pictures import MOST_ROWS
 from posterity.presentation.forecast_pictures import observed, unkeyed
-from posterity.presentation.wording import model_text, steps_text, titled
+from posterity.presentation.wording import steps_text, titled
 from posterity.runtime.compiled import Floats
+from posterity.terms import Noise
 
 _RUNNING_TOTALS = 200  # the most steps at which a running total is worked out
 _CUTOFFS_DRAWN = 20
@@ -39,24 +41,45 @@ def slope_picture(panel: Panel, line: pl.DataFrame, level: float, answer: str) -
     return Picture(titled(f"The trend of {panel.value}", panel), answer, [replace(drawn, y_label=panel.value)])
 
 
-def impact_picture(run: Run, steps: pl.DataFrame, level: float) -> Picture:
-    """One series against what was expected of it, then the effect at each step, then its running total."""
+def impact_picture(run: Run, steps: pl.DataFrame, placebos: pl.DataFrame | None, method: str, level: float) -> Picture:
+    """One series against its fit and what was expected of it, then the effect at each step, then its running total."""
     panel, steps = run.panel, unkeyed(steps, run)
     actual, interval = pl.col("actual"), f"{100 * level:g}% interval"
     ahead = steps.select(
         pl.nth(0), "actual", estimate="expected", lower=actual - pl.col("upper"), upper=actual - pl.col("lower")
     )
-    against = over_time.departure(observed(panel).tail(max(3 * len(steps), 48)), ahead, interval)
-    effect, running = (
-        over_time.banded(each, interval, "Effect", is_effect=True) for each in (steps, _running(run, steps, level))
-    )
-    charts = [
-        replace(against, height=0.75, y_label=panel.value),
-        replace(effect, title="The effect at each step", height=0.42),
-        replace(running, title="The effect so far, summed", height=0.42),
-    ]
-    caption = f"What happened, against the forecast of {model_text(run)} from the history before the start."
+    past = observed(panel).hstack([pl.Series("fit", _fit_of(run), nan_to_null=True)]).tail(max(3 * len(steps), 48))
+    against = over_time.departure(past, ahead, interval)
+    others = [] if placebos is None else placebos.partition_by(panel.keys.columns, include_key=False)
+    effects = {
+        "The effect at each step": over_time.effect(past, steps, others, interval),
+        "The effect so far, summed": over_time.effect(
+            past[:, :1],
+            _running(run, steps, level),
+            [each.with_columns(pl.col("estimate").cum_sum()) for each in others],
+            interval,
+        ),
+    }
+    charts = [replace(against, height=0.75, y_label=panel.value)]
+    charts += [replace(each, title=title, height=0.42, x_range=against.x_range) for title, each in effects.items()]
+    charts[:-1] = [replace(each, axis=replace(each.axis, label="")) for each in charts[:-1]]
+    caption = f"What happened, against what {method} forecasts from the history before the start."
     return Picture(titled(f"The effect on {panel.value}", panel), caption, charts, has_main=True)
+
+
+def _fit_of(run: Run) -> Floats:
+    """(T,): one series' fitted curve or, as that leaves out noise that persists, its predictions one step ahead."""
+    (job,) = run.each(lambda job: job)
+    block, estimate, power = job.block, job.estimate, run.settings.written_power
+    if not run.model.find(Noise):
+        return estimate.curve(block, 0.5)[0, :, 0]
+    precisions = run.estimator.model.precisions(block)
+    errors = (
+        estimate.residuals(block)
+        * estimate.statistics(block)["sigma"]
+        / np.sqrt(1 if precisions is None else precisions)
+    )
+    return untransform((transform(block.values, power) - errors)[0], power)
 
 
 def backtest_picture(trials: Trials) -> Picture:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,13 +11,14 @@ import polars as pl
 from posterity.api import DEFAULT_MODEL, ModelLike, prepare
 from posterity.distributions.mixture import Distributions
 from posterity.distributions.uncertain import tails
+from posterity.errors import PosterityError
 from posterity.execution.assembly import Piece, band, long_table, timed_piece
-from posterity.execution.failures import report_problems
+from posterity.execution.failures import refuse_if_all_failed, report_problems
 from posterity.execution.forecast_tables import check_horizon
 from posterity.execution.loop import Job, Run
 from posterity.execution.sums import DRAWS, sums_of
 from posterity.io.frames import Table
-from posterity.options import Options
+from posterity.options import Options, Source
 from posterity.panel import Panel
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.question_pictures import impact_picture, ranked_picture
@@ -25,14 +27,16 @@ from posterity.presentation.reports.fits import checks
 from posterity.presentation.reports.page import Item, Page, Section
 from posterity.presentation.reports.sections import FEW_ROWS, interval_grid, untitled
 from posterity.presentation.wording import model_text, steps_text, titled
+from posterity.questions.controls import Controls, Donors, split_controls, synthetic_model, with_controls
 from posterity.questions.effect import Effect, control_terms, steps_between
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.forking import fork_safe
-from posterity.runtime.text import Passage, number_text, percent_text, time_text
-from posterity.terms import Model, as_model
-from posterity.terms.arguments import as_moment
+from posterity.runtime.text import Passage, count_text, number_text, percent_text, scale_text, time_text
+from posterity.terms import Auto, Model, as_model
+from posterity.terms.arguments import as_moment, several
 
 _FEWEST_BEFORE = 6
+_MOST_PLACEBOS = 99
 
 
 @fork_safe
@@ -44,6 +48,8 @@ class Impact(Effect):
     """
 
     _whole: Panel  # up to the end
+    _study: "_Study"
+    _is_placebo: bool = False
     _summaries: dict[float, Floats] = field(default_factory=dict, init=False)  # by level, as each takes many paths
 
     def percent(self, level: float | None = None) -> Table:
@@ -54,13 +60,45 @@ class Impact(Effect):
         """keys, time, actual, expected, estimate, lower, upper, p_positive: the effect at each step."""
         return self._out(self._steps(level))
 
+    def placebos(self, level: float | None = None) -> Table:
+        """keys, estimate, lower, upper, p_positive: the same analysis of each control series, as if it were treated."""
+        if self._study.donors is None:
+            raise PosterityError("Placebos are the other series of a long table; name the changed one with treated=.")
+        return self._out(self._placebos._table(level) if self._placebos else self._rows(np.zeros((1, 4))).clear())
+
+    @cached_property
+    def _placebos(self) -> "Impact | None":
+        """Of many donors, some that are spread evenly. A lone one has no controls of its own."""
+        donors = self._study.donors
+        if donors is None or len(donors.series) < 2 or self._is_placebo:
+            return None
+        picked = np.linspace(0, len(donors.series) - 1, min(len(donors.series), _MOST_PLACEBOS)).round().astype(int)
+        return replace(self._study.impact(donors.series[picked]), _is_placebo=True)
+
+    def _placebo_counts(self, placebos: "Impact") -> tuple[Ints, int]:
+        """(S,): how many placebos are as far from zero, each measured by its own interval; and how many there are."""
+        theirs = _extremity(placebos._summary(None))
+        return (theirs >= _extremity(self._summary(None))[:, None]).sum(axis=1), int((~np.isnan(theirs)).sum())
+
+    @property
+    def _method(self) -> str:
+        """What made the forecast, for a sentence."""
+        controls = self._run.model.find(Controls)
+        if controls is None:
+            return model_text(self._run)
+        return f"a synthetic control from {controls.count:,} series{scale_text(self._run.settings.written_power)}"
+
     @property
     def _horizon(self) -> int:
         """The most steps that any series has from the start on."""
         return int((self._whole.lengths - self._run.panel.lengths).max())
 
     def _table(self, level: float | None = None) -> pl.DataFrame:
-        return self._rows(self._summary(level)[:, 0])
+        table = self._rows(summary := self._summary(level)[:, 0])
+        if self._placebos is None:
+            return table
+        as_far, count = self._placebo_counts(self._placebos)
+        return table.hstack([pl.Series("p_placebo", (1 + as_far) / (1 + count) + 0 * summary[:, 0], nan_to_null=True)])
 
     def _steps(self, level: float | None) -> pl.DataFrame:
         fractions = self._fractions(level)
@@ -127,7 +165,8 @@ class Impact(Effect):
 
     def _picture(self) -> Picture:
         if len(self._whole) == 1:
-            return impact_picture(self._run, self._steps(None), self._level)
+            placebos = self._placebos._steps(None) if self._placebos else None
+            return impact_picture(self._run, self._steps(None), placebos, self._method, self._level)
         title, caption = f"The effect on {self._whole.value}", "Summed over the steps since the start."
         return ranked_picture(title, caption, self._table(), self._whole, self._level)
 
@@ -135,7 +174,7 @@ class Impact(Effect):
         run, panel, level = self._run, self._whole, self._level
         lead: list[Item] = [untitled(self._picture())]
         caveat = (
-            f"The effect is what happened, less what {model_text(run)} forecasts from the history before the start. "
+            f"The effect is what happened, less what {self._method} forecasts from the history before the start. "
             "Whatever else changed at the same time is counted in it."
         )
         if len(panel) > 1:
@@ -151,6 +190,11 @@ class Impact(Effect):
                 Section("Step by step", [caveat, steps]),
                 replace(checks(run), heading="Residual checks, before the start"),
             ]
+        if placebos := self._placebos:
+            how = "Each control series, analysed as if it had been treated. Nothing was done to these."
+            parts.insert(
+                0, Section("Placebos", [how, sections.ranked_grid(placebos._table(), panel.keys.columns, level)])
+            )
         cautions, trust = sections.trust(run, self._source, self._horizon, self._problems)
         parts += [sections.failures(panel, self._problems), trust, sections.reading(self._source, panel)]
         call = sections.call_text("impact", self._source, **self._asked)
@@ -165,13 +209,13 @@ class Impact(Effect):
 
     def _passages(self) -> list[Passage]:
         summary, panel, level = self._summary(None), self._whole, f"{100 * self._level:g}%"
-        table = self._rows(summary[:, 0])
+        table = self._table()
         if len(panel) > 1:
             above, below = int((summary[:, 0, 1] > 0).sum()), int((summary[:, 0, 2] < 0).sum())
             clear = (
                 f"clearly higher than expected in {above:,} of {len(panel):,} series, and clearly lower in {below:,}"
             )
-            return [f"After the start, {panel.value} was {clear}, by {level} intervals.", table]
+            return [f"After the start, {panel.value} was {clear}, by {level} intervals.{self._of_donors()}", table]
         (effect, low, high, positive), percent = summary[0]
         times = self._steps(None).drop_nulls("estimate")[panel.time]
         span = steps_text(len(times), panel.calendar)
@@ -181,9 +225,59 @@ class Impact(Effect):
             f"{verdict}: over {span}, from {time_text(times[0])} to {time_text(times[-1])}, "
             f"{panel.value} totalled {number_text(abs(effect))} {'more' if effect >= 0 else 'less'} than expected "
             f"({level} interval {number_text(low)} to {number_text(high)}){share}. "
-            f"The probability that the effect is positive is {percent_text(positive)}.",
+            f"The probability that the effect is positive is {percent_text(positive)}.{self._of_donors()}",
             table,
         ]
+
+    def _of_donors(self) -> str:
+        """Sentences on the series that were controls, and on their placebos."""
+        if (donors := self._study.donors) is None:
+            return ""
+        text = f" The controls are {len(donors.series):,} other series"
+        text += f"; {donors.left_out:,} more had too few values." if donors.left_out else "."
+        if self._placebos is None or len(self._whole) > 1:
+            return text
+        (as_far,), count = self._placebo_counts(self._placebos)
+        return f"{text} Of {count_text(count, 'placebo')}, {as_far or 'none'} showed an effect as clear."
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """All that was asked, from which any series' effect can be worked out."""
+
+    run: Run  # of every series, whole
+    source: Source
+    start: object
+    end: object
+    level: float
+    controls: tuple[str, ...]  # the covariates that make a synthetic control
+    donors: Donors | None
+    asked: dict[str, object]
+
+    def impact(self, series: Ints) -> Impact:
+        """That on some of the series, which are all treated or all donors."""
+        panel, model, settings, start = self.run.panel.take(series), self.run.model, self.run.settings, self.start
+        before, until = map(panel.rows_before, steps_between(panel.calendar, start, self.end))
+        problems = _unfit_starts(panel, before, until, start) | dict(panel.problems)
+        before[list(problems)] = 1
+        until[list(problems)] = 2
+        whole, steps, needed = panel.cut(until), until - before, [*self.controls, *model.covariates]
+        check_horizon(int(steps.max()))
+        donors = self.donors
+        if count := len(self.controls) + (int((donors.series != series[0]).sum()) if donors else 0):
+            others = (lambda place, steps: donors.beside(int(series[place]), steps)) if donors else None
+            whole = with_controls(whole, before, Controls(count), self.controls, others, settings.written_power)
+            model = synthetic_model(model, count, whole)
+        run = Run(whole.cut(before), model, settings)
+        # Draws depend on how many steps they run for, which must not be up to a series' neighbours.
+        alike = (np.flatnonzero(steps == each) for each in np.unique(steps))
+        run = replace(run, kept=tuple(block for some in alike for block in run.estimates_of(some)))
+        problems = {place: f"Before the start, {start}: {why}" for place, why in run.problems.items()} | problems
+        result = Impact(run, self.source, problems, self.level, self.asked, whole, self)
+        if not model.inputs:
+            return result
+        lacking = f"No step from {start} on has both a value and {', '.join(needed) or 'controls'}; fill those in."
+        return replace(result, _problems=dict.fromkeys(result._unknown(), lacking) | problems)
 
 
 @fork_safe
@@ -193,38 +287,65 @@ def impact(
     end: object = None,
     *,
     controls: str | Sequence[str] | None = None,
+    treated: object = None,
     model: ModelLike = DEFAULT_MODEL,
     level: float = 0.95,
     **options: Unpack[Options],
 ) -> Impact:
-    """The effect from `start` to `end`, both included, against a forecast from the history before `start`.
+    """The effect of something that began at a known time: what happened, less a forecast from the history before it.
 
-    `controls` are columns that move with the series but that the change did not touch. They join the model as
-    covariates. It takes the options of `fit`.
+    Args:
+        data: One series, or many in a long table.
+        start, end: The first and the last time to count, both included. By default it runs to the end of the data.
+        controls: Columns that move with the series but that the change did not touch. There may be more of them than
+            earlier values.
+        treated: The key of the series that was changed, or a list of several. The other series are then the controls.
+        model: What forecasts. With controls, auto() gives way to a synthetic control; a model that is written out
+            takes them as covariates.
+        level: The probability that the intervals hold.
+        options: Those of `fit`.
     """
     tails(level)
-    written = as_model(model)
-    added = Model(tuple(term for term in control_terms(controls) if term not in written.terms))
-    run, source = prepare(data, written + added, options)
-    panel = run.panel
-    begin, stop = steps_between(panel.calendar, as_moment(start), end)
-    before, until = panel.rows_before(begin), panel.rows_before(stop)
-    problems = _unfit_starts(panel, before, until, start) | dict(panel.problems)
-    before[list(problems)] = 1
-    until[list(problems)] = 2
-    run, steps = Run(panel.cut(before), run.model, run.settings), until - before
-    check_horizon(int(steps.max()))
-    # Draws depend on how many steps they run for, which must not be up to a series' neighbours.
-    alike = (np.flatnonzero(steps == each) for each in np.unique(steps))
-    run = replace(run, kept=tuple(block for series in alike for block in run.estimates_of(series)))
-    problems = {series: f"Before the start, {start}: {why}" for series, why in run.problems.items()} | problems
-    asked = {"start": start, "end": end, "model": str(run.model), "level": level}
-    result = Impact(run, source, problems, level, asked, panel.cut(until))
-    if run.model.inputs:
-        lacking = f"No step from {start} on has both a value and {', '.join(run.model.covariates)}; fill those in."
-        result = replace(result, _problems=dict.fromkeys(result._unknown(), lacking) | problems)
-    report_problems(panel, result._problems)
+    as_moment(start)
+    written, named = as_model(model), control_terms(controls)
+    present = {member for term in written.terms for member in term.members}
+    run, source = prepare(data, written + Model(tuple(term for term in named if term not in present)), options)
+    panel, series, pooled, donors = run.panel, np.arange(len(run.panel)), list[str](), None
+    if written.find(Auto):
+        pooled, others = split_controls(run.estimator.model, panel)
+        run = replace(run, model=others)
+    if treated is not None:
+        series = _places_of(treated, panel)
+        refuse_if_all_failed(panel.take(series), panel.take(series).problems)
+        donors = Donors.of(panel, series, *steps_between(panel.calendar, start, end))
+    asked = {"start": start, "end": end, "controls": [term.name for term in named] or None, "treated": treated}
+    asked |= {"model": str(written), "level": level}
+    result = _Study(run, source, start, end, level, tuple(pooled), donors, asked).impact(series)
+    report_problems(result._whole, result._problems)
     return result
+
+
+def _places_of(treated: object, panel: Panel) -> Ints:
+    """The series that some keys name. They are matched as text, which is all that a command has."""
+    if not panel.keys.width:
+        raise PosterityError(
+            "treated= picks one series of many; name the column that tells them apart with by= (--by)."
+        )
+    places = {tuple(map(str, key)): place for place, key in enumerate(panel.keys.rows())}
+    keys = [
+        each if isinstance(each, tuple) else (each,)
+        for each in ([treated] if isinstance(treated, tuple) else several(treated))
+    ]
+    if not keys:
+        raise PosterityError("treated= is empty; give the key of the series that was changed.")
+    return np.unique([places[text] if (text := tuple(map(str, key))) in places else panel.find(key) for key in keys])
+
+
+def _extremity(summary: Floats) -> Floats:
+    """(S,): each effect over the distance from it to the bound that lies toward zero. Past 1 it is clear."""
+    effect, low, high = summary[:, 0, :3].T
+    with np.errstate(all="ignore"):
+        return np.where(effect == 0, 0, effect / (effect - np.where(effect > 0, low, high)))
 
 
 def _counted(job: Job, actual: Floats) -> Bools:

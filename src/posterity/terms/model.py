@@ -33,6 +33,7 @@ class Column(NamedTuple):
     rank: int = REQUIRED
     identity: Hashable = None  # a column is left out if an earlier one has the same identity
     shrunk: str | None = None  # columns with one name here have one normal prior, whose scale is integrated out
+    size: float = 1.0  # the prior median of what those columns explain together, in standard deviations of the noise
 
 
 class Fault(NamedTuple):
@@ -135,6 +136,7 @@ class Columns(NamedTuple):
     groups: Mapping[str, slice]  # the columns of each component; the intercept goes with a trend that follows it
     spans: Mapping[Term, slice]  # the columns of each term
     shrunk: tuple[str | None, ...]  # each column's `Column.shrunk`
+    sizes: Mapping[str | None, float]  # `Column.size`, by that name
 
     @property
     def dated(self) -> Bools:
@@ -222,7 +224,8 @@ class Model:
             twice = Counter(names).most_common(1)[0][0]
             raise PosterityError(f"The model has two columns named {twice!r}; drop one term, or rename the covariate.")
         design = _design(columns, block, self.intercept)._replace(weights=self.precisions(block))
-        return Columns(design, names, groups, spans, tuple(column.shrunk for column in columns))
+        sizes = {column.shrunk: column.size for column in columns}
+        return Columns(design, names, groups, spans, tuple(column.shrunk for column in columns), sizes)
 
     def notes(self, panel: Panel, horizon: int = 0) -> list[str]:
         """What the user should know of the columns: over the history or, given a `horizon`, over those steps."""

@@ -1,6 +1,7 @@
 """Terms with an unknown that is no coefficient. The posterior is a mixture over it."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from posterity import limits
 from posterity.errors import PosterityError
@@ -34,6 +35,8 @@ class Unknown(Term):
 class Noise(Unknown):
     order: int = 1
     white: bool = False
+    p_unit_root: ClassVar[float] = 0.2  # the prior probability that it is a random walk, or has one in it
+    p_white: ClassVar[float] = 0.25  # that of white noise on top, where that is allowed
 
     def __str__(self) -> str:
         return f"noise(ar={self.order}{', white=True' if self.white else ''})"

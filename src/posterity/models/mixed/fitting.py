@@ -180,7 +180,7 @@ def _sample(
     to_user[:, ~proper] *= plain.kept[..., None]
     centred, group = plain.gram.anchor != NO_ANCHOR, priors.group[proper]
     centre, size = _moments(np.ascontiguousarray(extra), rows.seen, roots**2, centred)
-    scale, counts = _scales(size, group, priors.shared)
+    scale, medians = _scales(size, group, priors)
     values[..., flat:p] = ((extra - centre[..., None]) * scale[..., None]).mT
     to_user[:, proper, np.arange(flat, p)] = scale
     if centred:
@@ -189,23 +189,23 @@ def _sample(
     values[~rows.seen] = 0.0
     with np.errstate(all="ignore"):
         given = np.array([priors.mean[proper], priors.deviation[proper]]) / (scale * unit)[:, None]
-    return Sample(t, roots, rows._replace(values=values), flat, group, counts, given, plain.df), to_user
+    return Sample(t, roots, rows._replace(values=values), flat, group, medians, given, plain.df), to_user
 
 
-def _scales(size: Floats, group: Ints, shared: Sequence[str]) -> tuple[Floats, Ints]:
-    """What to multiply the columns of this `size` (S, q) by, and `Sample.counts`.
+def _scales(size: Floats, group: Ints, priors: ColumnPriors) -> tuple[Floats, Floats]:
+    """What to multiply the columns of this `size` (S, q) by, and `Sample.medians`.
 
     A ridge's columns each get the size 1. Those of another shared prior keep their proportions, and have it together.
     A constant column is left out, unless its prior is given: the posterior is then that prior.
     """
-    size, counts = np.where((size == 0) & (group == GIVEN), 1.0, size), np.ones((len(size), len(shared)), np.int64)
-    for g, name in enumerate(shared):
+    size, medians = np.where((size == 0) & (group == GIVEN), 1.0, size), np.tile(priors.sizes, (len(size), 1))
+    for g, name in enumerate(priors.shared):
         own = size[:, group == g]
         if name == RIDGE:
-            counts[:, g] = np.count_nonzero(own, axis=1)
+            medians[:, g] /= np.sqrt(np.maximum((own > 0).sum(axis=1), 1))
         else:
             size[:, group == g] = np.hypot.reduce(own, axis=1, keepdims=True) * (own > 0)
-    return 1 / np.where(size > 0, size, np.inf), counts
+    return 1 / np.where(size > 0, size, np.inf), medians
 
 
 @kernel

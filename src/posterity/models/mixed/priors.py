@@ -7,11 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Bools, Floats
 from posterity.terms import Noise
-
-UNIT_ROOT = 0.2  # the prior probability that the noise is a random walk, or has one in it
-WHITE = 0.25  # that of white noise on top, in a model that allows it
 
 _MOST_SECTORS = 12
 _CROWDING = 0.75  # of candidates toward the unit root, where the intercept's and the trend's errors grow fastest
@@ -59,8 +56,8 @@ def noise_kinds(noise: Noise | None, spacing: int) -> list[NoiseKind]:
     if noise is None:
         return [NoiseKind()]
     sectors = min(spacing, 2 if noise.order == 1 else _MOST_SECTORS)
-    roots = {False: (1 - UNIT_ROOT) / sectors, True: UNIT_ROOT}
-    whites = {False: 1 - WHITE, True: WHITE} if noise.white else {False: 1.0}
+    roots = {False: (1 - noise.p_unit_root) / sectors, True: noise.p_unit_root}
+    whites = {False: 1 - noise.p_white, True: noise.p_white} if noise.white else {False: 1.0}
     return [
         NoiseKind(noise.order, root, white, np.log(roots[root] * whites[white]), sector, sectors)
         for root, white in product(roots, whites)
@@ -68,12 +65,12 @@ def noise_kinds(noise: Noise | None, spacing: int) -> list[NoiseKind]:
     ]
 
 
-def shared_scales(fractions: Floats, columns: Ints) -> Floats:
-    """Quantiles of a shrunk coefficient's prior deviation, in sigmas: tan(π u / 2) / √columns.
+def shared_scales(fractions: Floats, medians: Floats) -> Floats:
+    """Quantiles of a shrunk coefficient's prior deviation, in sigmas: the half-Cauchy's, median · tan(π u / 2).
 
-    The share of the variance that the columns explain then has the arcsine distribution.
+    For a ridge, the share of the variance that its columns explain then has the arcsine distribution.
     """
-    return np.asarray(np.tan(np.pi / 2 * fractions) / np.sqrt(columns.clip(1)))
+    return np.asarray(medians * np.tan(np.pi / 2 * fractions))
 
 
 def sigmas(fraction: Floats, df: Floats, saturated: Bools) -> tuple[Floats, Floats]:

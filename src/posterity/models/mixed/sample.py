@@ -27,7 +27,7 @@ class Sample:
     rows: Observed  # the columns of flat prior, the q standardised ones of normal prior, and then y
     flat: int  # how many columns have a flat prior
     group: Ints  # (q,): GIVEN, or which of the G shared priors each of the others has
-    counts: Ints  # (S, G): how many columns of unit size each shared prior comes to
+    medians: Floats  # (S, G): of the priors of those priors' scales
     given: Floats  # (S, 2, q): the means and standard deviations of the GIVEN priors
     df: Floats  # (S,): the rows, less the columns of flat prior and those that depend on an unknown
 
@@ -44,7 +44,7 @@ class Sample:
         return spacing
 
     def take(self, series: Ints) -> "Sample":
-        arrays = {name: getattr(self, name)[series] for name in ("t", "roots", "counts", "given", "df")}
+        arrays = {name: getattr(self, name)[series] for name in ("t", "roots", "medians", "given", "df")}
         return replace(self, rows=self.rows.take(series), **arrays)
 
     def regressions(self, series: Ints, unknowns: Mapping[str, Floats]) -> Mixture:
@@ -53,7 +53,7 @@ class Sample:
         Its weight is prior · |K|^(−1/2) · evidence, for the covariance K of its noise.
         """
         count, p, df, sigma = len(series), self.rows.values.shape[2] - 1, self.df[series], unknowns.get("sigma")
-        if "partials" not in unknowns and self.counts.shape[1] == 1 and not self.has_given:
+        if "partials" not in unknowns and self.medians.shape[1] == 1 and not self.has_given:
             members, group = np.unique(series, return_inverse=True)
             mean, stretch, squares, log_det = self._path.take(members).at(unknowns["scales"].reshape(len(members), -1))
             found = NormalPosterior(mean.reshape(count, p), self._path.axes[members], squares.ravel(), log_det.ravel())

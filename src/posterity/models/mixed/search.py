@@ -85,7 +85,7 @@ class Search:
 
     def _grid(self, kind: NoiseKind, short: bool) -> tuple[int, int]:
         """How many axes the cube has, and how many candidates go to each."""
-        dimensions = kind.dimensions + self.sample.counts.shape[1] + self.sample.has_given + self._both
+        dimensions = kind.dimensions + self.sample.medians.shape[1] + self.sample.has_given + self._both
         if self._both:  # the frequency's axis may have many peaks
             return dimensions, GRID * (4 if dimensions == 1 else 2)
         return dimensions, GRID * (2 if (short and kind.order > 1) or self.sample.has_given else 1)
@@ -96,8 +96,8 @@ class Search:
         unknowns = ({"frequency_quantile": next(axes)} if self._both else {}) | kind.at(axes, count)
         unknowns["log_prior"] += log_volume.ravel()
         sample = self.sample
-        if shared := sample.counts.shape[1]:
-            unknowns["scales"] = shared_scales(np.column_stack([*islice(axes, shared)]), sample.counts[owner])
+        if shared := sample.medians.shape[1]:
+            unknowns["scales"] = shared_scales(np.column_stack([*islice(axes, shared)]), sample.medians[owner])
         if sample.has_given:
             saturated = sample.df[owner] <= len(sample.group)
             unknowns["sigma"], log_prior = sigmas(next(axes), sample.df[owner] + self.structure.varying, saturated)

@@ -54,6 +54,7 @@ class ColumnPriors(NamedTuple):
 
     group: Ints  # (p,): FLAT, GIVEN, or the place in `shared` of a prior whose scale is unknown
     shared: tuple[str, ...]
+    sizes: Floats  # of each of those, as `Column.size`
     mean: Floats  # (p,): of the GIVEN ones
     deviation: Floats  # (p,)
 
@@ -66,7 +67,8 @@ class ColumnPriors(NamedTuple):
         is_free = np.isnan(given[:, 0])
         shared = tuple(dict.fromkeys(name for name, free in zip(columns.shrunk, is_free, strict=True) if name and free))
         group = [shared.index(name) if name in shared else FLAT for name in columns.shrunk]
-        return cls(np.where(is_free, np.array(group, np.int64), GIVEN), shared, *given.T)
+        sizes = np.array([columns.sizes[name] for name in shared])
+        return cls(np.where(is_free, np.array(group, np.int64), GIVEN), shared, sizes, *given.T)
 
     @property
     def proper(self) -> Bools:

@@ -26,6 +26,7 @@ from posterity.runtime.compiled import Floats
 
 DATA = Style(INK, "Data", 1.2)
 LEFT_OUT = Style(GREY, "Left out of the fit", 1.0)
+EARLIER_FIT = Style(BLUE, "Fit before the start", 1.1, dashed=True)
 GUIDE = Style(GREY, width=0.8)
 BOUNDARY = replace(GUIDE, dashed=True)
 CHANCE = Style(GREY, "Where 95% of independent noise lies", opacity=0.22)
@@ -89,12 +90,12 @@ def fitted(
     return chart([interval, *data, *drawn, *median], axis, within_reach(heights([interval, *drawn]), core, 1))
 
 
-def banded(table: pl.DataFrame, interval: str, middle: str = "Median", *, is_effect: bool = False) -> Chart:
-    """`estimate` between `lower` and `upper`, which get these labels. An effect is always shown against zero."""
+def banded(table: pl.DataFrame, interval: str, middle: str = "Median") -> Chart:
+    """`estimate` between `lower` and `upper`, which get these labels."""
     axis = Axis.of(table[:, 0])
-    marks = curve_marks(axis.place(table[:, 0]), table, interval, middle, colour=ORANGE if is_effect else BLUE)
+    marks = curve_marks(axis.place(table[:, 0]), table, interval, middle)
     low, high = heights(marks)
-    guide = [Rule(0, GUIDE)] if is_effect or low < 0 < high else []
+    guide = [Rule(0, GUIDE)] if low < 0 < high else []
     typical = extent([np.array(heights([*marks[1:], *guide])), _typical_bounds(table)])
     return chart([*guide, *marks], axis, within_reach((low, high), typical, 2))
 
@@ -145,14 +146,29 @@ def trend(table: pl.DataFrame, interval: str) -> Chart:
 
 
 def departure(past: pl.DataFrame, ahead: pl.DataFrame, interval: str) -> Chart:
-    """`actual` before and after a start, and from it on the `estimate`, `lower` and `upper` of what was expected."""
+    """`actual` throughout, the `fit` before a start, then the `estimate`, `lower` and `upper` expected."""
     data = pl.concat([past, ahead[:, :2]], how="diagonal")
     axis = Axis.of(data[:, 0])
     x = axis.place(data[:, 0])
     expected = curve_marks(x[len(past) :], ahead, interval, "Expected without it")
     start = Rule(x[len(past) - 1 : len(past) + 1].mean(), BOUNDARY, upright=True)
     actual = data_marks(x, data)
-    return chart([start, *expected, *actual], axis, within_reach(heights(expected), heights(actual), 3))
+    fit = line(x[: len(past)], numbers(past, "fit"), EARLIER_FIT)
+    return chart([start, *expected, *actual, *fit], axis, within_reach(heights(expected), heights(actual), 3))
+
+
+def effect(past: pl.DataFrame, ahead: pl.DataFrame, placebos: Sequence[pl.DataFrame], interval: str) -> Chart:
+    """What any `fit` missed of `actual` before a start; then an effect with its band, over the placebos'."""
+    axis = Axis.of(past[:, 0], ahead[:, 0])
+    before, x = axis.place(past[:, 0]), axis.place(ahead[:, 0])
+    guides = [Rule(0, GUIDE), Rule((before[-1] + x[0]) / 2, BOUNDARY, upright=True)]
+    missed = line(before, numbers(past, "actual") - numbers(past, "fit"), Style(INK, width=0.9))
+    style = Style(GREY, "Placebos: the other series", 0.7, 0.5, key_opacity=0.9)
+    others = [mark for each in placebos for mark in line(axis.place(each[:, 0]), numbers(each, "estimate"), style, 200)]
+    band, *middle = curve_marks(x, ahead, interval, "Effect", colour=ORANGE)
+    typical = extent([np.array(heights([*middle, *missed, guides[0]])), _typical_bounds(ahead)])
+    marks = [*guides, band, *others, *missed, *middle]
+    return chart(marks, axis, within_reach(heights(marks), typical, 1))
 
 
 def tracks(past: pl.DataFrame, models: Sequence[pl.DataFrame]) -> Chart:
