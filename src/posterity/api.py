@@ -1,7 +1,6 @@
 """The calls that take data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Unpack, cast
 
 import polars as pl
@@ -15,7 +14,7 @@ from posterity.execution.loop import Run
 from posterity.execution.streaming import Task, open_stream, write_forecasts
 from posterity.io.frames import Table, engine_of
 from posterity.io.writing import PathLike
-from posterity.options import Options, ReadOptions, Source, load_future, panel_of, settings_of, shaping_of
+from posterity.options import Options, ReadOptions, Source, panel_of, read_future, settings_of, shaping_of
 from posterity.options import load as load_source
 from posterity.panel.checks import refuse_mixed_series
 from posterity.results.fit import Fit
@@ -45,6 +44,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
         lower: A floor for forecasts, or None for none. auto() floors a series that is never negative at 0.
         upper: A ceiling for forecasts, or None for none. auto() holds percentages from 0 to 100 under 100.
         share: The columns that group series which learn from each other first, under auto(); False for no sharing.
+        totals: The sums to forecast too, each by the keys that it keeps, like [["state"], []]; or "all".
         origin: The last time to use; forecasts start after it.
         dates, decimal, na, sheet, encoding: How to read a file that is ambiguous; see `read`.
     """
@@ -85,6 +85,11 @@ def forecast(
 
         if output is not None:
             raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
+        if shaping_of(options).totals:
+            raise PosterityError(
+                f"totals= needs all the series on one machine. Collect them from {engine} into a table or a Parquet "
+                f"file; or sum the history with {engine} and forecast that, which gives totals that need not add up."
+            )
         return clusters.forecast(data, task, future, options)
     if output is not None:
         write_forecasts(open_stream(data, options, task.model), task, future, output)
@@ -92,8 +97,8 @@ def forecast(
     run, source = prepare(data, model, options, keep=False)
     horizon = horizon_of(horizon, run, has_future=future is not None)
     if future is not None:
-        run = replace(run, panel=load_future(run.panel, future, source))
-    table, problems = forecast_table(run, horizon, task.request)
+        run = run.with_future(read_future(run.panel, future, source))
+    table, problems = forecast_table(run.ready(), horizon, task.request)
     report_problems(run.panel, problems, IN_THE_COLUMN)
     return source.kind.restore(with_problems(table, run.panel, problems) if run.panel.keys.width else table)
 

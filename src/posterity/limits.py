@@ -12,6 +12,7 @@ MIXED_NUMBERS = 20_000_000  # steps times columns, in a series with noise(), rid
 DESIGN_NUMBERS = 100_000_000  # in the columns of one series
 STEPS = 50_000_000  # in one series, gaps included
 STEPS_A_ROW = 1_000  # in a series that spans over 100,000 steps
+TOTAL_KEYS = 8  # under totals="all"
 HORIZON = 100_000
 DRAWS = 10_000_000
 CURVES = 1_000  # drawn in one picture

@@ -16,7 +16,8 @@ from posterity.errors import LOG, PosterityError
 from posterity.io import Reading, read_file, tidy
 from posterity.io.frames import Kind, copy_of, to_polars
 from posterity.models.interface import Settings
-from posterity.panel import Panel, Shaping, build_panel, with_future
+from posterity.panel import Panel, Shaping, build_panel
+from posterity.panel.series import Groupings
 from posterity.terms.arguments import as_moment, several
 
 _POWERS = {None: None, "log": 0.0, "sqrt": 0.5}
@@ -48,6 +49,7 @@ class Options(ReadOptions, total=False):
     upper: float | Literal["auto"] | None
     origin: Any
     share: bool | str | Sequence[str] | None
+    totals: str | Sequence[str | Sequence[str]] | None
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,6 @@ def key_names(options: Options) -> list[Name]:
     return [] if by is None else [by] if isinstance(by, str | int) else list(by)
 
 
-def load_future(panel: Panel, future: Any, source: Source) -> Panel:
-    """The panel with the future covariates of a table or file."""
-    return with_future(panel, read_future(panel, future, source))
-
-
 def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     """A table or file of future covariates, with the panel's names for its keys."""
     covariates, has_time = list(panel.rows.covariates), source.reading.time is not None
@@ -167,7 +164,20 @@ def shaping_of(options: Options) -> Shaping:
         origin=None if origin is None else as_moment(origin),
         exclude_by=tuple(str(ends[0]) for ends in excluded if _is_column(ends)),
         groups=tuple(map(str, groups)),
+        totals=_totals(options.get("totals")),
     )
+
+
+def _totals(totals: object) -> Groupings | Literal["all"]:
+    """A key by itself is a grouping of that one key."""
+    if isinstance(totals, str) and totals == "all":
+        return "all"
+    groupings = [several(each) for each in several(() if totals is None else totals)]
+    if not all(isinstance(name, str) for names in groupings for name in names):
+        raise PosterityError(
+            f'totals= lists the keys that each kind of total keeps, like [["state"], []], or is "all"; got {totals!r}.'
+        )
+    return tuple(tuple(map(str, names)) for names in groupings)
 
 
 def settings_of(options: Options) -> Settings:

@@ -76,6 +76,8 @@ class FitFlags:
     "The last time to use; forecasts start after it."
     share: list[str] | None = None
     "The columns that group series which learn from each other first, or none for no sharing. By default all share."
+    totals: list[str] | None = None
+    "Also forecast the sums that keep these keys, as state,purpose; total for the grand total; or all. Repeat it."
 
     def options(self) -> "Options":
         """The flags that were given, as the options of a call."""
@@ -84,6 +86,9 @@ class FitFlags:
             given["exclude"] = [tuple(end.strip() for end in _RANGE.split(text)) for text in self.exclude]
         for name in given.keys() & {"lower", "upper"}:
             given[name] = None if given[name].casefold() == "none" else number(f"--{name}", given[name])
+        if self.totals:
+            kept = [[] if text in ("", "total") else listed([text]) for text in self.totals]
+            given["totals"] = "all" if ["all"] in kept else kept
         if self.share:
             names = listed(self.share)
             given["share"] = False if [name.casefold() for name in names] in (["none"], ["false"]) else names

@@ -32,9 +32,10 @@ def _shared_normals() -> Floats:
 
 
 class Draws(Distributions):
-    """(S, n) distributions, each known by its draws along the last axis of (S, n, draws)."""
+    """(S, n) distributions, each known by its draws along the last axis of (S, n, draws), and perhaps by its mean."""
 
-    def __init__(self, draws: Floats) -> None:
+    def __init__(self, draws: Floats, means: Floats | None = None) -> None:
+        self._means = means
         self.ordered = np.sort(draws, axis=-1)
         self.ordered[np.isnan(self.ordered[..., -1])] = np.nan
 
@@ -50,6 +51,8 @@ class Draws(Distributions):
         return np.where(np.isnan(self.ordered[..., 0]), np.nan, share)
 
     def mean(self) -> Floats:
+        if self._means is not None:
+            return self._means
         cut = int(TRIM * self.ordered.shape[-1])
         return np.asarray(self.ordered[..., cut : self.ordered.shape[-1] - cut].mean(axis=-1))
 

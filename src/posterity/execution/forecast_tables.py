@@ -21,9 +21,11 @@ from posterity.io.advice import option_text
 from posterity.panel import Panel, check_future
 from posterity.panel.checks import aggregation_text
 from posterity.runtime.compiled import Floats
+from posterity.runtime.text import time_text
 from posterity.terms import Model
 
 LEVELS = (0.8, 0.95)
+_FEWEST_EARLY = 3  # steps, under which a series is only late
 
 
 # By the steps in a year: a few years of yearly data, two of quarterly, one of monthly, a quarter of weekly, …
@@ -82,6 +84,7 @@ def forecast_rows(horizon: int, request: Request, job: Job) -> Answer:
 
 def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -> pl.DataFrame:
     """A table that has as many rows for each series, with a last column `problem`."""
+    problems = ended_early(panel, len(table) // len(panel)) | problems
     places: Any = np.full(len(panel), len(problems), np.uint32)
     places[list(problems)] = np.arange(len(problems))
     messages = pl.Series("problem", [*problems.values(), None], pl.String)
@@ -90,13 +93,28 @@ def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -
     return table.hstack([messages[np.repeat(places, len(table) // len(panel))]])
 
 
+def ended_early(panel: Panel, horizon: int) -> dict[int, str]:
+    """A message for each series whose whole forecast is for times that most of the others have passed."""
+    early = np.flatnonzero(panel.usable & (panel.last + max(horizon, _FEWEST_EARLY) <= panel.present))
+    if not len(early):
+        return {}
+    lasts, which = np.unique(panel.last[early], return_inverse=True)
+    *ends, present = map(time_text, panel.calendar.times(np.append(lasts, panel.present)))
+    messages = [
+        f"The series ends at {end} and others at {present}, so its forecast is for times that have passed. "
+        'Give missing="zero" (--missing zero) if it has been zero since, or origin= (--origin) to start all alike.'
+        for end in ends
+    ]
+    return {series: messages[each] for series, each in zip(early.tolist(), which.tolist(), strict=True)}
+
+
 def future_problems(run: Run, horizon: int) -> dict[int, str]:
     """Why each series that can have no forecast can have none, without making any."""
     problems: dict[int, str] = {}
     if inputs := run.model.inputs:
         for lacking in run.each(lambda job: job.placed(check_future(job.block, horizon, inputs)), horizon):
             problems |= lacking
-    return problems | run.problems
+    return run.with_their_totals(problems) | run.problems
 
 
 def usual_horizon(calendar: Calendar) -> int:
@@ -124,6 +142,9 @@ def horizon_of(horizon: object, run: Run, *, has_future: bool = False) -> int:
     steps = steps_ahead(horizon, run.model, panel.calendar, panel.usual_last, has_future=has_future)
     for note in run.model.notes(panel, check_horizon(steps, len(panel))):
         LOG.warning(note)
+    if early := ended_early(panel, steps):
+        first = min(early)
+        LOG.warning(f"{len(early):,} of {len(panel):,} series end early. For {panel.label(first)}: {early[first]}")
     return steps
 
 

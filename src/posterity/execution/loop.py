@@ -1,17 +1,20 @@
 """The one loop over blocks, which every answer about a panel goes through."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
+from posterity.io import Reading
 from posterity.models.ceiling import under_ceiling
 from posterity.models.interface import Estimate, Estimator, Prior, Settings
 from posterity.models.kinds import estimator_of
-from posterity.panel import Panel
+from posterity.models.reconciled import Agreement, outline, reconcile, reconciled
+from posterity.panel import Panel, with_future
 from posterity.panel.block import Block
 from posterity.panel.sharing import sample_of
+from posterity.panel.totals import Hierarchy, without_totals
 from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.progress import progress
 from posterity.terms import Model
@@ -38,10 +41,22 @@ class Job:
         return self._block
 
     @property
-    def estimate(self) -> Estimate:
+    def own_estimate(self) -> Estimate:
+        """The estimate before it is made to agree with any totals."""
         if self._estimate is None:
-            self._estimate = under_ceiling(self.run.estimator.estimate(self.block, self.run.prior), self.run.upper)
+            self._estimate = self.run.estimate(self.series, self.block)
         return self._estimate
+
+    @property
+    def estimate(self) -> Estimate:
+        run, own = self.run, self.own_estimate
+        if not run.adds_up:
+            return own
+        lacking = run.agreement(self._horizon).problems if self._horizon else {}
+        problems = {place: lacking[each] for place, each in enumerate(self.series.tolist()) if each in lacking}
+        return reconciled(
+            own, lambda horizon: run.agreement(horizon).move.take(self.series), problems | dict(own.problems)
+        )
 
     def placed(self, problems: Mapping[int, str]) -> dict[int, str]:
         """Messages by place in the block, as messages by place in the panel."""
@@ -61,6 +76,8 @@ class Run:
     learned: Prior | None = None
     kept: tuple[tuple[Ints, Estimate], ...] = ()
     is_part: bool = False  # of a larger panel, from which its prior was learned
+    whole: "tuple[Run, Ints] | None" = None  # the run with totals that this is a part of, and its places there
+    _agreed: dict[int, Agreement] = field(default_factory=dict, init=False)  # at the latest horizon
 
     def __post_init__(self) -> None:
         if self.panel.unstarted and self.estimator.takes_unstarted:
@@ -84,9 +101,48 @@ class Run:
     def estimator(self) -> Estimator:
         return estimator_of(self.model, self.settings)
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether the forecasts are made to agree with totals."""
+        return bool(self.panel.groupings or self.whole)
+
+    def estimate(self, series: Ints, block: Block) -> Estimate:
+        """The second stage, for the block of these series. A total has neither their prior nor their bounds."""
+        if self.panel.is_total is None or not self.panel.is_total[series[0]]:
+            return under_ceiling(self.estimator.estimate(block, self.prior), self.upper)
+        lower = self.settings.lower
+        settings = replace(self.settings, lower=-np.inf if lower is not None and lower < 0 else lower, upper=np.inf)
+        return estimator_of(self.model, settings).estimate(block, {})
+
+    def agreement(self, horizon: int) -> Agreement:
+        """How to move each forecast so that they add up. It takes a pass over the whole panel."""
+        if self.whole:
+            return self.whole[0].agreement(horizon).take(self.whole[1])
+        if (agreed := self._agreed.get(horizon)) is None:
+            outlines = np.empty((len(self.panel), 4, horizon))
+
+            def fill(job: Job) -> None:
+                outlines[job.series] = outline(self.estimator, job.own_estimate, job.block, horizon)
+
+            list(work_through(self._jobs(horizon), fill, len(self.panel)))
+            self._agreed.clear()
+            self._agreed[horizon] = agreed = reconcile(self.panel, outlines, self.upper)
+        return agreed
+
+    def ready(self) -> "Run":
+        """The run for one forecast. It keeps its estimates only if totals would have them made twice."""
+        return self.keep() if self.panel.groupings and not self.kept else self
+
+    def with_future(self, future: Reading) -> "Run":
+        """The run with a table of future covariates."""
+        if not self.whole:
+            return replace(self, panel=with_future(self.panel, future))
+        run, places = self.whole[0].with_future(future), self.whole[1]
+        return replace(self, panel=run.panel.take(places), whole=(run, places))
+
     def keep(self) -> "Run":
         """The run with every block estimated."""
-        kept = tuple(self.each(lambda job: (job.series, job.estimate)))
+        kept = tuple(self.each(lambda job: (job.series, job.own_estimate)))
         return replace(self, kept=kept)
 
     def estimates_of(self, series: Ints) -> list[tuple[Ints, Estimate]]:
@@ -95,7 +151,8 @@ class Run:
 
     def take(self, series: Ints) -> "Run":
         """The run of some of the series. It keeps the prior, so their results are the same."""
-        return Run(self.panel.take(series), self.model, self.settings, self.prior, is_part=True)
+        whole = (self, series) if self.adds_up else None
+        return Run(self.panel.take(series), self.model, self.settings, self.prior, is_part=True, whole=whole)
 
     def refitted(self, panel: Panel) -> "Run":
         """The run on a later state of the panel. It learns again, unless the series that it learned from are gone."""
@@ -105,11 +162,22 @@ class Run:
     def problems(self) -> dict[int, str]:
         """Why each failed series failed, so far as is known."""
         found = {int(series[place]): why for series, each in self.kept for place, why in each.problems.items()}
-        return found | dict(self.panel.problems)
+        return self.with_their_totals(found | dict(self.panel.problems))
+
+    def with_their_totals(self, problems: dict[int, str]) -> dict[int, str]:
+        """These problems, and one for each total that sums a series which has one."""
+        if not (problems and self.panel.groupings):
+            return problems
+        return problems | Hierarchy(self.panel).incomplete(self.panel, problems)
 
     def jobs(self, horizon: int = 0, numbers: int = 0) -> Iterator[Job]:
         """The blocks. One is cut smaller if `numbers` for each series would be too many."""
-        _ = self.prior  # here, and not on each job's thread
+        if horizon and self.adds_up:
+            self.agreement(horizon)  # here, and not on each job's thread
+        return self._jobs(horizon, numbers)
+
+    def _jobs(self, horizon: int, numbers: int = 0) -> Iterator[Job]:
+        _ = self.prior  # likewise
         most = max(1, _NUMBERS_AT_ONCE // max(numbers, 50 * horizon, 1))
         chunks = self.kept or ((series, None) for series in self.estimator.chunks(self.panel, horizon))
         for series, kept in chunks:
@@ -133,7 +201,7 @@ class Run:
 def learn(estimator: Estimator, panel: Panel) -> Prior:
     """The first stage of a fit. A panel's sample gives the same prior as the panel."""
     size = estimator.sample_size(panel.calendar) if estimator.settings.share else None
-    sample = None if size is None else sample_of(panel, size)
+    sample = None if size is None else sample_of(without_totals(panel), size)
     return {} if sample is None else estimator.learn(sample)
 
 

@@ -43,6 +43,7 @@ _ADDED_IN_2 = {
     "upper": "auto",
     "exclude_by": (),
     "groups": (),
+    "totals": (),
     "share": True,
     "prior": None,
     "present": None,
@@ -158,6 +159,7 @@ def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source,
         origin=fields["origin"],
         exclude_by=tuple(fields["exclude_by"]),
         groups=tuple(fields["groups"]),
+        totals="all" if fields["totals"] == "all" else tuple(map(tuple, fields["totals"])),
     )
     lower, upper = _bound(fields["lower"], -math.inf), _bound(fields["upper"], math.inf)
     settings = Settings(fields["power"], lower, upper, bool(fields["share"]))

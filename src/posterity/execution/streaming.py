@@ -54,7 +54,9 @@ class Task:
     def tables(self, panels: Iterable[Panel], prior: Prior, series: int, failures: Failures) -> Iterator[pl.DataFrame]:
         """The forecasts of the panels' `series` in order, a chunk at a time. Those that fail go into `failures`."""
         most = max(1, _CHUNK_ROWS // self.steps)
-        runs = (Run(chunk, self.model, self.settings, prior) for panel in panels for chunk in _chunks(panel, most))
+        runs = (
+            Run(chunk, self.model, self.settings, prior).ready() for panel in panels for chunk in _chunks(panel, most)
+        )
         rows = partial(forecast_rows, self.steps, self.request)
         for chunk, table, problems in long_tables(runs, rows, self.steps, series):
             failures.add(chunk, problems)
@@ -86,6 +88,8 @@ def open_stream(data: Any, options: Options, model: Model) -> Stream:
 
 def in_pieces(data: Any, options: Options, model: Model) -> Stream | None:
     """The stream of a large Parquet file whose rows are grouped by key."""
+    if shaping_of(options).totals:  # which need all the series at once
+        return None
     if not (isinstance(data, str | os.PathLike) and key_names(options) and (file := large_parquet(Path(data)))):
         return None
     if (layout := pieces.find_layout(file.head(), options, model.covariates)) is None:
@@ -171,6 +175,6 @@ def _sorted(tables: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.Da
 
 
 def _chunks(panel: Panel, most: int) -> Iterable[Panel]:
-    if len(panel) <= most:
+    if len(panel) <= most or panel.groupings:
         return [panel]
     return map(panel.take, np.split(np.arange(len(panel)), range(most, len(panel), most)))

@@ -149,7 +149,7 @@ def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
     """The run on the new panel. An estimate is carried forward where its series have only grown at their ends."""
     run, before = old.refitted(panel), old.panel
     panel, shared = run.panel, [(each.panel.calendar, each.panel.levels, each.upper, each.prior) for each in (run, old)]
-    if shared[0] != shared[1] or not panel.calendar.regular:
+    if shared[0] != shared[1] or not panel.calendar.regular or panel.groupings:
         return run.keep()
     places = _places(before.keys, panel, len(before))
     grown = _has_only_grown(before, panel, places, new)

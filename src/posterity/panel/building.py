@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,9 @@ from posterity.panel.covariates import as_marks, as_numbers, is_flag, is_mostly_
 from posterity.panel.ends import common_end, last_step
 from posterity.panel.grouping import Grouped, group_rows, key_hashes, key_order
 from posterity.panel.sampling import sampled_columns, sampled_series
-from posterity.panel.series import Panel, Rows
+from posterity.panel.series import Groupings, Panel, Rows
 from posterity.panel.sharing import groups_of
+from posterity.panel.totals import ending_together, groupings_of, with_totals
 from posterity.runtime.compiled import Floats
 
 
@@ -34,6 +36,7 @@ class Shaping:
     origin: Moment | None = None
     exclude_by: tuple[str, ...] = ()  # columns that mark rows to leave out
     groups: tuple[str, ...] = ()  # the keys or columns of share=
+    totals: Groupings | Literal["all"] = ()
 
     def columns(self, by: Sequence[str]) -> list[str]:
         """The columns that these choices read, beside the keys."""
@@ -146,6 +149,8 @@ def build_panel(
         unstarted=unstarted,
         ceiling=100.0 if reading.percent and not ((values < 0) | (values > 100)).any() else np.inf,
     )
+    if shaping.totals and (groupings := groupings_of(panel.keys, shaping.totals)):
+        return with_totals(ending_together(panel, is_told=shaping.missing is not None), groupings)
     return panel.take(key_order(panel.keys)) if sort and len(panel) > 1 else panel
 
 

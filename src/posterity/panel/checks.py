@@ -74,9 +74,14 @@ def _judge_gaps(
 ) -> tuple[int, int]:
     count, span = last + 1 - start, steps[last] - steps[start] + 1
     gap, after, smallest, total, whole = 0.0, start, np.inf, 0.0, True
+    gaps, changes = 0, 0.0
     for i in range(start, last + 1):
         if i > start and steps[i] - steps[i - 1] > gap:
             gap, after = steps[i] - steps[i - 1], i
+        if i > start:
+            gaps += steps[i] - steps[i - 1] > 1
+            change = abs(values[i] - values[i - 1])
+            changes += change if change > 0 else 0.0
         if not np.isnan(values[i]):
             smallest, total, whole = min(smallest, values[i]), total + values[i], whole and values[i] % 1 == 0
     apart = min(after - start, last + 1 - after)
@@ -87,7 +92,10 @@ def _judge_gaps(
         return STRAY, stray
     if span > max(_SURE_SPAN, steps_a_row * count) or (span > limits.STEPS and steps_a_row < np.inf):
         return TOO_LONG, stray
-    if ask_zeros and whole and 1 <= smallest <= 2 and total <= 15 * count and span - count >= max(4, span / 10):
+    are_counts = whole and 1 <= smallest <= 2 and total <= 15 * count and span - count >= max(4, span / 10)
+    # Takings differ widely from row to row, as readings do not, and their absent steps are many and scattered.
+    are_takings = smallest > 0 and changes >= 0.15 * total and span - count >= span / 4 and gaps >= max(8, count / 8)
+    if ask_zeros and (are_counts or (are_takings and steps_a_row < np.inf)):
         return ZEROS_LEFT_OUT, start
     return FINE, 0
 
@@ -117,8 +125,9 @@ def describe_faults(
             STRAY: f"The time {where} is far from all the others; is its year mistyped? Mend or remove the row.",
             TOO_LONG: f"{count:,} rows span {span:,.0f} steps, past the limit of {limits.STEPS_A_ROW:,} a row or "
             f"{limits.STEPS:,} in all; the widest gap is at {where}. Mend that time, or set a coarser freq= (--freq).",
-            ZEROS_LEFT_OUT: f"The values are small counts with no zero, and {span - count:,.0f} of {span:,.0f} steps "
-            'have no row. If those were zeros, give missing="zero" (--missing zero); if unknown, missing="gap".',
+            ZEROS_LEFT_OUT: f"The values look like sales, but none is zero, and {span - count:,.0f} of {span:,.0f} "
+            'steps have no row. If those were zeros, give missing="zero" (--missing zero); '
+            'if unknown, missing="gap".',
         }[found.fault[series]]
     return messages
 

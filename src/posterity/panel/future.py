@@ -13,6 +13,7 @@ from posterity.io import Reading
 from posterity.panel.block import Block
 from posterity.panel.covariates import as_numbers
 from posterity.panel.series import Panel, Rows
+from posterity.panel.totals import with_totals, without_totals
 from posterity.runtime.text import time_text
 
 
@@ -21,6 +22,8 @@ def with_future(panel: Panel, future: Reading) -> Panel:
 
     A table without the keys serves every series. Rows that are not after a series' history are ignored.
     """
+    if panel.groupings:
+        return with_totals(with_future(without_totals(panel), future), panel.groupings)
     table, keys = future.table, list(future.by)
     given = pl.DataFrame([*table.select(keys), pl.Series("\0row", np.arange(len(table)))])
     wanted = pl.DataFrame([*panel.keys.select(keys), pl.Series("\0series", np.arange(len(panel)))])

@@ -14,6 +14,7 @@ from posterity.panel.block import Block, Labels
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel, thread_count
 
 Item = TypeVar("Item")
+Groupings = tuple[tuple[str, ...], ...]  # the keys that each kind of total keeps
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
 _BLOCK_SERIES = 1024
@@ -33,6 +34,17 @@ class Rows:
 
     def take(self, series: Ints) -> "Rows":
         return replace(self, starts=self.starts[series], stops=self.stops[series], base=self.base[series])
+
+    def followed_by(self, more: "Rows") -> "Rows":
+        """These series and then those."""
+        return Rows(
+            np.r_[self.starts, more.starts + len(self.steps)],
+            np.r_[self.stops, more.stops + len(self.steps)],
+            np.r_[self.base, more.base],
+            steps := np.r_[self.steps, more.steps],  # which on a regular calendar are the slots too
+            steps,
+            {name: np.r_[column, more.covariates[name]] for name, column in self.covariates.items()},
+        )
 
     def write(self, column: Floats, out: Floats) -> Floats:
         """Put a column (N,) into its places in `out` (S, T)."""
@@ -67,6 +79,8 @@ class Panel:
     present: float = -np.inf  # the step at which the panel as a whole ends, if it has one
     unstarted: Mapping[int, int] = field(default_factory=dict)  # the rows of each series whose one fault is no value
     ceiling: float = np.inf  # that the way the values were written implies
+    is_total: Bools | None = None  # (S,): which series are sums of others
+    groupings: Groupings = ()  # of those sums, so long as the panel holds every series that they sum
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -88,7 +102,17 @@ class Panel:
 
     def label(self, series: int) -> str:
         """A series' keys, for people."""
-        return ", ".join(f"{name}={key}" for name, key in zip(self.keys.columns, self.key(series), strict=True))
+        keys = dict(zip(self.keys.columns, self.key(series), strict=True))
+        if self.is_total is None or not self.is_total[series]:
+            return ", ".join(f"{name}={key}" for name, key in keys.items())
+        return ", ".join(["total", *(f"{name}={key}" for name, key in keys.items() if key is not None)])
+
+    def widest_first(self) -> Ints:
+        """The series in the order in which to show a few: any totals first, from the grand total down."""
+        if self.is_total is None:
+            return np.arange(len(self))
+        summed_over = self.keys.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
+        return np.argsort(-(summed_over.astype(np.int64) * self.is_total), kind="stable")
 
     def find(self, key: tuple[object, ...]) -> int:
         """The place of the series with these keys."""
@@ -112,6 +136,8 @@ class Panel:
             future=self.future and self.future.take(series),
             groups=None if self.groups is None else self.groups[series],
             unstarted=_renumbered(self.unstarted, series),
+            is_total=None if self.is_total is None else self.is_total[series],
+            groupings=(),
         )
 
     def with_unstarted(self) -> "Panel":
@@ -159,6 +185,7 @@ class Panel:
     def chunks(self, horizon: int = 0, kinds: Ints | None = None) -> Iterator[Ints]:
         """The series of each block: of one of the `kinds` (S,), of like length, and few enough to bound memory."""
         kinds = np.zeros(len(self), np.int64) if kinds is None else kinds
+        kinds = kinds if self.is_total is None else 2 * kinds + self.is_total
         order = np.lexsort((self.lengths, kinds))
         lengths, kinds = self.lengths[order], kinds[order]
         most = min(_BLOCK_SERIES, -(-len(order) // max(_FEW_BLOCKS, thread_count())))

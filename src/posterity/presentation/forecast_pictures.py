@@ -71,7 +71,7 @@ def each_series(
     panel = run.panel
     if len(panel) == 1:
         return Picture(titled(title, panel), caption, [replace(chart_of(run, SLICES), y_label=panel.value)])
-    shown = list(islice((each for each in range(len(panel)) if each not in failed), MULTIPLES))
+    shown = list(islice((each for each in panel.widest_first().tolist() if each not in failed), MULTIPLES))
     charts = [small(chart_of(alone(run, each), MULTIPLE_SLICES), panel.label(each)) for each in shown]
     which = f"{len(charts)} of {len(panel):,}" if len(charts) < len(panel) else f"All {len(panel)}"
     return Picture(title, f"{caption} {which} series, each on its own scale.", charts, 2 if len(charts) <= 4 else 3)

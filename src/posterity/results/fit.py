@@ -18,7 +18,7 @@ from posterity.execution.forecast_tables import future_problems, horizon_of, usu
 from posterity.execution.loop import Run
 from posterity.io.frames import Table
 from posterity.io.writing import PathLike
-from posterity.options import ReadOptions, Source, load_future
+from posterity.options import ReadOptions, Source, read_future
 from posterity.panel import Shaping, build_panel
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
@@ -70,7 +70,8 @@ class Fit(Result):
         report_problems(run.panel, run.problems)
         reading = self._source.reading
         table = reading.table.join(run.panel.keys, on=reading.by, how="semi", nulls_equal=True)
-        return Fit(run, replace(self._source, reading=replace(reading, table=table)), self._shaping)
+        source = replace(self._source, reading=replace(reading, table=table))
+        return Fit(run, source if len(table) else self._source, self._shaping)  # a total has no rows of its own
 
     __iter__ = None  # or Python would try fit[0], fit[1], …
 
@@ -119,6 +120,7 @@ class Fit(Result):
         """
         run, source = self._run, self._source
         if origin is not None:
+            self._check_stands_alone("forecast from an origin")
             source = replace(source, options={**source.options, "origin": origin})  # for a report to repeat
             shaping = replace(self._shaping, origin=as_moment(origin))
             panel = build_panel(self._source.reading, run.model.covariates, shaping, calendar=run.panel.calendar)
@@ -126,7 +128,7 @@ class Fit(Result):
             is_later = panel.last.min() >= max(run.panel.last.max(), run.panel.present)
             run = (run.refitted(panel) if is_later else Run(panel, run.model, run.settings)).keep()
         if future is not None:
-            run = replace(run, panel=load_future(run.panel, future, self._source))
+            run = run.with_future(read_future(run.panel, future, self._source))
         horizon = horizon_of(horizon, run, has_future=future is not None)
         problems = future_problems(run, horizon)
         if problems != self._run.problems:
@@ -138,12 +140,14 @@ class Fit(Result):
 
         It equals fitting all the rows again. `options` say how to read a file, where that is ambiguous.
         """
+        self._check_stands_alone("be updated")
         run, source = updating.update(self._run, self._source, self._shaping, new_rows, options)
         report_problems(run.panel, run.problems)
         return Fit(run, source, self._shaping)
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with its data, to one file that `load` opens in this release and in later ones."""
+        self._check_stands_alone("be saved")
         saving.save(path, self._run, self._source, self._shaping)
 
     def plot(
@@ -184,6 +188,12 @@ class Fit(Result):
 
     def _page(self, level: float = 0.95) -> Page:
         return fit_page(self._run, self._source, level)
+
+    def _check_stands_alone(self, action: str) -> None:
+        if self._run.whole:
+            raise PosterityError(
+                f"Under totals=, one series cannot {action} without the rest. Do that with the whole fit, then pick it."
+            )
 
     def _reaching(self, horizon: Horizon, future: Any) -> tuple[Run, int]:
         if not isinstance(horizon, str) and limits.check_count("The horizon", horizon, limits.HORIZON, least=0) == 0:

@@ -1,6 +1,5 @@
 """A forecast: the joint distribution of each series' next steps."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ from posterity.execution.forecast_tables import (
     forecast_table,
 )
 from posterity.execution.loop import Job, Run
+from posterity.execution.sums import paths_of
 from posterity.io.frames import Table
 from posterity.io.writing import PathLike
 from posterity.options import Source
@@ -64,16 +64,18 @@ class Forecast(Uncertain, Result):
         return self._ask(lambda steps, _: steps.mean())
 
     def paths(self, count: int = 1000, seed: Seed = None) -> Floats:
-        """(series, count, horizon): independent futures, each joint over the horizon."""
+        """(series, count, horizon): independent futures, each joint over the horizon.
+
+        With totals= they are joint over the series too, and add up.
+
+        Args:
+            count: How many futures to draw.
+            seed: A whole number or a numpy generator, for the same draws on every run.
+        """
         count = limits.check_count("The number of paths", count, limits.DRAWS)
         check_size("These paths", len(self._run.panel) * count, self.horizon)
         root = int.from_bytes(generator(seed).bytes(16))
-
-        def draw(job: Job) -> Floats:
-            generators = [_generator(root, self._run.panel.key(series)) for series in job.series.tolist()]
-            return job.estimate.paths(job.block, self.horizon, count, generators)
-
-        return self._shaped(self._run.gather(draw, self.horizon, count * self.horizon))
+        return self._shaped(paths_of(self._run, self.horizon, count, root))
 
     def total(self, per: str | None = None) -> Total:
         """The forecast of the sum over the horizon, or over each "day", "week", "month", "quarter" or "year".
@@ -124,9 +126,3 @@ class Forecast(Uncertain, Result):
             f"{series if panel.keys.width else ''}. The bounds are those of a new value.",
             forecast_table(shown, self.horizon, Request())[0],
         ]
-
-
-def _generator(root: int, key: tuple[object, ...]) -> np.random.Generator:
-    """A series' own stream. It follows from its keys, so not from its neighbours."""
-    name = hashlib.blake2b(repr([str(each) for each in key]).encode(), digest_size=16).digest()
-    return np.random.default_rng([root, int.from_bytes(name)])

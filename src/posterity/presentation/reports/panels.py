@@ -61,7 +61,7 @@ def _close_up(
 ) -> Section:
     """The series that most need a look, and as many of the first as fill the picture."""
     panel, reasons = run.panel, signs.most_in_need(measures, MULTIPLES)
-    others = (each for each in range(len(panel)) if each not in problems and each not in reasons)
+    others = (each for each in panel.widest_first().tolist() if each not in problems and each not in reasons)
     shown = [*reasons, *islice(others, MULTIPLES - len(reasons))]
     few = run.take(np.array(shown)).keep()
     ends: list[Item] = []
