@@ -72,7 +72,7 @@ def test_never_over_the_input(tmp_path, link):
     assert source.read_text() == "before"
 
 
-@pytest.mark.parametrize(("name", "cause"), [("out.xlsx", "end its name in"), ("no/out.csv", "does not exist")])
+@pytest.mark.parametrize(("name", "cause"), [("out.ods", "end its name in"), ("no/out.csv", "does not exist")])
 def test_refusals_come_before_the_work(tmp_path, name, cause):
     with pytest.raises(PosterityError, match=cause):
         write_table((pytest.fail("computed") for _ in range(1)), tmp_path / name)

@@ -38,13 +38,17 @@ def write_table(frames: Frames, path: PathLike, *, format: str | None = None, so
             yield frame
 
     kind = (format or Path(path).suffix.removeprefix(".")).lower()
-    if kind != "parquet" and kind not in TEXT_WRITERS:
+    if kind not in ("parquet", "xlsx", *TEXT_WRITERS):
         raise PosterityError(
-            f"Cannot tell what to write to {path}: end its name in .csv, .tsv, .json, .jsonl or .parquet."
+            f"Cannot tell what to write to {path}: end its name in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
         )
     with whole_file(path, source) as draft:
         if kind == "parquet":
             _write_parquet(counted(), draft)
+        elif kind == "xlsx":
+            from posterity.io.formats.excel_output import write_workbook
+
+            write_workbook(counted(), draft)
         else:
             with draft.open("wb") as file:
                 TEXT_WRITERS[kind](counted(), file)
