@@ -19,7 +19,9 @@ def backtest(
     windows: int | None = None,
     step: int = 1,
     level: Levels = None,
+    against: list[str] | None = None,
     show_: Annotated[Literal["scores", "steps", "series", "forecasts"], Parameter(name="--show")] = "scores",
+    scores_by: list[str] | None = None,
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
     table: TableFlags = TableFlags(),
@@ -32,17 +34,22 @@ def backtest(
         model: A model to test; repeat it to compare several. By default auto().
         windows: How many cutoffs. By default 20, or as many as leave half of the series to fit.
         step: The periods between cutoffs. By default 1.
+        against: A column of someone's forecasts, such as a plan, to score beside the models.
         show_: The scores overall, by steps ahead or by series; or every forecast.
+        scores_by: Give the scores for each value of these keys, as store or store,item.
     """
     import posterity
     from posterity.terms import as_model
 
     check_pictures(pictures, [file])
     models, options = model or ["auto()"], reading.options() | fitting.options()
-    source = open_source(file, options, [name for each in models for name in as_model(each).covariates])
-    result = posterity.backtest(source, horizon, models, windows=windows, step=step, levels=levels_of(level), **options)
+    plans = listed(against)
+    source = open_source(file, options, [*(name for each in models for name in as_model(each).covariates), *plans])
+    result = posterity.backtest(
+        source, horizon, models, windows=windows, step=step, levels=levels_of(level), against=plans or None, **options
+    )
     write_pictures(pictures, [file], result)
-    by = {"steps": "step", "series": "series"}.get(show_)
+    by = [*listed(scores_by), *{"steps": ["step"], "series": ["series"]}.get(show_, [])]
     rows = result._trials.table() if show_ == "forecasts" else result._trials.scores(by)
     show(rows, table, [file], [result._passages()[0], rows])
 

@@ -19,8 +19,9 @@ from posterity.models.interface import Estimator, Prior, Settings
 from posterity.models.kinds import estimator_of
 from posterity.panel import Panel
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.text import time_text
+from posterity.runtime.text import listed, time_text
 from posterity.terms import Auto, Model, Season
+from posterity.terms.arguments import several
 
 NAIVE = "seasonal naive"
 
@@ -40,6 +41,7 @@ class Trial(NamedTuple):
     bounds: Floats  # (S, W, horizon, 1 + 2 levels): the median, then each level's lower and upper bound
     loss: Floats  # (S, W, horizon)
     conditions: tuple[str, ...] = ()  # the covariates whose actual future it was given
+    is_given: bool = False  # whether the forecasts are a column of the data, and so have no bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,40 +84,81 @@ class Trials:
                 tables[name] = long_table(self.panel, [piece(np.arange(len(shown)), facts | columns, shown)])
         return _by_model(tables)
 
-    def scores(self, by: str | None) -> pl.DataFrame:
-        """A row for each model: overall, or by "step" or "series"."""
-        if by not in (None, "step", "series"):
-            raise PosterityError(f'Scores are by "step", by "series", or overall with no argument; got {by!r}.')
-        tables = {}
+    def scores(self, by: str | Sequence[str] | None) -> pl.DataFrame:
+        """A row for each model: overall, or by "step", by "series", or by some of the keys."""
+        names, keys = [] if by is None else several(by), self.panel.keys
+        by_step = "step" in names
+        labels, group = _groups(keys, len(self.panel), [name for name in names if name != "step"])
+        count, width = int(group.max()) + 1, self.horizon if by_step else 1
+        cells, axes = (group[:, None] * width + np.arange(width)).ravel(), 1 if by_step else (1, 2)
+
+        def summed(by_series: Floats) -> Floats:
+            return np.asarray(np.bincount(cells, np.nan_to_num(by_series).ravel(), count * width), float)
+
+        def mean(losses: Floats) -> Floats:
+            """Each series counts alike, however many of its values could be scored."""
+            means = known_mean(losses, axes)
+            return np.asarray(summed(means) / summed(1.0 * ~np.isnan(means)))
+
+        def share(errors: Floats) -> Floats:
+            """Large series count for more."""
+            total = summed(np.nansum(np.abs(self.yardsticks.actual) + 0 * errors, axes))
+            return np.where(total > 0, summed(np.nansum(errors, axes)) / total, np.nan)
+
+        tables, scored = {}, self._scored()
         for name, trial in self.by_model.items():
-            # Each series counts alike, however many of its values could be scored.
-            means = {
-                score: known_mean(each, 1 if by == "step" else (1, 2)) for score, each in self._losses(trial).items()
-            }
-            if by == "series":
-                columns = [pl.Series(score, each, nan_to_null=True) for score, each in means.items()]
-                table = long_table(self.panel, [(np.arange(len(self.panel)), columns)])
-            else:
-                overall = {score: np.atleast_1d(known_mean(each, 0)) for score, each in means.items()}
-                steps = {"step": np.arange(1, self.horizon + 1)} if by else {}
-                table = pl.DataFrame(steps | overall, nan_to_null=True)
+            errors = np.where(scored, trial.bounds[..., 0] - self.yardsticks.actual, np.nan)
+            with np.errstate(all="ignore"):
+                scores = {score: mean(np.where(scored, each, np.nan)) for score, each in self._losses(trial).items()}
+                scores |= {"bias": share(errors), "wape": share(np.abs(errors))}
+            steps = {"step": np.tile(np.arange(1, width + 1), count)} if by_step else {}
+            if twice := {*labels.columns} & {*steps, *scores}:
+                raise PosterityError(f"The result has its own column {min(twice)!r}; rename the one in the data.")
+            table = pl.DataFrame(steps | scores, nan_to_null=True)
+            if labels.width:
+                table = labels[np.repeat(np.arange(count), width)].hstack(table)
             if any(each.conditions for each in self.by_model.values()):
                 table = table.with_columns(conditional_on=pl.lit(", ".join(trial.conditions) or None, pl.String))
             tables[name] = table
         return _by_model(tables)
 
-    def _losses(self, trial: Trial) -> dict[str, Floats]:
-        """(S, W, horizon) each, and NaN unless every model has a forecast to score."""
-        actual, scale = self.yardsticks.actual, self.yardsticks.scale[..., None]
-        scored = self.used[..., None] & ~np.isnan(actual)
+    def _scored(self) -> Bools:
+        """(S, W, horizon): the values for which every model has a forecast."""
+        scored = self.used[..., None] & ~np.isnan(self.yardsticks.actual)
         for name, each in self.by_model.items():
             scored &= (name == NAIVE) | ~np.isnan(each.loss)
+        return scored
+
+    def _losses(self, trial: Trial) -> dict[str, Floats]:
+        """(S, W, horizon) each."""
+        actual, scale = self.yardsticks.actual, self.yardsticks.scale[..., None]
         scale = np.where(scale > 0, scale, np.nan)
         losses = {"mase": np.abs(actual - trial.bounds[..., 0]) / scale, "quantile_loss": trial.loss / scale}
         for i in range(1, len(self.columns), 2):
-            held = (trial.bounds[..., i] <= actual) & (actual <= trial.bounds[..., i + 1])
-            losses[self.columns[i].replace("lower", "coverage")] = held + 0 * trial.loss
-        return {score: np.where(scored, each, np.nan) for score, each in losses.items()}
+            lower, upper = trial.bounds[..., i], trial.bounds[..., i + 1]
+            held = (lower <= actual) & (actual <= upper)
+            losses[self.columns[i].replace("lower", "coverage")] = np.where(np.isnan(lower), np.nan, held)
+        return losses
+
+
+def _groups(keys: pl.DataFrame, count: int, names: Sequence[object]) -> tuple[pl.DataFrame, Ints]:
+    """The distinct rows of the keys with these names, in order, and (count,) each series' place among them."""
+    spellings = {key.casefold(): key for key in keys.columns} | {key: key for key in keys.columns}
+    chosen = [spellings.get(str(name)) or spellings.get(str(name).casefold()) for name in names]
+    if "series" in names and "series" not in keys.columns:
+        return keys, np.arange(count)
+    if None in chosen:
+        by_keys = f"by any of the keys {listed(keys.columns)}, " * bool(keys.width)
+        raise PosterityError(
+            f'Scores are by "step", by "series", {by_keys}or overall with no argument; got '
+            f"{names[chosen.index(None)]!r}."
+        )
+    if not chosen:
+        return pl.DataFrame(), np.zeros(count, np.int64)
+    labels = keys.select(dict.fromkeys(chosen).keys())
+    distinct = labels.unique().sort(labels.columns, nulls_last=True)
+    places = labels.join(distinct.with_row_index("\0"), labels.columns, nulls_equal=True, maintain_order="left")
+    return distinct, places["\0"].to_numpy().astype(np.int64)
 
 
 def run_trials(
@@ -127,8 +170,12 @@ def run_trials(
     windows: int | None = None,
     step: int = 1,
     levels: float | Sequence[float] = LEVELS,
+    against: Sequence[str] = (),
 ) -> Trials:
-    """Forecast from `windows` cutoffs that are `step` apart, the last of them a horizon before each series' end."""
+    """Forecast from `windows` cutoffs that are `step` apart, the last of them a horizon before each series' end.
+
+    `against` are covariates that hold someone else's forecasts.
+    """
     fractions, step = level_fractions(levels), limits.check_count("step", step, limits.STEPS)
     count = _USUAL_WINDOWS if windows is None else limits.check_count("windows", windows, limits.STEPS)
     count = min(count, max(int(panel.lengths.max() - horizon) // step + 1, 1))
@@ -139,6 +186,7 @@ def run_trials(
         used[:, :-1] &= 2 * lengths[:, :-1] >= panel.lengths[:, None]
     lengths = np.maximum(lengths, 1)
     steps, facts = _facts(panel, lengths, horizon, _season(panel, list(models.values())))
+    given = {name: _given_trial(panel, name, lengths, used, facts.actual, len(fractions)) for name in against}
     q, among = np.unique(np.round([*fractions.values(), *DECILES], 12), return_inverse=True)
 
     def trial(quantiles: Floats, actual: Floats) -> Floats:
@@ -165,7 +213,7 @@ def run_trials(
         conditions = tuple(dict.fromkeys(covariate for covariate, lag in model.inputs if lag < horizon))
         trials[name] = Trial(results[..., :-1], results[..., -1], conditions)
     naive = trial(facts.naive_quantiles(q), facts.actual)
-    trials[NAIVE] = Trial(naive[..., :-1], naive[..., -1])
+    trials |= {**given, NAIVE: Trial(naive[..., :-1], naive[..., -1])}
 
     why = {}
     for place in sorted(reasons):  # so that each series ends with its latest failure
@@ -175,6 +223,23 @@ def run_trials(
     problems = _shortfalls(panel, used.sum(axis=1), windows or 1, horizon, why) | dict(panel.problems)
     used[list(problems)] = False
     return Trials(panel, tuple(fractions), trials, steps, used, facts, problems)
+
+
+def _given_trial(panel: Panel, name: str, lengths: Ints, used: Bools, actual: Floats, width: int) -> Trial:
+    """A column's forecasts of the values after each cutoff. The quantile loss of a point is its absolute error."""
+    if name in panel.levels:
+        raise PosterityError(f"against= needs a column of forecasts, and {name!r} holds text.")
+    horizon, bounds = actual.shape[2], np.full((*actual.shape, width), np.nan)
+    for series in panel.chunks(horizon):
+        column = panel.block(series, horizon).covariates[name]
+        bounds[series, ..., 0] = np.take_along_axis(column[:, None], lengths[series, :, None] + np.arange(horizon), 2)
+    loss = np.abs(actual - bounds[..., 0])
+    if used.any() and np.isnan(loss[used]).all():
+        raise PosterityError(
+            f"The column {name!r} has no forecast for any of the values tested, which are the latest. Give more "
+            "windows=, or an earlier origin=."
+        )
+    return Trial(bounds, loss, is_given=True)
 
 
 def _priors(estimator: Estimator, panel: Panel, cutoffs: Floats, windows: int) -> Iterator[tuple[Ints, Prior]]:

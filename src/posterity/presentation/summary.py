@@ -1,6 +1,7 @@
 """A fit's summary, in plain words and one table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,8 @@ def statistics_text(run: Run) -> str:
 
 def backtest_text(trials: Trials) -> str:
     """How the best model did against a seasonal naive forecast, and how often its intervals held."""
-    *models, naive = trials.scores(None).rows(named=True)
+    *rows, naive = trials.scores(None).rows(named=True)
+    models = [row for row in rows if not trials.by_model[row["model"]].is_given]
     best = min(models, key=lambda row: np.inf if row["quantile_loss"] is None else row["quantile_loss"])
     cutoffs = int(trials.used.sum(axis=1).max())
     scope = f" of {int(trials.used.any(axis=1).sum()):,} series" if trials.panel.keys.width else ""
@@ -110,6 +112,17 @@ def backtest_text(trials: Trials) -> str:
     ]
     if held:
         sentences.append(f"Of the values that followed, {' and '.join(held)}.")
+    sentences += [_against_text(best, row) for row in rows if row not in models and row["wape"] is not None]
     if given := dict.fromkeys(name for trial in trials.by_model.values() for name in trial.conditions):
         sentences.append(f"The scores are conditional on the actual future values of {', '.join(given)}.")
     return " ".join(sentences)
+
+
+def _against_text(model: Mapping[str, Any], plan: Mapping[str, Any]) -> str:
+    """A model's scores beside those of a column of forecasts."""
+    ours, theirs = (f"{row['wape']:.1%}" for row in (model, plan))
+    leans = [f"{abs(row['bias']):.1%} too {'high' if row['bias'] > 0 else 'low'}" for row in (model, plan)]
+    return (
+        f"Its errors came to {ours} of the actual sum, against {theirs} for {plan['model']}. "
+        f"In all it was {leans[0]}, and {plan['model']} {leans[1]}."
+    )

@@ -1,8 +1,8 @@
 """Can I trust it? Forecasts from past cutoffs, set against what then happened."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Unpack, cast
 
 import polars as pl
 
@@ -53,10 +53,14 @@ class Backtest(Result):
         """model, keys, cutoff, time, actual, median and bounds. The cutoff is the last time that the model saw."""
         return self._out(self._trials.table(), times=["cutoff"])
 
-    def scores(self, by: Literal["step", "series"] | None = None) -> Table:
-        """model, mase, quantile_loss, and the coverage of each level; overall, or `by` step or series.
+    def scores(self, by: str | Sequence[str] | None = None) -> Table:
+        """model, mase, quantile_loss, the coverage of each level, bias and wape.
 
-        Errors are in units of the series' mean absolute change over a season, before the cutoff. Lower is better.
+        `mase` and `quantile_loss` are in units of the series' mean absolute change over a season, before the cutoff.
+        `bias` and `wape` are the median's summed errors, and absolute errors, as shares of the actual sum.
+
+        Args:
+            by: "step", "series", a key, or a list of them. By default the scores are overall.
         """
         return self._out(self._trials.scores(by))
 
@@ -67,6 +71,10 @@ class Backtest(Result):
         panel, scores = self._run.panel, self._trials.scores(None)
         lead: list[Item] = [*sections.coverage_cautions(scores), scores_grid(scores), sections.SCORES_EXPLAINED]
         parts = [Section("By step ahead", [untitled(self._picture())])]
+        for key in panel.keys.columns if panel.keys.width > 1 else ():
+            if key != "step" and 1 < panel.keys[key].n_unique() <= _WORST_SHOWN:
+                by_key = self._trials.scores(key).sort(key, nulls_last=True, maintain_order=True)
+                parts.append(Section(f"By {key}", [scores_grid(by_key, [key, "model"])]))
         if len(panel) > 1:
             by_series = self._trials.scores("series").filter(pl.col("model") != NAIVE).drop_nulls("quantile_loss")
             worst = by_series.sort("quantile_loss", descending=True).head(_WORST_SHOWN)
@@ -96,12 +104,15 @@ def backtest(
     windows: int | None = None,
     step: int = 1,
     levels: float | Sequence[float] = LEVELS,
+    against: str | Sequence[str] | None = None,
     **options: Unpack[Options],
 ) -> Backtest:
     """Forecast from past cutoffs with one model or several, each time knowing only the values up to the cutoff.
 
     The `windows` cutoffs are `step` periods apart, and the last is a horizon before the end of the data.
     By default there are 20, or as many as leave half of the series to fit. It takes the options of `fit`.
+    `against` names a column of someone's forecasts, or several. Each is scored as a model of that name, and then all
+    models are scored on just the values that it has a forecast for.
     """
     given = cast(list[ModelLike], several(model))
     models = {each.strip() if isinstance(each, str) else str(each): as_model(each) for each in given}
@@ -109,10 +120,22 @@ def backtest(
         raise PosterityError('Give at least one model, like model="auto()".')
     check_horizon(horizon)
     shaping, settings = shaping_of(options), settings_of(options)
-    covariates = list(dict.fromkeys(name for each in models.values() for name in each.covariates))
+    plans = _plans(against, models)
+    covariates = list(dict.fromkeys([*(name for each in models.values() for name in each.covariates), *plans]))
     source = load(data, options, covariates).own(covariates)
     panel = panel_of(source, covariates, shaping)
-    trials = run_trials(panel, models, settings, horizon, windows=windows, step=step, levels=levels)
+    trials = run_trials(panel, models, settings, horizon, windows=windows, step=step, levels=levels, against=plans)
     report_problems(panel, trials.problems)
     asked: dict[str, object] = {"model": list(models), "windows": windows, "step": step, "levels": levels}
+    asked["against"] = against
     return Backtest(Run(panel, next(iter(models.values())), settings), source, trials, trials.problems, asked)
+
+
+def _plans(against: str | Sequence[str] | None, models: Collection[str]) -> list[str]:
+    """The columns to score, checked."""
+    names = [] if against is None else several(against)
+    if not all(isinstance(name, str) for name in names):
+        raise PosterityError(f'against= names a column of forecasts, like "plan"; got {against!r}.')
+    if twice := {*names} & {*models, NAIVE}:
+        raise PosterityError(f"{twice.pop()!r} is the name of both a model and a column to score; rename the column.")
+    return list(dict.fromkeys(map(str, names)))

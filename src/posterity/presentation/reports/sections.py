@@ -76,13 +76,15 @@ def scores_grid(scores: pl.DataFrame, labels: Sequence[str] = ("model",)) -> Gri
     """A backtest's scores."""
     shares = [name for name in scores.columns if name.startswith("coverage_") and name not in labels]
     header = [*(_SCORE_NAMES.get(name, name) for name in (*labels, "mase", "quantile_loss"))]
-    header += [f"Within {name.removeprefix('coverage_')}% interval" for name in shares]
+    header += [f"Within {name.removeprefix('coverage_')}% interval" for name in shares] + ["Bias", "WAPE"]
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         return [
             *(str(row[name]) for name in labels),
             *(rounded(row[name], max(row[name] or 0, 1)) for name in ("mase", "quantile_loss")),
             *("" if row[name] is None else f"{row[name]:.0%}" for name in shares),
+            "" if row["bias"] is None else f"{row['bias']:+z.1%}".replace("-", "−"),
+            "" if row["wape"] is None else f"{row['wape']:.1%}",
         ]
 
     return Grid(header, [["…"] * len(header) if row is None else cells(row) for row in abridged(scores)], len(labels))
@@ -90,8 +92,9 @@ def scores_grid(scores: pl.DataFrame, labels: Sequence[str] = ("model",)) -> Gri
 
 SCORES_EXPLAINED = Aside(
     "MASE is the mean error of the median, and quantile loss that of the whole forecast, both in units of the series' "
-    "usual change over a season. Seasonal naive repeats the last season. Forecasts from nearby cutoffs overlap, so "
-    "the shares are rough."
+    "usual change over a season. Bias is how far the medians added up to more than the actual sum, and WAPE is their "
+    "absolute errors as a share of it. Seasonal naive repeats the last season. Forecasts from nearby cutoffs overlap, "
+    "so the shares are rough."
 )
 
 
