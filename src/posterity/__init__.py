@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from posterity.api import fit, forecast, load, read
     from posterity.distributions.student import StudentT
     from posterity.questions.backtest import Backtest, backtest
+    from posterity.questions.compare import Comparison, compare
     from posterity.questions.impact import Impact, impact
     from posterity.questions.slope import Slope, slope
     from posterity.regression.posterior import Posterior, regress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Backtest",
+    "Comparison",
     "Fit",
     "Forecast",
     "Impact",
@@ -31,6 +33,7 @@ __all__ = [
     "StudentT",
     "Total",
     "backtest",
+    "compare",
     "fit",
     "forecast",
     "impact",
@@ -44,6 +47,8 @@ __all__ = [
 # Each name is imported when it is first used, so that `posterity --help` loads no numerical library.
 _HOMES = {
     "Backtest": "questions.backtest",
+    "Comparison": "questions.compare",
+    "compare": "questions.compare",
     "Impact": "questions.impact",
     "backtest": "questions.backtest",
     "impact": "questions.impact",

@@ -9,6 +9,7 @@ from posterity.distributions.mixture import transform
 from posterity.distributions.uncertain import median_and_tails
 from posterity.execution.assembly import Piece, band, long_table, piece, row_each, timed_piece
 from posterity.execution.loop import Job, Run
+from posterity.models import adjustment
 from posterity.models.diagnostics import autocorrelation, ljung_box
 from posterity.runtime.compiled import Bools, Floats
 
@@ -84,6 +85,17 @@ def residuals(run: Run) -> pl.DataFrame:
             "influence": estimate.influence(block),
         }
         return timed_piece(run.panel, job, block.steps, columns, _rows_of(job, 0))
+
+    return long_table(run.panel, run.each(rows))
+
+
+def adjusted(run: Run) -> pl.DataFrame:
+    """keys, time, actual, adjusted."""
+
+    def rows(job: Job) -> Piece:
+        values = run.panel.block(job.series, excluding=False).values  # what was left out of the fit has seasons too
+        columns = {"actual": values, "adjusted": adjustment.adjusted(run.estimator, job.estimate, job.block, values)}
+        return timed_piece(run.panel, job, job.block.steps, columns, _rows_of(job, 0))
 
     return long_table(run.panel, run.each(rows))
 

@@ -8,18 +8,20 @@ Given the prior, series are independent, so blocks can be cut anywhere and run o
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
 from posterity.calendars import Calendar
-from posterity.distributions.mixture import Distributions, Marginals
+from posterity.distributions.mixture import Distributions, Marginals, as_observed, transform
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import Uncertain
+from posterity.models.transforms import log_jacobian
 from posterity.panel import Panel
 from posterity.panel.block import Block
 from posterity.panel.sharing import SampleSize
+from posterity.regression.sequential import OneStep
 from posterity.runtime.compiled import Floats, Ints
 from posterity.terms import Model
 from posterity.terms.dated import Holidays
@@ -35,6 +37,8 @@ class Settings:
     lower: float | None = None  # the floor of forecasts: -inf for none, None if left to the model
     upper: float | None = None  # their ceiling: inf for none, None if left to the model
     share: bool = True  # whether a series may learn from the others
+    weights: str | None = None  # the column of each row's precision
+    prior: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # means and standard deviations, by name
 
     @property
     def written_power(self) -> float:
@@ -58,6 +62,8 @@ class Estimator(ABC):
     # aside, and keeps forecasts within the natural bounds of the data unasked.
     is_adaptive: ClassVar[bool] = False
     takes_unstarted: ClassVar[bool] = False  # whether it is given the series that have no value yet
+    takes_weights: ClassVar[bool] = False
+    takes_priors: ClassVar[bool] = False
 
     def sample_size(self, calendar: Calendar) -> SampleSize | None:
         """How much of a panel `learn` is to see, or None if the series share nothing."""
@@ -70,6 +76,15 @@ class Estimator(ABC):
     @abstractmethod
     def estimate(self, block: Block, prior: Prior) -> "Estimate":
         """The posteriors of a block's series. Given the prior, none of them depends on another."""
+
+    def fit(self, block: Block, prior: Prior) -> "Estimate":
+        """`estimate`, in which a series fails if the terms cannot take its covariates."""
+        if not (refused := self.model.refusals(block)):
+            return self.estimate(block, prior)
+        values = block.values.copy()
+        values[list(refused)] = np.nan
+        estimate: Any = self.estimate(replace(block, values=values), prior)
+        return cast(Estimate, replace(estimate, problems={**estimate.problems, **refused}))
 
     def chunks(self, panel: Panel, horizon: int = 0) -> Iterator[Ints]:
         """The series of each block that this model can take."""
@@ -90,6 +105,29 @@ class Estimator(ABC):
                     sets = sets * (len(panel.levels.get(name, ())) + 1) + places.astype(np.int64)
                 return np.asarray(sets)
         return np.zeros(len(panel), np.int64)
+
+
+class Simulation(NamedTuple):
+    """N joint draws of one series' parameters, and under each every row's normal, given the rows before it."""
+
+    parameters: Mapping[str, Floats]  # (N,) each
+    location: Floats  # (N, T), on the scale of the transform
+    scale: Floats  # (N, 1 or T)
+    power: float
+
+    def replicates(self, generator: np.random.Generator) -> Floats:
+        """(N, T): values that might have been seen, in the units of y."""
+        return as_observed(
+            self.location + self.scale * generator.standard_normal(self.location.shape), self.power, -np.inf
+        )
+
+    def log_likelihood(self, values: Floats) -> Floats:
+        """(N, T): the log density of each of the `values` (T,), on the scale of y."""
+        with np.errstate(all="ignore"):
+            errors = (transform(values, self.power) - self.location) / self.scale
+            return np.asarray(
+                log_jacobian(values[None], self.power) - (errors**2 + np.log(2 * np.pi * self.scale**2)) / 2
+            )
 
 
 class Estimate(ABC):
@@ -148,6 +186,18 @@ class Estimate(ABC):
 
     def update(self, series: Ints, tail: Block, start: Ints) -> "Estimate | None":
         """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""
+        return None
+
+    def one_step(self, block: Block) -> OneStep | None:
+        """Each row's t given the rows before it, on the scale of the transform; or None if only refits give that."""
+        return None
+
+    def log_predictive(self, block: Block, start: Ints) -> Floats | None:
+        """(S, T): the log of that density at each value, on the scale of y. Only rows from `start` (S,) on count."""
+        return None
+
+    def simulate(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Simulation | None:
+        """Draws for one series, or None if the model has no likelihood for each row given a few parameters."""
         return None
 
     def influence(self, block: Block) -> Floats:

@@ -5,6 +5,7 @@ import numpy as np
 from posterity.distributions.mixture import transform
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Bools, Floats
+from posterity.runtime.gapped import range_of
 from posterity.runtime.text import count_text
 
 
@@ -29,3 +30,15 @@ def transformed(block: Block, power: float) -> tuple[Floats, dict[int, str]]:
     refused = np.asarray(outside.any(axis=1))
     reasons = {s: outside_transform(block, s, outside[s], power) for s in np.flatnonzero(refused).tolist()}
     return transform(np.where(refused[:, None], np.nan, block.values), power), reasons
+
+
+def log_jacobian(values: Floats, power: float) -> Floats | float:
+    """(S, T): log dz/dy, which turns the log density of a transformed value z into that of y.
+
+    The square root's is infinite at zero. There it is taken at a quarter of the series' least positive value, which
+    makes the density that of a value that rounds to zero.
+    """
+    if power == 1:
+        return 0.0
+    least = range_of(np.where(values > 0, values, np.nan))[0][:, None]
+    return np.asarray((power - 1) * np.log(np.maximum(values, least / 4)) + np.log(power or 1))

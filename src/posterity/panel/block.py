@@ -64,6 +64,13 @@ class Block:
             groups=None if self.groups is None else self.groups[series],
         )
 
+    def head(self, lengths: Ints) -> "Block":
+        """The block of each series' first `lengths` (S,) rows."""
+        size = max(int(lengths.max()), 1)
+        values = np.where(np.arange(size) < lengths[:, None], self.values[:, :size], np.nan)
+        covariates = {name: column[:, :size].copy() for name, column in self.covariates.items()}
+        return replace(self, lengths=np.maximum(lengths, 1), t=self.t[:, :size], values=values, covariates=covariates)
+
     def times_text(self, series: int, rows: Ints) -> list[str]:
         """The times of some rows of one series, for a sentence."""
         steps = self.take(np.array([series])).steps[0, rows]

@@ -1,4 +1,4 @@
-"""The pictures of a fit: its curve, its components, its coefficients and its residuals."""
+"""The pictures of a fit: its curve, its components, its coefficients, its residuals and its predictive check."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from posterity import limits
+from posterity.distributions.mixture import untransform
 from posterity.distributions.uncertain import tails
 from posterity.distributions.validation import Seed, generator
 from posterity.errors import PosterityError
@@ -20,15 +21,16 @@ from posterity.presentation.charts.marks import thinned
 from posterity.presentation.charts.picture import Axis, Chart, Picture
 from posterity.presentation.forecast_pictures import each_series, observed, unkeyed
 from posterity.presentation.wording import model_text, pick_text, steps_text, titled, units_text
-from posterity.terms import Ar, Changepoint, Cycle, Ridge
+from posterity.terms import Ar, Changepoint, Cycle, Noise, Ridge
 from posterity.terms.unknowns import PERIOD, STEP
 
-Kind = Literal["curve", "components", "coefficients", "residuals"]
+Kind = Literal["curve", "components", "coefficients", "residuals", "predictive"]
 
 MOST_ROWS = 20  # of intervals in one chart
 _MOST_COMPONENTS = 8
 _MOST_SWINGS, _SWINGS_SHOWN = 60, 16  # a season that crosses its middle more often is drawn over its last few
 _DRAWN_AT_ONCE = 10_000_000
+_REPLICATES = 400
 _SHOWN_MASS = 0.998  # of the posterior of a date or a period
 _REPEATING = ("season", "sinusoid", "cycle")
 # Coefficients that mean little one by one, or that are in other units than an effect.
@@ -46,6 +48,8 @@ def fit_picture(run: Run, kind: Kind, horizon: int, level: float, draws: int, se
         raise PosterityError(
             f'This fit has {len(run.panel):,} series; pick one, as {pick_text(run.panel)}.plot(kind="{kind}").'
         )
+    if kind == "predictive":
+        return predictive_picture(run, seed)
     if kind == "components":
         return components_picture(run, horizon, level)
     return coefficients_picture(run, level) if kind == "coefficients" else residuals_picture(run)
@@ -155,6 +159,46 @@ def residuals_picture(run: Run) -> Picture:
     caption = "In standard deviations. If the model is right, they look like independent noise."
     title = titled(f"Residuals of {run.panel.value}", run.panel)
     return Picture(title, caption, [replace(each, height=0.45) for each in charts])
+
+
+def predictive_picture(run: Run, seed: Seed) -> Picture:
+    """The data against series simulated from the posterior: over time, and by quantiles of values and errors."""
+    (job,), random, table = run.each(lambda job: job), generator(seed), observed(run.panel)
+    length = len(table)
+    count = int(np.clip(_DRAWN_AT_ONCE // length, 40, _REPLICATES))
+    if simulation := job.estimate.simulate(job.block, 0, count, random):
+        replicates, how = simulation.replicates(random), "simulated from the posterior"
+        centres = untransform(simulation.location, simulation.power)
+        how += ", each value given the data before it" if run.model.find(Ar) or run.model.find(Noise) else ""
+    else:  # a level that moves has already followed the data, so only values that it has not seen can test it
+        held = int(np.clip(length // 4, 2, 1000))
+        (early,) = run.refitted(run.panel.cut(run.panel.lengths - held)).each(lambda job: job, held)
+        if early.estimate.problems:
+            raise PosterityError(f"The history is too short to hold some of it out. {early.estimate.problems[0]}")
+        replicates = np.pad(
+            early.estimate.paths(early.block, held, count, [random])[0],
+            ((0, 0), (length - held, 0)),
+            constant_values=np.nan,
+        )
+        table, replicates = table.tail(3 * held), replicates[:, -3 * held :]
+        centres, how = (
+            np.median(replicates, axis=0, keepdims=True),
+            f"forecast for the last {steps_text(held, run.panel.calendar)} without seeing them",
+        )
+    actual = over_time.numbers(table, "actual")
+    both = ~np.isnan(actual + replicates[0])
+    middle = np.median(centres[:, both], axis=0)
+    charts = [
+        replace(over_time.simulated(table, replicates), y_label=run.panel.value, height=0.7),
+        replace(estimates.quantiles(actual[both], replicates[:, both], run.panel.value), title="The values, in order"),
+        replace(
+            estimates.quantiles(actual[both] - middle, replicates[:, both] - middle, ""),
+            title="Their distances from the model's median, in order",
+        ),
+    ]
+    charts[1:] = [replace(each, height=0.45) for each in charts[1:]]
+    caption = f"The data against {count:,} series {how}. If the model is right, the data looks like one of them."
+    return Picture(titled(f"Predictive check of {run.panel.value}", run.panel), caption, charts, has_main=True)
 
 
 def _legible_rows(component: pl.DataFrame) -> int:

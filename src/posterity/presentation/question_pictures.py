@@ -20,6 +20,7 @@ from posterity.presentation.wording import steps_text, titled
 from posterity.runtime.compiled import Floats
 from posterity.terms import Noise
 
+_RIVALS_DRAWN = 7
 _RUNNING_TOTALS = 200  # the most steps at which a running total is worked out
 _CUTOFFS_DRAWN = 20
 
@@ -39,6 +40,26 @@ def slope_picture(panel: Panel, line: pl.DataFrame, level: float, answer: str) -
     """One series with its trend, between the lines at the bounds of the slope."""
     drawn = over_time.trend(line[:, panel.keys.width :], f"{100 * level:g}% interval of the slope")
     return Picture(titled(f"The trend of {panel.value}", panel), answer, [replace(drawn, y_label=panel.value)])
+
+
+def comparison_picture(panel: Panel, table: pl.DataFrame, densities: Mapping[str, Floats]) -> Picture:
+    """Each model's log score against the best one's, and how those differences built up."""
+    labels, difference, margin = table["model"].to_list(), pl.col("difference"), 1.96 * pl.col("stderr")
+    bounds = table.select(estimate=difference, lower=difference - margin, upper=difference + margin).head(MOST_ROWS)
+    scores = estimates.intervals(labels[:MOST_ROWS], bounds, 0.95, "log score, less the best one's", "Difference")
+    scored, times = ~np.isnan(densities[labels[0]]), observed(panel)[:, 0]
+    running = {label: np.cumsum((densities[label] - densities[labels[0]])[scored]) for label in labels[1:_RIVALS_DRAWN]}
+    built = replace(over_time.lines(times.filter(scored), running), title=f"So far, against {labels[0]}", height=0.6)
+    caption = "How well each model predicted every value from those before it. Higher is better."
+    return Picture(titled(f"Models of {panel.value}", panel), caption, [scores, built])
+
+
+def wins_picture(panel: Panel, wins: pl.DataFrame) -> Picture:
+    """In how many series each model is best."""
+    wins = wins.head(MOST_ROWS)
+    counts = {"Best": over_time.numbers(wins, "best"), "Clearly best": over_time.numbers(wins, "clearly_best")}
+    caption = "The series in which each model best predicted every value from those before it."
+    return Picture(f"Models of {panel.value}", caption, [estimates.bars(wins["model"].to_list(), counts, "series")])
 
 
 def impact_picture(run: Run, steps: pl.DataFrame, placebos: pl.DataFrame | None, method: str, level: float) -> Picture:

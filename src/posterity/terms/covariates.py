@@ -14,7 +14,7 @@ from posterity.runtime.compiled import Bools, Floats
 from posterity.runtime.gapped import range_of
 from posterity.terms.arguments import as_lags, several
 from posterity.terms.curves import powers
-from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Fault, Term, call_text, in_history, lagged
+from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Fault, Term, call_text, in_history, lagged, product_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,6 +137,7 @@ class Category(Term):
 @dataclass(frozen=True, repr=False)
 class Ar(Term):
     lags: tuple[int, ...]
+    multiplies = False
 
     def columns(self, block: Block) -> Iterator[Column]:
         _need_grid(self, block)
@@ -189,6 +190,11 @@ def category(name: str | Covariate) -> Category:
     if covariate != Covariate(covariate.name):
         raise PosterityError(f"category() takes a plain column, like category(store); got {covariate}.")
     return Category(covariate.name)
+
+
+def interaction(first: Term | str, second: Term | str, /, *more: Term | str) -> Term:
+    """The products of these terms' columns, which model text writes as a:b. Text names a column."""
+    return product_of(each if isinstance(each, Term) else column(each) for each in (first, second, *more))
 
 
 def ar(lags: int | Iterable[int] = 1) -> Ar:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
@@ -19,6 +19,8 @@ from posterity.runtime.compiled import Bools, Floats
 
 LEVEL_RANK, DATED_RANK = 1, 2  # a series may lack a category or a holiday, and then goes without that column
 CONSTANT = "constant"  # the identity of the intercept, and of a category's first level, which stands in for it
+
+_MOST_FACTORS = 6
 
 SomeTerm = TypeVar("SomeTerm", bound="Term")
 Coding = Mapping["Term", bool]  # the categorical factors of some columns, and whether each has all its levels
@@ -50,6 +52,7 @@ class Term:
     """A piece of a model. A new one gives `columns`, and a `__str__` that reads back."""
 
     once: ClassVar[bool] = False  # whether a model takes at most one of its kind
+    multiplies: ClassVar[bool] = True  # whether it may stand in a product
 
     def columns(self, block: Block) -> Iterator[Column]:
         """This term's columns at every row of the block, past and future alike."""
@@ -128,6 +131,28 @@ class Term:
         return str(self)
 
 
+@dataclass(frozen=True, repr=False)
+class Product(Term):
+    """a:b. `Model.columns` multiplies the factors' columns, since a category's coding depends on the other terms."""
+
+    multiplied: tuple[Term, ...]
+
+    @property
+    def factors(self) -> tuple[Term, ...]:
+        return self.multiplied
+
+    @property
+    def component(self) -> str:
+        return ":".join(factor.component for factor in self.factors)
+
+    @property
+    def inputs(self) -> tuple[tuple[str, int], ...]:
+        return tuple(read for factor in self.factors for read in factor.inputs)
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self.factors))
+
+
 class Columns(NamedTuple):
     """A model's p columns over a block."""
 
@@ -135,6 +160,7 @@ class Columns(NamedTuple):
     names: tuple[str, ...]
     groups: Mapping[str, slice]  # the columns of each component; the intercept goes with a trend that follows it
     spans: Mapping[Term, slice]  # the columns of each term
+    terms: tuple[Term | None, ...]  # each column's own, be that inside a ridge; None for the intercept
     shrunk: tuple[str | None, ...]  # each column's `Column.shrunk`
     sizes: Mapping[str | None, float]  # `Column.size`, by that name
 
@@ -159,6 +185,8 @@ class Columns(NamedTuple):
 class Model:
     """A sum of terms. `str(model)` reads back. The options `weights=` and `prior=` ride along with it."""
 
+    of: ClassVar[Callable[["Model | Term | str"], "Model"]]  # `as_model`, which knows every term and so comes later
+
     terms: tuple[Term, ...] = ()
     intercept: bool = True
     weights: str | None = field(default=None, compare=False)  # the column of each row's precision
@@ -172,7 +200,7 @@ class Model:
 
     def find(self, kind: type[SomeTerm]) -> SomeTerm | None:
         """The first term of this kind, be it inside a ridge or a product."""
-        return next((term for term in (*self.terms, *self._factors) if isinstance(term, kind)), None)
+        return next((term for term in (*self.terms, *self.factors) if isinstance(term, kind)), None)
 
     @property
     def inputs(self) -> tuple[tuple[str, int], ...]:
@@ -187,17 +215,17 @@ class Model:
     @property
     def labels(self) -> tuple[str, ...]:
         """Those of them that are read once for each series."""
-        return tuple(dict.fromkeys(name for term in self._factors for name in term.labels))
+        return tuple(dict.fromkeys(name for term in self.factors for name in term.labels))
 
     @property
     def is_mixture(self) -> bool:
         """Whether the posterior is a mixture over some unknown. Under `prior=`, σ is one."""
-        return bool(self.prior) or any(term.has_unknown for term in (*self.terms, *self._factors))
+        return bool(self.prior) or any(term.has_unknown for term in (*self.terms, *self.factors))
 
     @property
     def reads_history(self) -> bool:
         """Whether new rows can change the columns of the old ones."""
-        return any(term.reads_history for term in self._factors)
+        return any(term.reads_history for term in self.factors)
 
     def columns(self, block: Block) -> Columns:
         """The intercept, if there is one, and then every term's columns."""
@@ -207,12 +235,14 @@ class Model:
         groups = {"trend": slice(0, 1)} if self.intercept else {}
         spans: dict[Term, slice] = {}
         seen: set[Hashable] = {CONSTANT} if self.intercept else set()
-        codings, numbers = self._codings(block), 0
+        codings, numbers, owners = self._codings(block), 0, list[Term | None]([None] * self.intercept)
         for term in self.terms:
             start = len(columns)
-            for column in (each for member in term.members for each in _coded(member, codings[member], block)):
+            coded = ((member, each) for member in term.members for each in _coded(member, codings[member], block))
+            for member, column in coded:
                 if column.identity is None or column.identity not in seen:
                     seen.add(column.identity)
+                    owners.append(member)
                     columns.append(column._replace(shrunk=term.shared_prior) if term.shared_prior else column)
                     numbers += np.size(column.source)
                     _check_size(len(columns), numbers, term)
@@ -225,11 +255,11 @@ class Model:
             raise PosterityError(f"The model has two columns named {twice!r}; drop one term, or rename the covariate.")
         design = _design(columns, block, self.intercept)._replace(weights=self.precisions(block))
         sizes = {column.shrunk: column.size for column in columns}
-        return Columns(design, names, groups, spans, tuple(column.shrunk for column in columns), sizes)
+        return Columns(design, names, groups, spans, tuple(owners), tuple(column.shrunk for column in columns), sizes)
 
     def notes(self, panel: Panel, horizon: int = 0) -> list[str]:
         """What the user should know of the columns: over the history or, given a `horizon`, over those steps."""
-        return list(dict.fromkeys(note for term in self._factors for note in term.notes(panel, horizon)))
+        return list(dict.fromkeys(note for term in self.factors for note in term.notes(panel, horizon)))
 
     def precisions(self, block: Block) -> Floats | None:
         """(S, T): each row's weight, or NaN where it has none above zero. A future row that gives none has 1."""
@@ -242,7 +272,7 @@ class Model:
 
     def refusals(self, block: Block, horizon: int = 0) -> dict[int, str]:
         """Why the terms cannot take some series' covariates: in the rows with a value, or in the `horizon` after."""
-        faults = [fault for term in self._factors for fault in term.faults(block)]
+        faults = [fault for term in self.factors for fault in term.faults(block)]
         if self.weights:
             given = block.covariates[self.weights]
             reason = "but a row's variance is σ² over its weight, which must be above zero. Mend it"
@@ -260,14 +290,15 @@ class Model:
         return messages
 
     @property
-    def _factors(self) -> list[Term]:
+    def factors(self) -> list[Term]:
+        """The simple terms, out of every ridge and product."""
         return list(dict.fromkeys(each for term in self.terms for member in term.members for each in member.factors))
 
     def _beside_auto(self, block: Block) -> list[Term]:
         from posterity.terms.unknowns import Auto
 
         brought = (each for term in self.terms for each in term.beside_auto(block)) if self.find(Auto) else ()
-        return [term for term in dict.fromkeys(brought) if term not in self._factors]
+        return [term for term in dict.fromkeys(brought) if term not in self.factors]
 
     def _codings(self, block: Block) -> dict[Term, list[Coding]]:
         """How each term's categories are coded so that no two terms span the same direction, as formulas do.
@@ -289,17 +320,12 @@ class Model:
         return codings
 
     def __add__(self, other: "Term | Model | str") -> "Model":
-        from posterity.terms.text import as_model
-
-        more = as_model(other)
+        more = Model.of(other)
         terms, intercept = summed(self.terms + more.terms), self.intercept and more.intercept
         return Model(terms, intercept, self.weights or more.weights, {**self.prior, **more.prior})
 
     def __mul__(self, other: "Term | Model | str") -> "Model":
-        from posterity.terms.products import crossed
-        from posterity.terms.text import as_model
-
-        return replace(self, terms=summed(crossed(self.terms, as_model(other).terms)))
+        return replace(self, terms=summed(crossed(self.terms, Model.of(other).terms)))
 
     def __radd__(self, other: int | str) -> "Model":
         return replace(self, intercept=False) if other == 0 else Model() + str(other) + self
@@ -308,6 +334,27 @@ class Model:
         return " + ".join([*([] if self.intercept else ["0"]), *map(str, self.terms)]) or "1"
 
     __repr__ = __str__
+
+
+def product_of(terms: Iterable[Term]) -> Term:
+    """a:b:…, in which a factor counts once."""
+    factors = tuple(dict.fromkeys(factor for term in terms for factor in term.factors))
+    for factor in factors:
+        if not factor.multiplies:
+            raise PosterityError(f"{factor} cannot be multiplied by another term; add it beside them.")
+    limits.check_count("The number of terms in a product", len(factors), _MOST_FACTORS)
+    return Product(factors) if len(factors) > 1 else factors[0]
+
+
+def multiplied(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+    """The terms of (a + b + …):(c + d + …)."""
+    limits.check_count("The number of products", len(left) * len(right), limits.MODEL_COLUMNS)
+    return [product_of(pair) for pair in product(left, right)]
+
+
+def crossed(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+    """The terms of (a + b + …) * (c + d + …), which are those of both sums and their products."""
+    return list(dict.fromkeys([*left, *right, *multiplied(left, right)]))
 
 
 def summed(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -13,8 +13,7 @@ from posterity.errors import PosterityError
 from posterity.terms.covariates import ar, category, column, lag, log, poly, sqrt
 from posterity.terms.curves import season, sinusoid, trend
 from posterity.terms.dated import event, holidays, place_or_column, step, working_days
-from posterity.terms.model import Model, Term, summed
-from posterity.terms.products import crossed, multiplied
+from posterity.terms.model import Model, Term, crossed, multiplied, summed
 from posterity.terms.splines import spline
 from posterity.terms.unknowns import auto, changepoint, cycle, noise, ridge
 
@@ -38,6 +37,9 @@ def as_model(model: Model | Term | str) -> Model:
     if len(model) > limits.MODEL_CHARACTERS:
         raise PosterityError(f"The model has {len(model):,} characters; the limit is {limits.MODEL_CHARACTERS:,}.")
     return _parse(model)
+
+
+Model.of = as_model
 
 
 @lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ from posterity.terms.model import Model, Term, call_text
 @dataclass(frozen=True, repr=False)
 class Auto(Term):
     periods: tuple[Period, ...] | None = None
-    once = True
+    once, multiplies = True, False
 
     def __str__(self) -> str:
         if self.periods == ():
@@ -24,7 +24,7 @@ class Auto(Term):
 class Unknown(Term):
     """A term that the posterior is mixed over."""
 
-    once = True
+    once, multiplies = True, False
 
     @property
     def has_unknown(self) -> bool:

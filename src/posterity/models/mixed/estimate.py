@@ -9,20 +9,22 @@ from numpy.typing import ArrayLike
 from posterity.distributions.mixture import Distributions, Marginals, as_observed
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import median_and_tails
-from posterity.models.interface import Estimate, Estimator, Prior
+from posterity.models.interface import Estimate, Estimator, Prior, Simulation
+from posterity.models.misfit import Misfit
 from posterity.models.mixed import sentences
 from posterity.models.mixed.change_and_cycle import Coefficients, change_time, cycle_period
 from posterity.models.mixed.fitted import FittedMixture
-from posterity.models.mixed.fitting import Fits, dense, fit_block, weight_roots
+from posterity.models.mixed.fitting import Fits, dense, fit_block, flat_design, weight_roots
 from posterity.models.mixed.lags import Lagged
 from posterity.models.mixed.sample import NUMBERS_AT_ONCE, noise_of
 from posterity.models.mixed.structure import ColumnPriors, Structure
-from posterity.models.transforms import transformed
+from posterity.models.transforms import log_jacobian, transformed
 from posterity.models.written import findings
 from posterity.panel.block import Block
 from posterity.regression.design import LAG
 from posterity.regression.mixed_posterior import MixedPosterior
 from posterity.regression.mixtures.components import Mixture
+from posterity.regression.sequential import OneStep, one_step
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.terms import Changepoint, Columns, Cycle, Model, Ridge
 from posterity.terms.unknowns import PERIOD, STEP
@@ -32,6 +34,8 @@ _PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 class MixedEstimator(Estimator):
     """The exact posterior, mixed over what the noise, a shared prior, a change or a cycle leaves unknown."""
+
+    takes_weights = takes_priors = True
 
     def estimate(self, block: Block, prior: Prior) -> "Mixed":
         model, settings = self.model, self.settings
@@ -162,6 +166,48 @@ class Mixed(Estimate):
             residuals[places] = series.residuals()
         return residuals
 
+    def one_step(self, block: Block) -> OneStep:
+        """The unknowns, and the coefficients that have a normal prior, are held at their likeliest values."""
+        steps, flat = (
+            np.full((4, *block.values.shape), np.nan),
+            ~ColumnPriors.of(self.model, self.model.columns(block)).proper,
+        )
+        for places, series in self._each(block, 0):
+            steps[:, places] = series.one_step(flat)
+        return OneStep(*steps)
+
+    def log_predictive(self, block: Block, start: Ints) -> Floats:
+        """Their sum is exact: log p(y from the start on | y before) is the difference of two log evidences.
+
+        Each evidence is that of the flat columns alone, times a Bayes factor. The sum is shared among the rows as
+        `one_step` shares it, with the cost of learning the unknowns spread evenly.
+        """
+        columns, y, every = self.model.columns(block), transformed(block, self.power)[0], np.arange(self.count)
+        flat, held = ~ColumnPriors.of(self.model, columns).proper, self.one_step(block).log_density(y)
+        y = np.where(np.isnan(dense(columns, y, every).sum(axis=1)), np.nan, y)
+        plain = one_step(flat_design(columns, flat, transformed(block, self.power)[0], every), y).log_density(y)
+        plain[np.arange(y.shape[1]) < start[:, None]] = np.nan
+        held = np.where(np.isnan(held + plain), plain, held)
+        early = block.head(start)
+        before = fit_block(self.model, early, self.model.columns(early), transformed(early, self.power)[0])
+        gain = self.fits.log_bayes_factor - np.nan_to_num(before.log_bayes_factor)
+        each = (gain + np.nansum(plain - held, axis=1)) / np.maximum(np.isfinite(held).sum(axis=1), 1)
+        return np.asarray(held + each[:, None] + log_jacobian(block.values, self.power))
+
+    def simulate(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Simulation:
+        whole = next(self._with_rows(block, [self._mixture(series)]))[1]
+        drawn, location, scale = whole.simulate(count, generator)
+        values = {STEP: drawn.unknowns.get("change"), PERIOD: 1 / drawn.unknowns.get("frequency", np.ones(count))}
+        kept, parameters = _kept(whole.mixture)[0], dict[str, Floats]()
+        for name, place in zip(self.names, self.places.tolist(), strict=True):
+            if place < 0 or kept[place]:
+                parameters[name] = np.asarray(values[name] if place < 0 else drawn.coef[:, place])
+        parameters |= {
+            f"noise.partial{k}": each for k, each in enumerate(drawn.unknowns.get("partials", np.empty((0, 0))).T, 1)
+        }
+        parameters |= {f"{name}.scale": drawn.unknowns["scales"][:, g] for g, name in enumerate(self.shared)}
+        return Simulation(parameters | {"sigma": _innovation_scale(drawn)}, location, scale, self.power)
+
     def statistics(self, block: Block) -> dict[str, Floats]:
         """Posterior means: of the size of one step's error, and of how the noise persists."""
         noise = self.structure.noise
@@ -200,17 +246,14 @@ class Mixed(Estimate):
             return []
         one, mixture = self._one(block, series), self._mixture(series)
         residuals, kept = one.residuals()[0], (self.places < 0) | _kept(mixture)[0, self.places]
-        noise, regular = self.structure.noise, block.calendar.regular
+        noise, misfit = self.structure.noise, Misfit(self.model, block.take(np.array([series])), residuals, self.power)
         return [
             *self.answers(block, series),
             *findings.rows_left_out(one.y[0], np.isfinite(residuals), one.lags[one.lags > 0], bool(self.model.weights)),
             *findings.columns_left_out(self.names, kept),
             *findings.perfect_fit(mixture.unit[0]),
-            *(
-                sentences.noise(noise, mixture, residuals, regular)
-                if noise
-                else findings.autocorrelated(self.model, residuals[None], regular)
-            ),
+            *(sentences.noise(noise, mixture, misfit) if noise else misfit.autocorrelation()),
+            *misfit.size_and_shape(),
         ]
 
     @property

@@ -7,8 +7,10 @@ import numpy as np
 from posterity.distributions.mixture import Marginals
 from posterity.models.mixed.sample import NUMBERS_AT_ONCE, noise_of
 from posterity.models.mixed.scanning import varying_columns
+from posterity.regression.design import OWN, Design
 from posterity.regression.mixtures.autoregression import Autoregressions, Observed, earliest_needed
 from posterity.regression.mixtures.components import Mixture
+from posterity.regression.sequential import OneStep, one_step
 from posterity.runtime.compiled import Bools, Floats, Ints
 
 _CURVE_CELLS = 3_000_000  # components times rows, past which a curve takes fewer components
@@ -90,9 +92,32 @@ class FittedMixture:
         white = best.whitened(errors[:, None])[0][:, 0]
         return np.asarray(white / np.where(best.mixture.sigma > 0, best.mixture.sigma, np.inf)[:, None])
 
+    def one_step(self, flat: Bools) -> OneStep:
+        """Under the likeliest component, with the `flat` (p,) and the varying columns learned row by row."""
+        best = self.with_mixture(self.mixture.likeliest())
+        shrunk = (best.mixture.coef[:, : len(flat), None] * self.fixed)[:, ~flat].sum(axis=1)
+        white, scaling = best.whitened(
+            np.hstack([self.fixed[:, flat], best.varying(self.t), (self.y - shrunk)[:, None]])
+        )
+        p = white.shape[1] - 1
+        ones = np.ones(p, np.int64)
+        design = Design(white[0, :0], white[:, :p], OWN * ones, np.arange(p), ones, ones, False)
+        steps = one_step(design, white[:, p])
+        return steps._replace(location=self.y - (white[:, p] - steps.location) / scaling, scale=steps.scale / scaling)
+
+    def simulate(self, count: int, generator: np.random.Generator) -> tuple[Mixture, Floats, Floats]:
+        """One series' joint draws, and under each the mean and deviation (count, T) of every row, given the past."""
+        drawn = self.mixture.points(count, generator)
+        p, t = self.fixed.shape[1], np.broadcast_to(self.t, (count, self.t.shape[1]))
+        curves = drawn.coef[:, :p] @ self.fixed[0] + (
+            drawn.coef[:, p:, None] * varying_columns(t, drawn.unknowns, self.slope)
+        ).sum(axis=1)
+        white, scaling = self.with_mixture(drawn).whitened((self.y - curves)[:, None])
+        return drawn, self.y - white[:, 0] / scaling, drawn.sigma[:, None] / scaling
+
     def whitened(self, columns: Floats) -> tuple[Floats, Floats]:
-        """The innovations of `columns` (S, C, T), where each series has one component; and (S, T) what scaled them."""
-        columns, (count, length) = columns * self.roots[:, None], self.y.shape
+        """The innovations of `columns` (K, C, T), each under its own component; and (K, T) what scaled them."""
+        columns, (count, _, length) = columns * self.roots[:, None], columns.shape
         if not self._is_correlated:
             return columns, self.roots
         rows = Observed(columns.mT, ~np.isnan(columns.sum(axis=1)), np.full(count, length))

@@ -7,7 +7,7 @@ import numpy as np
 from posterity import limits
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import median_and_tails, tails
-from posterity.models.diagnostics import SIGNIFICANT, ljung_box
+from posterity.models.misfit import Misfit
 from posterity.panel.block import Block
 from posterity.regression.mixed_posterior import MixedPosterior
 from posterity.regression.mixtures.components import Mixture
@@ -68,8 +68,8 @@ def ridge(columns: Mapping[str, Floats], posterior: MixedPosterior) -> Iterator[
     )
 
 
-def noise(term: Noise, mixture: Mixture, residuals: Floats, regular: bool) -> Iterator[str]:
-    """How the noise persists, and whether `residuals` (T,) show more that the model misses."""
+def noise(term: Noise, mixture: Mixture, misfit: Misfit) -> Iterator[str]:
+    """How the noise persists, and whether the residuals show more that the model misses."""
     (first,), (walk,) = persistence(mixture)
     (white,) = mixture.mean(mixture.unknowns["white"] > 0)
     on_top = f" It has white noise on top with probability {percent_text(white)}." if term.white else ""
@@ -77,9 +77,9 @@ def noise(term: Noise, mixture: Mixture, residuals: Floats, regular: bool) -> It
         f"The noise has autocorrelation {first:z.2f} at lag 1, and wanders like a random walk with probability "
         f"{percent_text(walk)}.{on_top} The intervals allow for that."
     )
-    if not regular:
+    if not misfit.block.calendar.regular:
         yield "The times are on no grid, so the noise is taken to carry from each row to the next, however far apart."
-    if ljung_box(residuals[None])[0] < SIGNIFICANT:
+    if misfit.is_autocorrelated:
         higher = f"noise(ar={term.order + 1}), or " if term.order < limits.NOISE_ORDER else ""
         yield f"The residuals are still autocorrelated. Try {higher}a season that the model lacks."
 

@@ -61,7 +61,7 @@ class ColumnPriors(NamedTuple):
     @classmethod
     def of(cls, model: Model, columns: Columns) -> "ColumnPriors":
         """prior= names a coefficient, or a term for all of its columns. It overrides a shared prior."""
-        given, places = np.full((len(columns.names), 2), np.nan), _places(columns)
+        given, places = np.full((len(columns.names), 2), np.nan), prior_places(columns)
         for name in sorted(model.prior.keys() & places.keys(), key=lambda name: name in columns.names):
             given[places[name]] = model.prior[name]
         is_free = np.isnan(given[:, 0])
@@ -78,14 +78,15 @@ class ColumnPriors(NamedTuple):
 
 def stray_prior(model: Model, columns: Columns) -> str | None:
     """A message, if prior= names what the model lacks."""
-    places = _places(columns)
+    places = prior_places(columns)
     if (name := next((name for name in model.prior if name not in places), None)) is None:
         return None
     guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name.lower(), places, 1))
     return f"prior= names {name!r}, and the coefficients that can take one are {listed(columns.names)}.{guess}"
 
 
-def _places(columns: Columns) -> dict[str, slice]:
+def prior_places(columns: Columns) -> dict[str, slice]:
+    """The columns of each name that prior= may give."""
     terms = {name: span for term, span in columns.spans.items() for name in (str(term), term.component)}
     named = {name: slice(j, j + 1) for j, name in enumerate(columns.names)}
     return {name: span for name, span in terms.items() if span.stop > span.start} | named

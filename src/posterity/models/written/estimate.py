@@ -7,14 +7,18 @@ import numpy as np
 from scipy.special import stdtrit
 
 from posterity.distributions.mixture import Distributions, Marginals, as_observed
+from posterity.distributions.student import draw_stretch
 from posterity.distributions.uncertain import median_and_tails
-from posterity.models.interface import Estimate, Estimator, Prior
-from posterity.models.transforms import transformed
+from posterity.models.interface import Estimate, Estimator, Prior, Simulation
+from posterity.models.misfit import Misfit
+from posterity.models.transforms import log_jacobian, transformed
 from posterity.models.written import findings
 from posterity.panel.block import Block
+from posterity.regression.basis import shift
 from posterity.regression.batch import Posteriors, solve
 from posterity.regression.posterior import Posterior
 from posterity.regression.predictive import Fitted
+from posterity.regression.sequential import OneStep, one_step
 from posterity.regression.stability import explosive_probability
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.terms import Model
@@ -22,6 +26,8 @@ from posterity.terms import Model
 
 class WrittenEstimator(Estimator):
     """One exact posterior for each series, under flat priors."""
+
+    takes_weights = True
 
     def estimate(self, block: Block, prior: Prior) -> "Written":
         model, settings = self.model, self.settings
@@ -105,6 +111,27 @@ class Written(Estimate):
     def residuals(self, block: Block) -> Floats:
         return _residuals_and_leverage(self._fitted(block))[0]
 
+    def one_step(self, block: Block) -> OneStep:
+        fitted = self._fitted(block)
+        return one_step(
+            fitted.design, np.where(self.posteriors.failed[:, None], np.nan, fitted.y), self.posteriors.kept
+        )
+
+    def log_predictive(self, block: Block, start: Ints) -> Floats:
+        y = transformed(block, self.power)[0]
+        return self.one_step(block).log_density(y) + log_jacobian(block.values, self.power)
+
+    def simulate(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Simulation:
+        fitted = self._fitted(block).take(np.array([series]))
+        posteriors, kept = fitted.posteriors, fitted.posteriors.kept[0]
+        sigma = posteriors.sigma[0] * draw_stretch(generator, posteriors.df[0], count)
+        moved = (sigma[:, None] * generator.standard_normal((count, len(kept)))) @ posteriors.root[0].T
+        rows = posteriors.rows(fitted.design, fitted.y, np.zeros(1, np.int64), fitted.y.shape[1])[0]
+        coef = posteriors.coef[0] + shift(moved, posteriors.origin[0], posteriors.gram.power, posteriors.gram.anchor)
+        scale = sigma[:, None] / np.sqrt(1.0 if fitted.design.weights is None else fitted.design.weights)
+        parameters = {self.names[j]: coef[:, j] for j in np.flatnonzero(kept).tolist()} | {"sigma": sigma}
+        return Simulation(parameters, (posteriors.basis_coef[0] + moved) @ rows.T, scale, self.power)
+
     def influence(self, block: Block) -> Floats:
         """(S, T): Cook's distance, or how far leaving out a row would move the coefficients. NaN at rows not fitted."""
         return _influence(self.posteriors, *_residuals_and_leverage(self._fitted(block)))[0]
@@ -127,11 +154,13 @@ class Written(Estimate):
         fitted = self._fitted(block).take(chosen)
         residuals, leverage = _residuals_and_leverage(fitted)
         distance, influential = _influence(fitted.posteriors, residuals, leverage)
+        misfit = Misfit(self.model, block.take(chosen), residuals[0], self.power)
         return [
             *findings.rows_left_out(fitted.y[0], np.isfinite(residuals[0]), fitted.lags, bool(self.model.weights)),
             *findings.columns_left_out(self.names, fitted.posteriors.kept[0]),
             *findings.perfect_fit(fitted.posteriors.sigma[0]),
-            *findings.autocorrelated(self.model, residuals, block.calendar.regular),
+            *misfit.autocorrelation(),
+            *misfit.size_and_shape(),
             *findings.explosive(_explosive(fitted)[0]),
             *findings.influential(block.take(chosen), distance[0], influential[0]),
         ]

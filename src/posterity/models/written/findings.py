@@ -1,20 +1,16 @@
 """What a summary says of one series under a written model. Each function gives no sentence if it has no news."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from posterity.models.diagnostics import SIGNIFICANT, autocorrelation, ljung_box
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.text import count_text
-from posterity.terms import Ar, Model, ar, noise
 from posterity.terms.model import lagged
 
 _EXPLOSIVE = 0.025  # from here on, explosive roots reach the bounds of a 95% interval
 _NAMED = 5  # the most times that a sentence lists
-_LONGEST_SUGGESTED_LAG = 24
 
 
 def rows_left_out(y: Floats, fitted: Bools, lags: Ints, weighted: bool) -> Iterator[str]:
@@ -42,29 +38,6 @@ def columns_left_out(names: Sequence[str], kept: Bools) -> Iterator[str]:
 def perfect_fit(sigma: float) -> Iterator[str]:
     if sigma == 0:
         yield "The model fits every value exactly, so its intervals have no width."
-
-
-def autocorrelated(model: Model, residuals: Floats, regular: bool = True) -> Iterator[str]:
-    """Doubt a model whose `residuals` (1, T) are not independent, and name a better one."""
-    p = ljung_box(residuals)[0]
-    if not p < SIGNIFICANT:
-        return
-    correlations = autocorrelation(residuals, _LONGEST_SUGGESTED_LAG)[0]
-    lag = int(np.nanargmax(np.abs(correlations))) + 1
-    yield (
-        f"The residuals are autocorrelated ({correlations[lag - 1]:.2f} at lag {lag}; Ljung-Box p "
-        f"{'< 0.001' if p < 0.001 else f'= {p:.3f}'}), so the intervals cannot be trusted. "
-        f"{'Use' if regular else 'Put the times on a grid with freq=, and use'} {_better_models(model, lag)}."
-    )
-
-
-def _better_models(model: Model, lag: int) -> str:
-    """What to use when the residuals are most correlated at `lag`."""
-    lags = {each for term in model.terms if isinstance(term, Ar) for each in term.lags}
-    others = replace(model, terms=tuple(term for term in model.terms if not isinstance(term, Ar)))
-    if lags:
-        return f'"{others + ar(sorted({*lags, max(lags) + 1 if lag in lags else lag}))}" or "auto()"'
-    return f'"{model + noise(ar=1)}" for the effects, or "{model + ar(sorted({1, lag}))}" or "auto()" to forecast'
 
 
 def explosive(probability: float) -> Iterator[str]:

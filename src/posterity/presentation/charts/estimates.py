@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from posterity.presentation.charts.marks import band, boxes, chart, extent, line, strokes, within_reach
-from posterity.presentation.charts.over_time import BOUNDARY, CHANCE, GUIDE, numbers
+from posterity.presentation.charts.over_time import BOUNDARY, CHANCE, DATA, GUIDE, numbers
 from posterity.presentation.charts.picture import (
     BLUE,
     GREEN,
@@ -29,18 +29,41 @@ _NEIGHBOURS = 5  # shown on each side of a posterior, however sharp it is
 _NORMAL_REACH = 4.5  # standard deviations
 
 
-def intervals(names: Sequence[str], table: pl.DataFrame, level: float, label: str = "") -> Chart:
+def intervals(
+    names: Sequence[str], table: pl.DataFrame, level: float, label: str = "", middle: str = "Median"
+) -> Chart:
     """A named row for each `estimate` with its `lower` and `upper` bound, against a line at zero."""
     estimate, lower, upper = (numbers(table, name) for name in ("estimate", "lower", "upper"))
     y = np.arange(len(names), dtype=np.float64)[::-1]
     marks: list[Mark] = [
         Rule(0, GUIDE, upright=True),
         strokes(lower, upper, y, Style(BLUE, f"{100 * level:g}% interval", 5, 0.35)),
-        Dots(estimate, y, Style(BLUE, "Median", 6)),
+        Dots(estimate, y, Style(BLUE, middle, 6)),
     ]
     core = extent([estimate, np.array([0, np.median(lower), np.median(upper)])])
     drawn = chart(marks, Axis(label), x_range=within_reach(extent([lower, upper]), core, 3))
     return replace(drawn, y_range=(-0.4, len(y) - 0.35), rows=list(names)[::-1], height=0.2 + 0.065 * len(y))
+
+
+def bars(names: Sequence[str], counts: Mapping[str, Floats], label: str) -> Chart:
+    """A named row of bars from zero. Each set of `counts` lies over the one before, and is darker."""
+    y = np.arange(len(names), dtype=np.float64)[::-1]
+    marks = [
+        strokes(0 * each, np.where(each > 0, each, np.nan), y, Style(BLUE, name, 7, depth / len(counts) * 0.8))
+        for depth, (name, each) in enumerate(counts.items(), 1)
+    ]
+    drawn = chart(marks, Axis(label, whole=True))
+    return replace(drawn, y_range=(-0.4, len(y) - 0.35), rows=list(names)[::-1], height=0.2 + 0.065 * len(y))
+
+
+def quantiles(values: Floats, replicates: Floats, label: str) -> Chart:
+    """The quantiles of `values` (n,), against the range that holds 95% of those of `replicates` (N, n)."""
+    percents = np.linspace(0, 100, min(len(values), 201))
+    lower, upper = np.quantile(np.percentile(replicates, percents, axis=1), [0.025, 0.975], axis=1)
+    shade = band(percents, lower, upper, Style(BLUE, "95% of the simulations", opacity=0.22))
+    data = line(percents, np.percentile(values, percents), DATA)
+    y_range = within_reach(extent([lower, upper]), extent([values]), 1)
+    return replace(chart([shade, *data], Axis("percent of the values that are lower"), y_range), y_label=label)
 
 
 def density(

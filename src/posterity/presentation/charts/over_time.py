@@ -1,6 +1,6 @@
 """Charts of one series over time. Each takes tables whose first column is the time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -169,6 +169,27 @@ def effect(past: pl.DataFrame, ahead: pl.DataFrame, placebos: Sequence[pl.DataFr
     typical = extent([np.array(heights([*middle, *missed, guides[0]])), _typical_bounds(ahead)])
     marks = [*guides, band, *others, *missed, *middle]
     return chart(marks, axis, within_reach(heights(marks), typical, 1))
+
+
+def lines(times: pl.Series, series: Mapping[str, Floats]) -> Chart:
+    """A named line in its own colour for each of the `series`, against zero."""
+    axis = Axis.of(times)
+    styles = (Style(colour, name) for name, colour in zip(series, cycle(PALETTE)))
+    marks = [
+        mark for y, style in zip(series.values(), styles, strict=True) for mark in line(axis.place(times), y, style)
+    ]
+    return chart([Rule(0, GUIDE), *marks], axis)
+
+
+def simulated(table: pl.DataFrame, replicates: Floats) -> Chart:
+    """`actual`, over the range that holds 95% of the `replicates` (N, T) at each time, and over one of those."""
+    axis = Axis.of(table[:, 0])
+    x = axis.place(table[:, 0])
+    lower, upper = np.quantile(replicates, [0.025, 0.975], axis=0)
+    shade = band(x, lower, upper, Style(BLUE, "95% of the simulations", opacity=0.22))
+    few = line(x, replicates[0], Style(ORANGE, "One simulation", 0.8, 0.8))
+    data = data_marks(x, table)
+    return chart([shade, *few, *data], axis, within_reach(heights([shade, *few]), heights(data), 1))
 
 
 def tracks(past: pl.DataFrame, models: Sequence[pl.DataFrame]) -> Chart:

@@ -10,6 +10,7 @@ from posterity.execution import fit_tables
 from posterity.execution.forecast_tables import LEVELS, Request, forecast_table, future_problems, usual_horizon
 from posterity.execution.loop import Run
 from posterity.models.diagnostics import SIGNIFICANT
+from posterity.models.misfit import Misfit
 from posterity.options import Source
 from posterity.presentation import fit_pictures
 from posterity.presentation.charts.picture import Picture
@@ -99,17 +100,24 @@ def checks(run: Run) -> Section:
     errors = fit_tables.residuals(run)["residual"].drop_nulls().to_numpy()
     p = fit_tables.diagnostics(run)["p_ljung_box"][0]
     items: list[Item] = []
-    if p is not None and p < SIGNIFICANT:
+    misfit = _misfit(run)
+    if p is not None and misfit.is_autocorrelated:
         chance = "under 0.001" if p < 0.001 else f"{p:.3f}"
         items.append(Caution(f"The residuals are not independent (Ljung-Box p {chance}): the model misses a pattern."))
-    elif p is not None:
+    elif p is not None and p >= SIGNIFICANT:
         items.append(f"The residuals show no strong sign of autocorrelation (Ljung-Box p {p:.2f}).")
+    items += [] if run.estimator.is_adaptive else map(Caution, misfit.size_and_shape())
     outlying = int((np.abs(errors) > _OUTLYING).sum())
     items.append(
         f"{outlying:,} of {len(errors):,} residuals {'lies' if outlying == 1 else 'lie'} over {_OUTLYING:g} standard "
         f"deviations out, where normal noise would put {0.0027 * len(errors):,.1f}."
     )
     return Section("Residual checks", [*items, untitled(fit_pictures.residuals_picture(run))])
+
+
+def _misfit(run: Run) -> Misfit:
+    (job,) = run.each(lambda job: job)
+    return Misfit(run.model, job.block, job.estimate.residuals(job.block)[0], run.settings.written_power)
 
 
 def _fit_call(run: Run, source: Source) -> str:
@@ -135,6 +143,7 @@ def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Secti
     """All about the model, less its answers and its curve if the page has led with those."""
     (job,) = run.each(lambda job: job)
     said = job.estimate.answers(job.block, 0) if is_lead else []
+    said += _misfit(run).size_and_shape()  # among the checks
     about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
     about += [each for each in job.estimate.findings(job.block, 0) if each not in said]
     if not is_lead and not run.estimator.is_adaptive:  # whose curve hugs the data: its components say more

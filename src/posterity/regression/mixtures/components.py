@@ -183,6 +183,16 @@ class Mixture:
             draws[own] += (coef[own, :p] + along[own] @ self.axes[group].T) @ fixed[group % len(fixed)]
         return draws, groups, sigma
 
+    def points(self, count: int, generator: np.random.Generator) -> "Mixture":
+        """Independent draws from one series' mixture, each as a component with its own coefficients and σ."""
+        chosen = generator.choice(len(self), count, p=self.weights)
+        sigma = self.sigma[chosen] * draw_stretch(generator, self.tail_df[0], count)
+        coef, normals = self.coef[chosen], sigma[:, None] * generator.standard_normal((count, self.coef.shape[1]))
+        for k in np.unique(chosen).tolist():
+            coef[chosen == k] += normals[chosen == k] @ self.root(k).T
+        without_roots = replace(self, axes=self.axes[:, :0, :0]).take(chosen)
+        return replace(without_roots, coef=coef, unit=np.ones(count)).assuming(sigma=sigma)
+
     def log_gain(self, left: Floats, some: slice = slice(None)) -> Floats:
         """(k, M): the log likelihood that some components gain if only the shares `left` (k, M) of S remain.
 
