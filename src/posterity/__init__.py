@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from posterity.regression.posterior import Posterior, regress
     from posterity.results.fit import Fit
     from posterity.results.forecast import Forecast
-    from posterity.results.total import Total
+    from posterity.results.total import Peak, Total
 
 __all__ = [
     "Backtest",
@@ -26,6 +26,7 @@ __all__ = [
     "Fit",
     "Forecast",
     "Impact",
+    "Peak",
     "Posterior",
     "PosterityError",
     "PosterityWarning",
@@ -58,6 +59,7 @@ _HOMES = {
     "Forecast": "results.forecast",
     "Posterior": "regression.posterior",
     "StudentT": "distributions.student",
+    "Peak": "results.total",
     "Total": "results.total",
     "fit": "api",
     "forecast": "api",

@@ -25,6 +25,7 @@ ModelText = Annotated[
         help='A sum of terms, like "trend(1) + season(12) + price". By default auto(), the automatic forecaster.'
     ),
 ]
+Period = Annotated[list[str] | None, Parameter(consume_multiple=(0, 1), metavar="[PERIOD]")]
 
 
 def forecast(
@@ -36,7 +37,9 @@ def forecast(
     future: str | None = None,
     level: Levels = None,
     mean: bool = False,
-    total: Annotated[list[str] | None, Parameter(consume_multiple=(0, 1), metavar="[PERIOD]")] = None,
+    total: Period = None,
+    peak: Period = None,
+    first: bool = False,
     above: float | None = None,
     below: float | None = None,
     reading: ReadFlags = ReadFlags(),
@@ -53,22 +56,33 @@ def forecast(
         future: A file of the model's covariates for those steps.
         mean: Add the mean, which adds up over series as the median does not.
         total: Forecast the sum over the horizon, or over each day, week, month, quarter or year.
+        peak: Forecast the greatest value, over the horizon or over each such period.
+        first: Tell whether and when a value first goes --above or --below a limit.
         above: Add the probability of a value above this.
         below: Add the probability of a value below this; with --above, between the two.
     """
+    from posterity.execution.failures import report_problems
     from posterity.execution.forecast_tables import Request, usual_horizon
     from posterity.execution.saving import is_saved_fit
 
     check_pictures(pictures, [file, future])
     options, request = reading.options() | fitting.options(), Request(levels_of(level), mean, above, below)
-    if table.output is not None and total is None and pictures == PictureFlags() and not is_saved_fit(file):
+    if (questions := (total is not None) + (peak is not None) + first) > 1:
+        raise PosterityError("--total, --peak and --first each give a table of their own; choose one.")
+    if table.output is not None and not questions and pictures == PictureFlags() and not is_saved_fit(file):
         _stream_forecasts(file, model, options, horizon, request, future, table)
         return
     with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # failures are counted once, below
         fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
         calendar = fitted._run.panel.calendar
         steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
-        sums = None if total is None else steps.total(*total)
+        sums = steps.total(*total) if total is not None else steps.peak(*peak) if peak is not None else None
+    if first:
+        crossing = steps._crossing(above, below, max(levels_of(level)))
+        write_pictures(pictures, [file, future], crossing)
+        report_problems(steps._run.panel, steps._problems, "`posterity forecast` without --first says why")
+        show(crossing.rows, table, [file, future], crossing._passages())
+        return
     result = _table(steps, sums, request)
     write_pictures(pictures, [file, future], sums or steps, levels_of(level))
     show_chart(steps, levels_of(level), table)

@@ -44,7 +44,9 @@ class Draws(Distributions):
         place = np.clip(np.asarray(q) * (count + 1) - 1, 0, count - 1)
         below = np.minimum(place.astype(int), count - 2)
         low, high = self.ordered[..., below], self.ordered[..., below + 1]
-        return np.asarray(low + (place - below) * (high - low))
+        between = low + (place - below) * (high - low)
+        is_whole = (self.ordered == self.ordered.round()).all(axis=-1, keepdims=True)
+        return np.asarray(np.where(is_whole, between.round(), between))
 
     def cdf(self, x: ArrayLike) -> Floats:
         share = (self.ordered <= np.asarray(x)[..., None]).mean(axis=-1)

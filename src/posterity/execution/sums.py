@@ -1,7 +1,7 @@
-"""A forecast's paths, and sums of its steps: in closed form, or else from paths."""
+"""A forecast's paths, and the sums and peaks of its steps: in closed form, or else from paths."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from posterity.runtime.compiled import Floats
 
 DRAWS = 5_000  # a 95% bound is then off by about 1% of the interval's width, and 2% under the heaviest tails
 
-
-_STEPS_AT_ONCE = 20_000_000
+_FEWEST_DRAWS = 1_000  # over the longest horizons, for about twice that error
+_STEPS_DRAWN = 20_000_000  # in all of one series' paths, which sets their number in between
+_STEPS_AT_ONCE = 3_000_000  # of one series: a model takes several arrays of this size to draw them
+_NUMBERS_A_PATH = 20  # beside its steps, for its own draw of the model's unknowns
 _FEWEST_JOINT = (24, 400)  # for the largest panels, and for small ones
 
 
@@ -38,28 +40,46 @@ def sums_of(job: Job, weights: Floats) -> Distributions:
     return Draws(np.concatenate(sums, axis=2), means)
 
 
+def peaks_of(job: Job, weights: Floats, observed: Floats) -> Distributions:
+    """(S, G): the greatest of the `observed` (S, G) and the steps ahead, in runs of them that `weights` marks."""
+    starts, stops = weights.argmax(axis=2), weights.sum(axis=(1, 2)).astype(int)
+    counts, peaks = weights.any(axis=2).sum(axis=1), []
+    for paths in steady_paths(job, weights.shape[2]):
+        peaks.append(np.full((*observed.shape, paths.shape[1]), np.nan))
+        for s, count in enumerate(counts.tolist()):
+            peaks[-1][s, :count] = np.maximum.reduceat(paths[s, :, : stops[s]], starts[s, :count], axis=1).T
+    return Draws(np.maximum(np.concatenate(peaks, axis=2), observed[..., None]))
+
+
 def paths_of(run: Run, horizon: int, count: int, seed: int) -> Floats:
     """(S, count, horizon). Paths that add up are made from a few hundred at least, if there is room for those."""
     panel, drawn = run.panel, count
     if panel.groupings:
-        drawn = max(count, int(np.clip(_STEPS_AT_ONCE // (len(panel) * horizon), *_FEWEST_JOINT)))
+        drawn = max(count, int(np.clip(_STEPS_DRAWN // (len(panel) * horizon), *_FEWEST_JOINT)))
 
-    def draw(job: Job) -> Floats:
-        generators = [_generator(seed, panel.key(series)) for series in job.series.tolist()]
-        return job.estimate.paths(job.block, horizon, drawn, generators)
+    paths = np.empty((len(panel), drawn, horizon))
 
-    paths = run.gather(draw, horizon, drawn * horizon)
+    def draw(job: Job) -> None:
+        generators, done = [_generator(seed, panel.key(series)) for series in job.series.tolist()], 0
+        for some in _batches(job, horizon, drawn, generators):
+            paths[job.series, done : (done := done + some.shape[1])] = some
+
+    list(run.each(draw, horizon, drawn * horizon))
     if panel.groupings:
         make_joint(Hierarchy(panel), paths, seed)
     return paths if drawn == count else paths[:, :count].copy()
 
 
 def steady_paths(job: Job, horizon: int) -> Iterator[Floats]:
-    """DRAWS paths that are the same on every run, in batches (S, some, horizon) of bounded size."""
-    generators = [SteadyGenerator() for _ in job.series]
-    batch = max(1, _STEPS_AT_ONCE // horizon)
-    for done in range(0, DRAWS, batch):
-        yield job.estimate.paths(job.block, horizon, min(batch, DRAWS - done), generators)
+    """Up to DRAWS paths that are the same on every run, in batches (S, some, horizon) of bounded size."""
+    count = int(np.clip(_STEPS_DRAWN // horizon, _FEWEST_DRAWS, DRAWS))
+    return _batches(job, horizon, count, [SteadyGenerator() for _ in job.series])
+
+
+def _batches(job: Job, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Iterator[Floats]:
+    estimate, batch = job.estimate, max(1, _STEPS_AT_ONCE // (horizon + _NUMBERS_A_PATH))
+    for done in range(0, count, batch):
+        yield estimate.paths(job.block, horizon, min(batch, count - done), generators)
 
 
 def _generator(root: int, key: tuple[object, ...]) -> np.random.Generator:

@@ -48,17 +48,19 @@ def forecast_picture(
     return each_series(run, f"Forecast of {panel.value}", caption, chart_of, failed)
 
 
-def total_picture(run: Run, horizon: int, per: str | None, table_of: TableOf, failed: Collection[int]) -> Picture:
-    """The sums to come, after the like sums of the history."""
+def total_picture(
+    run: Run, horizon: int, per: str | None, table_of: TableOf, failed: Collection[int], noun: str, combine: np.ufunc
+) -> Picture:
+    """The totals or the peaks to come, after the like of the history, whose values `combine` makes into one."""
 
     def chart_of(one: Run, slices: int) -> Chart:
         ahead = unkeyed(table_of(one), one)
-        before = _earlier_totals(one.panel, horizon, per).tail(max(_EARLIER_TOTALS, 3 * len(ahead)))
-        return over_time.fan(before, ahead, separate=True, of="total", slices=slices)
+        before = _earlier_totals(one.panel, horizon, per, combine).tail(max(_EARLIER_TOTALS, 3 * len(ahead)))
+        return over_time.fan(before, ahead, separate=True, of=noun, slices=slices)
 
     span = f"each {per}" if per else steps_text(horizon, run.panel.calendar)
-    caption = f"By {model_text(run)}. Each total, past or to come, is placed at the first of its steps."
-    return each_series(run, f"Total of {run.panel.value} over {span}", caption, chart_of, failed)
+    caption = f"By {model_text(run)}. Each {noun}, past or to come, is placed at the first of its steps."
+    return each_series(run, f"{noun.capitalize()} of {run.panel.value} over {span}", caption, chart_of, failed)
 
 
 def each_series(
@@ -106,13 +108,13 @@ def usual_past(panel: Panel, horizon: int) -> int:
     return past if panel.lengths.max() > 1.3 * past else int(panel.lengths.max())
 
 
-def _earlier_totals(panel: Panel, horizon: int, per: str | None) -> pl.DataFrame:
-    """time, actual: one series' sum over each whole period, or over each earlier horizon. A gap makes it unknown."""
+def _earlier_totals(panel: Panel, horizon: int, per: str | None, combine: np.ufunc) -> pl.DataFrame:
+    """time, actual: one series' values combined over each whole period, or over each earlier horizon."""
     block = panel.block(np.array([0]), excluding=False)
     steps = block.steps[0]
     # A step more at each end tells whether the outer periods are whole.
     wider = np.r_[steps[0] - 1, steps, steps[-1] + 1]
     groups = panel.calendar.groups(wider, per) if per else np.arange(-len(steps) - 1, 1) // horizon
     starts = np.flatnonzero(np.diff(groups))
-    sums = np.add.reduceat(np.r_[block.values[0], 0], starts)[:-1]
+    sums = combine.reduceat(np.r_[block.values[0], 0], starts)[:-1]
     return pl.DataFrame([panel.calendar.times(steps[starts[:-1]]).alias(panel.time), pl.Series("actual", sums)])

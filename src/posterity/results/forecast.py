@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posterity import limits
 from posterity.distributions.mixture import Distributions
-from posterity.distributions.uncertain import Uncertain
+from posterity.distributions.uncertain import Uncertain, tails
 from posterity.distributions.validation import Seed, check_size, generator
 from posterity.execution.failures import report_problems
 from posterity.execution.forecast_tables import (
@@ -20,14 +22,16 @@ from posterity.execution.loop import Job, Run
 from posterity.execution.sums import paths_of
 from posterity.io.frames import Table
 from posterity.io.writing import PathLike
+from posterity.monitoring.crossing import DATES, Limit
 from posterity.options import Source
 from posterity.presentation import forecast_pictures
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.reports.fits import forecast_page
 from posterity.presentation.reports.page import Page
+from posterity.results.crossing import Crossing
 from posterity.results.result import Result
-from posterity.results.total import Total
+from posterity.results.total import Peak, Total
 from posterity.runtime.compiled import Floats
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage, count_text
@@ -86,16 +90,49 @@ class Forecast(Uncertain, Result):
         report_problems(self._run.panel, total._unknown_starts())
         return total
 
+    def peak(self, per: str | None = None) -> Peak:
+        """The forecast of the greatest value over the horizon, or in each "day", "week", "month", "quarter" or "year".
+
+        A period that has begun counts the values known in it, and one that the horizon does not finish is left out.
+        """
+        return Peak(self._run, self._source, self.horizon, per, self._problems)
+
+    def first(self, *, above: ArrayLike | None = None, below: ArrayLike | None = None, level: float = 0.95) -> Table:
+        """keys, probability, median, lower, upper: whether a value passes a limit within the horizon, and when.
+
+        The median and the bounds are of the first time that one does. Each is null if it lies past the horizon.
+
+        Args:
+            above, below: The limit, on one side: a number, or one for each series. A value on it has not passed it.
+            level: The probability that the bounds hold.
+        """
+        return self._out(self._crossing(above, below, level).rows, times=DATES)
+
+    def report(self, path: PathLike, *, above: ArrayLike | None = None, below: ArrayLike | None = None) -> Path:
+        """Write one self-contained .html page, and give its path. With a limit, it leads with the answer of `first`."""
+        return super().report(path) if above is None and below is None else self._crossing(above, below).report(path)
+
     def plot(
         self,
         path: PathLike | None = None,
         *,
         levels: float | Sequence[float] = LEVELS,
         history: int | None = None,
+        above: ArrayLike | None = None,
+        below: ArrayLike | None = None,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it."""
-        return plot(lambda: self._picture(levels, history), path, ax, self._source.path)
+        """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it.
+
+        With a limit, `above` or `below` as in `first`, it also shows the chance of having passed that.
+        """
+        result = self if above is None and below is None else self._crossing(above, below)
+        return plot(lambda: result._picture(levels, history), path, ax, self._source.path)
+
+    def _crossing(self, above: ArrayLike | None, below: ArrayLike | None, level: float = 0.95) -> Crossing:
+        tails(level)
+        limit = Limit.of(above, below, len(self._run.panel))
+        return Crossing(self._run, self._source, self.horizon, self._problems, limit, level)
 
     def _picture(self, levels: float | Sequence[float] = LEVELS, history: int | None = None) -> Picture:
         return forecast_pictures.forecast_picture(self._run, self.horizon, levels, history, self._problems)

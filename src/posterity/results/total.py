@@ -1,9 +1,9 @@
-"""The forecast of a sum of steps, from their joint distribution."""
+"""The forecast of the sum or the peak of some steps, from their joint distribution."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from posterity.errors import PosterityError
 from posterity.execution.assembly import Piece, long_table, problems_table, timed_piece
 from posterity.execution.forecast_tables import LEVELS, Request
 from posterity.execution.loop import Job, Run
-from posterity.execution.sums import DRAWS, sums_of
+from posterity.execution.sums import DRAWS, peaks_of, sums_of
 from posterity.io.frames import Table
 from posterity.options import Source
 from posterity.panel.block import Block
@@ -52,9 +52,13 @@ class Total(Uncertain, Result):
     per: str | None
     _problems: dict[int, str]
 
+    _noun: ClassVar[str] = "total"
+    _combine: ClassVar[np.ufunc] = np.add
+    _of_none: ClassVar[float] = 0.0
+
     def __post_init__(self) -> None:
         if self.per is not None and self.per not in PERIODS:
-            raise PosterityError(f"A total is over the horizon, or by {', '.join(PERIODS)}; got {self.per!r}.")
+            raise PosterityError(f"A {self._noun} is over the horizon, or by {', '.join(PERIODS)}; got {self.per!r}.")
         self._count()
 
     @property
@@ -90,7 +94,7 @@ class Total(Uncertain, Result):
 
         def answer(job: Job) -> Floats:
             periods = self._periods(job, count)
-            array = np.array(question(Shifted(sums_of(job, periods.weights), periods.observed), job))
+            array = np.array(question(self._distributions(job, periods), job))
             array[~periods.whole] = np.nan
             return array
 
@@ -103,7 +107,7 @@ class Total(Uncertain, Result):
         def rows(job: Job) -> Piece:
             periods = self._periods(job, count)
             failed = np.array([series in self._problems for series in job.series.tolist()])[:, None]
-            sums = Shifted(sums_of(job, periods.weights), periods.observed)
+            sums = self._distributions(job, periods)
             columns = {name: np.where(failed, np.nan, each) for name, each in request.columns(sums).items()}
             return timed_piece(
                 self._run.panel, job, periods.starts, columns, periods.whole | (np.arange(count) == 0) & failed
@@ -111,19 +115,26 @@ class Total(Uncertain, Result):
 
         return long_table(self._run.panel, self._run.each(rows, self.horizon, DRAWS * self.horizon))
 
+    def _distributions(self, job: Job, periods: Periods) -> Distributions:
+        return Shifted(sums_of(job, periods.weights), periods.observed)
+
     def _count(self) -> int:
         """The most periods that any series finishes."""
         if self.per is None:
             return 1
         panel = self._run.panel
         if not panel.calendar.regular:
-            raise PosterityError(f"These times are on no grid, so a {self.per} has no set steps; use total() alone.")
+            raise PosterityError(
+                f"These times are on no grid, so a {self.per} has no set steps; use {self._noun}() alone."
+            )
         groups = panel.calendar.groups(np.unique(panel.last)[:, None] + np.arange(1, self.horizon + 2), self.per)
         count = int((np.diff(groups, axis=1) != 0).sum(axis=1).max())
         if count == 0:
             raise PosterityError(f"{self.horizon:,} steps do not finish a {self.per}; lengthen the horizon.")
         if count * self.horizon > limits.DESIGN_NUMBERS:
-            raise PosterityError(f"{count:,} totals over {self.horizon:,} steps are too many; shorten the horizon.")
+            raise PosterityError(
+                f"{count:,} {self._noun}s over {self.horizon:,} steps are too many; shorten the horizon."
+            )
         return count
 
     def _periods(self, job: Job, count: int) -> Periods:
@@ -132,7 +143,7 @@ class Total(Uncertain, Result):
         if self.per is None:
             return Periods(
                 np.ones((len(block), 1, self.horizon)),
-                np.zeros((len(block), 1)),
+                np.full((len(block), 1), self._of_none),
                 steps[:, :1],
                 np.ones((len(block), 1), bool),
             )
@@ -140,7 +151,7 @@ class Total(Uncertain, Result):
         place = np.cumsum(np.diff(groups, axis=1, prepend=groups[:, :1]) != 0, axis=1)
         weights = (place[:, None, :-1] == np.arange(count)[:, None]).astype(float)
         starts = np.take_along_axis(steps, weights.argmax(axis=2), axis=1)
-        observed = np.zeros(starts.shape)
+        observed = np.full(starts.shape, self._of_none)
         _, within, observed[:, 0] = self._begun(job)
         starts[:, 0] -= within.sum(axis=1)
         return Periods(weights, observed, starts, np.arange(count) < place[:, -1:])
@@ -179,16 +190,30 @@ class Total(Uncertain, Result):
         def table_of(run: Run) -> pl.DataFrame:
             return replace(self, _run=run, _problems={})._table(Request(levels))
 
-        return total_picture(self._run, self.horizon, self.per, table_of, self._problems)
+        return total_picture(self._run, self.horizon, self.per, table_of, self._problems, self._noun, self._combine)
 
     def _page(self, levels: float | Sequence[float] = LEVELS) -> Page:
         page = forecast_page(self._run, self._source, self.horizon, self._problems, levels)
         sums = partial(self._table, Request(levels))
-        return total_page(page, self._run, self.horizon, self.per, sums, self._picture(levels), levels)
+        return total_page(page, self._run, self.horizon, self.per, sums, self._picture(levels), self._noun, levels)
 
     def _passages(self) -> list[Passage]:
         over = f"by {self.per}" if self.per else f"over the next {self.horizon:,} steps"
         return [
-            f"Forecast of the total of {self._run.panel.value} {over}, by {self._run.model}.",
+            f"Forecast of the {self._noun} of {self._run.panel.value} {over}, by {self._run.model}.",
             self._table(Request()),
         ]
+
+
+class Peak(Total):
+    """The greatest values of a forecast, with all that a `Total` has."""
+
+    _noun, _combine, _of_none = "peak", np.fmax, -np.inf
+
+    def _distributions(self, job: Job, periods: Periods) -> Distributions:
+        return peaks_of(job, periods.weights, periods.observed)
+
+    def _begun(self, job: Job) -> tuple[Block, Bools, Floats]:
+        """The greatest value that is known stands for the part that has passed."""
+        block, within, _ = super()._begun(job)
+        return block, within, np.fmax.reduce(block.values, axis=1, where=within, initial=self._of_none)

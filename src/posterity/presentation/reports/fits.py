@@ -76,18 +76,19 @@ def total_page(
     per: str | None,
     sums: Callable[[], pl.DataFrame],
     picture: Picture,
+    noun: str,
     levels: float | Sequence[float] = LEVELS,
 ) -> Page:
-    """The `page` of the forecast that was summed, led by the table of the `sums` and their picture."""
+    """The `page` of a forecast, led by the table of its `sums` and their picture. `noun` is "total" or "peak"."""
     panel = run.panel
-    page = replace(page, made_by=f"{page.made_by}.total({repr(per) if per else ''})")
+    page = replace(page, made_by=f"{page.made_by}.{noun}({repr(per) if per else ''})")
     if len(panel) > 1:
-        return replace(page, sections=[Section("Totals", [picture]), *page.sections])
+        return replace(page, sections=[Section(f"{noun.capitalize()}s", [picture]), *page.sections])
     table = unkeyed(sums(), run)
     first = table.row(0, named=True)
     span = per or steps_text(horizon, panel.calendar)
     answer = (
-        f"Over the {span} from {when_text(first[panel.time], panel)}, the forecast of the total of {panel.value} is "
+        f"Over the {span} from {when_text(first[panel.time], panel)}, the forecast of the {noun} of {panel.value} is "
         f"{_estimate_text(first, levels)}."
     )
     *cautions, fan, steps = page.lead
