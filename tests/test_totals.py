@@ -167,6 +167,26 @@ def test_every_way_to_the_forecast_gives_the_same(tmp_path, capsys):
     assert po.forecast(DATA.to_pandas(), 4, **OPTIONS)["town"].isna().sum() == 5 * 4
 
 
+def test_a_backtest_equals_a_refit_though_a_series_starts_late():
+    data = DATA.filter((pl.col("town") > 0) | (pl.col("date") > MONTHS[55]))
+    tested = po.backtest(data.filter(pl.col("town") > 0), 3, windows=2, **OPTIONS).table()
+    refit = po.forecast(data.filter(pl.col("date") <= MONTHS[55]), 3, **OPTIONS)
+    np.testing.assert_allclose(tested.filter(cutoff=MONTHS[55])["median"], refit["median"], rtol=1e-9)
+    with pytest.warns(po.PosterityWarning):
+        late = po.backtest(data, 4, windows=1, **OPTIONS).table().drop_nulls("median")
+    np.testing.assert_allclose(
+        late["median"], po.forecast(data.filter(pl.col("date") <= MONTHS[55]), 4, **OPTIONS)["median"]
+    )
+
+
+def test_the_plan_for_a_total_is_the_sum_of_the_plans():
+    tested = po.backtest(
+        DATA.with_columns(plan=pl.col("sales") + 1), 2, "trend(1)", windows=2, against="plan", **OPTIONS
+    )
+    top = tested.table().filter(pl.all_horizontal(pl.col(KEYS).is_null()), model="plan")
+    np.testing.assert_allclose(top["median"] - top["actual"], [12] * 4)
+
+
 def test_a_total_takes_the_mean_of_a_covariate_and_of_its_future():
     history, future = DATA.filter(pl.col("date") < MONTHS[56]), DATA.filter(pl.col("date") >= MONTHS[56]).drop("sales")
     fit = po.fit(history, "trend(1) + price", **OPTIONS)

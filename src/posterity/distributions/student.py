@@ -116,7 +116,12 @@ class StudentT(StudentMargins):
         return StudentT.from_root(self._location[which], self._root[which], self._df, self._noise)
 
     def sample(self, count: int = 1000, seed: Seed = None) -> Floats:
-        """(count, m): independent joint draws."""
+        """(count, m): independent joint draws.
+
+        Args:
+            count: How many to draw.
+            seed: A whole number or a numpy generator, for the same draws on every run.
+        """
         count = limits.check_count("count", count, limits.DRAWS)
         check_size("The draws", count, max(self._location.size, self._root.shape[-1]))
         source = generator(seed)

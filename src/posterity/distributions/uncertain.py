@@ -25,7 +25,11 @@ class Uncertain(ABC):
         return 1 - self._cdf(x)
 
     def interval(self, level: float = 0.95) -> Floats:
-        """The central interval that holds this fraction of the probability. The last axis is (lower, upper)."""
+        """The central interval that holds this fraction of the probability. The last axis is (lower, upper).
+
+        Args:
+            level: The fraction, such as 0.95.
+        """
         return self._quantile(tails(level))
 
     def quantile(self, q: ArrayLike) -> Floats:
@@ -36,7 +40,11 @@ class Uncertain(ABC):
         return self._quantile(fractions.reshape(-1)).take(np.arange(fractions.size).reshape(fractions.shape), axis=-1)
 
     def probability(self, *, above: ArrayLike | None = None, below: ArrayLike | None = None) -> Floats:
-        """The probability of a value strictly above one threshold, strictly below one, or between the two."""
+        """The probability of a value strictly above one threshold, strictly below one, or between the two.
+
+        Args:
+            above, below: The thresholds. Each is one number, or an array with one for each value.
+        """
         if above is None and below is None:
             raise PosterityError("probability() needs a threshold: give above=, below= or both.")
         low = _threshold("above", -np.inf if above is None else above)

@@ -16,8 +16,8 @@ from posterity.execution.forecast_tables import LEVELS
 from posterity.execution.loop import Job, Run, learn
 from posterity.execution.scoring import DECILES, Yardsticks, known_mean, quantile_loss, yardsticks
 from posterity.models.interface import Estimator, Prior, Settings
-from posterity.models.kinds import estimator_of
 from posterity.panel import Panel
+from posterity.panel.totals import Hierarchy
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.text import listed, time_text
 from posterity.terms import Auto, Model, Season
@@ -27,11 +27,7 @@ NAIVE = "seasonal naive"
 
 
 _USUAL_WINDOWS = 20
-
-
 _FEWEST_ROWS = 3
-
-
 _MOST_PRIORS = 24
 
 
@@ -207,8 +203,7 @@ def run_trials(
     trials = {}
     for name, model in models.items():
         results = np.full((*facts.actual.shape, len(fractions) + 1), np.nan)
-        for places, prior in _priors(estimator_of(model, settings), whole, cut.last, count):
-            run = Run(cut.take(places), model, settings, prior)
+        for places, run in _runs(Run(whole, model, settings), cut, series, count):
             results[series[places], window[places]] = run.gather(partial(forecast, places), horizon)
         conditions = tuple(dict.fromkeys(covariate for covariate, lag in model.inputs if lag < horizon))
         trials[name] = Trial(results[..., :-1], results[..., -1], conditions)
@@ -221,6 +216,8 @@ def run_trials(
         used[failed[0], : failed[1] + 1] = False
         why[int(failed[0])] = f"At the cutoff {time_text(panel.calendar.times(steps[failed][:1])[0])}: {reasons[place]}"
     problems = _shortfalls(panel, used.sum(axis=1), windows or 1, horizon, why) | dict(panel.problems)
+    if panel.groupings:
+        problems |= Hierarchy(panel).incomplete(panel, panel.problems)
     used[list(problems)] = False
     return Trials(panel, tuple(fractions), trials, steps, used, facts, problems)
 
@@ -233,6 +230,9 @@ def _given_trial(panel: Panel, name: str, lengths: Ints, used: Bools, actual: Fl
     for series in panel.chunks(horizon):
         column = panel.block(series, horizon).covariates[name]
         bounds[series, ..., 0] = np.take_along_axis(column[:, None], lengths[series, :, None] + np.arange(horizon), 2)
+    if panel.groupings:  # a total's forecast is the sum of its series', where a covariate would be their mean
+        hierarchy = Hierarchy(panel)
+        bounds = hierarchy.summed(np.where(used[..., None, None], bounds, np.nan)[hierarchy.parts])
     loss = np.abs(actual - bounds[..., 0])
     if used.any() and np.isnan(loss[used]).all():
         raise PosterityError(
@@ -240,6 +240,20 @@ def _given_trial(panel: Panel, name: str, lengths: Ints, used: Bools, actual: Fl
             "windows=, or an earlier origin=."
         )
     return Trial(bounds, loss, is_given=True)
+
+
+def _runs(whole: Run, cut: Panel, series: Ints, windows: int) -> Iterator[tuple[Ints, Run]]:
+    """Runs that together hold the `cut` copies of these `series` of the `whole`, each with its places among those."""
+    panel, model, settings = whole.panel, whole.model, whole.settings
+    if not panel.groupings:
+        for places, prior in _priors(whole.estimator, panel, cut.last, windows):
+            yield places, Run(cut.take(places), model, settings, prior)
+        return
+    backs = panel.lengths[series] - cut.lengths
+    for back in np.unique(backs):  # totals are made to agree with all the series that there were at the cutoff
+        begun, places = np.flatnonzero(panel.lengths > back), np.flatnonzero(backs == back)
+        then = replace(panel.take(begun).cut(panel.lengths[begun] - back), groupings=panel.groupings)
+        yield places, Run(then, model, settings).take(np.searchsorted(begun, series[places]))
 
 
 def _priors(estimator: Estimator, panel: Panel, cutoffs: Floats, windows: int) -> Iterator[tuple[Ints, Prior]]:

@@ -2,7 +2,8 @@
 
 Every series and every total is fitted by itself. The means are then made to agree by weighted least squares, and each
 distribution is moved to its new mean. So a total keeps the spread that its own history shows, which allows for series
-that move together.
+that move together. For the least squares, see Hyndman and Athanasopoulos, Forecasting: Principles and Practice, second
+edition, section 10.7.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -69,7 +69,7 @@ class Result(Readable):
         return plot(self._picture, path, ax, self._source.path)
 
     def report(self, path: PathLike) -> Path:
-        """Write one self-contained .html page to send on, and give its path."""
+        """Write one self-contained .html page to send on at `path`, and give that path."""
         check_report_path(path, self._source.path)
         return write_page(self._page(), path, self._source.path)
 
