@@ -15,7 +15,7 @@ from posterity.panel import Panel
 from posterity.presentation.charts import over_time
 from posterity.presentation.charts.marks import SLICES
 from posterity.presentation.charts.picture import Chart, Picture
-from posterity.presentation.wording import model_text, steps_text, titled
+from posterity.presentation.wording import chart_title, model_text, steps_text, titled
 from posterity.terms import Ar, Auto, Noise
 
 MULTIPLES = 12  # the most series in one picture
@@ -74,7 +74,7 @@ def each_series(
     if len(panel) == 1:
         return Picture(titled(title, panel), caption, [replace(chart_of(run, SLICES), y_label=panel.value)])
     shown = list(islice((each for each in panel.widest_first().tolist() if each not in failed), MULTIPLES))
-    charts = [small(chart_of(alone(run, each), MULTIPLE_SLICES), panel.label(each)) for each in shown]
+    charts = [small(chart_of(alone(run, each), MULTIPLE_SLICES), chart_title(panel, each)) for each in shown]
     which = f"{len(charts)} of {len(panel):,}" if len(charts) < len(panel) else f"All {len(panel)}"
     return Picture(title, f"{caption} {which} series, each on its own scale.", charts, 2 if len(charts) <= 4 else 3)
 

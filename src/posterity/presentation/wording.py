@@ -11,6 +11,7 @@ from posterity.runtime.text import count_text, number_text, scale_text, time_tex
 
 _UNITS_IN_A_WEEK: dict[float, str] = {1: "week", 7: "day", 7 * 24: "hour", 7 * 24 * 60: "minute"}
 _SPELLINGS = {"year": "{0.year}", "month": "{0:%B} {0.year}"}
+_WIDEST_TITLE = 28  # characters
 
 
 def model_text(run: Run) -> str:
@@ -26,6 +27,14 @@ def units_text(run: Run) -> str:
 def titled(title: str, panel: Panel) -> str:
     """A title that names the series, if it is one of several that has been picked."""
     return f"{title}, for {panel.label(0)}" if panel.keys.width and len(panel) == 1 else title
+
+
+def chart_title(panel: Panel, series: int) -> str:
+    """A series' label, without the keys' names where a small chart has no room for them."""
+    if len(label := panel.label(series)) <= _WIDEST_TITLE:
+        return label
+    is_total = panel.is_total is not None and panel.is_total[series]
+    return ", ".join("all" if is_total and key is None else str(key) for key in panel.key(series))
 
 
 def pick_text(panel: Panel, series: int = 0) -> str:

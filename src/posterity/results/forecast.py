@@ -59,7 +59,13 @@ class Forecast(Uncertain, Result):
         above: float | None = None,
         below: float | None = None,
     ) -> Table:
-        """keys, time, median, and the bounds of a new value at each level; on request, its mean and a probability."""
+        """keys, time, median, and the bounds of a new value at each level; on request, its mean and a probability.
+
+        Args:
+            levels: The probabilities that the pairs of bounds hold.
+            mean: Whether to add the column `mean`.
+            above, below: Thresholds for the column `probability`. With both, it is of a value between them.
+        """
         request = Request(levels, mean, above, below)
         return self._out(forecast_table(self._run, self.horizon, request)[0])
 
@@ -85,6 +91,9 @@ class Forecast(Uncertain, Result):
         """The forecast of the sum over the horizon, or over each "day", "week", "month", "quarter" or "year".
 
         A period that has begun counts its observed part, and one that the horizon does not finish is left out.
+
+        Args:
+            per: The period, or None for the whole horizon.
         """
         total = Total(self._run, self._source, self.horizon, per, self._problems)
         report_problems(self._run.panel, total._unknown_starts())
@@ -94,6 +103,9 @@ class Forecast(Uncertain, Result):
         """The forecast of the greatest value over the horizon, or in each "day", "week", "month", "quarter" or "year".
 
         A period that has begun counts the values known in it, and one that the horizon does not finish is left out.
+
+        Args:
+            per: The period, or None for the whole horizon.
         """
         return Peak(self._run, self._source, self.horizon, per, self._problems)
 
@@ -125,6 +137,10 @@ class Forecast(Uncertain, Result):
         """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it.
 
         With a limit, `above` or `below` as in `first`, it also shows the chance of having passed that.
+
+        Args:
+            levels: The probabilities that the bands hold.
+            ax: A matplotlib Axes to draw on, in place of a new figure.
         """
         result = self if above is None and below is None else self._crossing(above, below)
         return plot(lambda: result._picture(levels, history), path, ax, self._source.path)

@@ -74,7 +74,13 @@ class Total(Uncertain, Result):
         above: float | None = None,
         below: float | None = None,
     ) -> Table:
-        """keys, time, median and bounds, as a forecast's. The time is the first of the sum's steps."""
+        """keys, time, median and bounds, as a forecast's. The time is the first of the sum's steps.
+
+        Args:
+            levels: The probabilities that the pairs of bounds hold.
+            mean: Whether to add the column `mean`.
+            above, below: Thresholds for the column `probability`. With both, it is of a value between them.
+        """
         return self._out(self._table(Request(levels, mean, above, below)))
 
     def mean(self) -> Floats:

@@ -17,7 +17,7 @@ from posterity.presentation.forecast_pictures import MULTIPLES, forecast_picture
 from posterity.presentation.reports import sections, signs
 from posterity.presentation.reports.page import Aside, Grid, Item, Page, Section
 from posterity.presentation.reports.signs import SET_ASIDE, WILD, Sign
-from posterity.presentation.wording import model_text, pick_text, range_text, rounded, steps_text
+from posterity.presentation.wording import chart_title, model_text, pick_text, range_text, rounded, steps_text
 from posterity.runtime.compiled import Floats
 
 _SUMMED_UP = 2_000  # the most series whose coefficients are
@@ -71,6 +71,8 @@ def _close_up(
         recent, whole = (forecast_picture(few, horizon, levels, past) for past in (None, int(few.panel.lengths.max())))
         table = forecast_table(few, horizon, Request(np.max(levels)))[0]
         last = table.gather_every(horizon, horizon - 1)
+        if panel.groupings:
+            last = last.with_columns(last[key].cast(pl.String).fill_null("all") for key in panel.keys.columns)
         grid = sections.interval_grid(last, [*panel.keys.columns, panel.time], alike=False)
         ends = ["The last step of each one's forecast:", grid]
     charts = []
@@ -78,7 +80,7 @@ def _close_up(
         sign = reasons.get(series)
         chart = (whole if sign in (WILD, SET_ASIDE) else recent).charts[place]
         note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out." * bool(reasons)
-        charts.append(replace(chart, title=panel.label(series), note=note))
+        charts.append(replace(chart, title=chart_title(panel, series), note=note))
     more = Aside(f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series.")
     picture = replace(recent, title="", caption="Each is on its own scale.", charts=charts)
     which = "The first series" if len(shown) + len(problems) < len(panel) else "The series"
