@@ -34,7 +34,7 @@ def test_independent_noise_has_the_closed_forms(rng):
     assert (first["lower"], first["median"], first["upper"]) == (start, start + 6, None)  # the geometric's quantiles
 
 
-@pytest.mark.parametrize("model", ["trend(0) + ar(1)", "auto()"])
+@pytest.mark.parametrize("model", ["trend(0) + ar(1)", "trend(0) + noise()"])
 def test_they_hold_the_simulated_future(rng, model):
     values = 100 + lfilter([1], [1, -0.6], rng.normal(size=(300, 174)))
     past, future = values[:, :150], values[:, 150:]
