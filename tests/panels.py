@@ -46,3 +46,18 @@ def shuffled(data):
 
 def assert_same(actual, expected, tolerance=1e-11, **options):
     assert_frame_equal(actual, expected, rel_tol=tolerance, abs_tol=tolerance, **options)
+
+
+def payments(count=2000):
+    """A log of three months, in order of time. Shop c has few payments."""
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.uniform(0, 91 * 86_400, count)).round()
+    return pl.DataFrame(
+        {
+            "shop": rng.choice(["a", "b", "c"], count, p=[0.6, 0.35, 0.05]),
+            "at": np.datetime64("2024-01-01", "us") + seconds.astype("m8[s]"),
+            "till": rng.choice(["left", "right"], count),
+            "price": rng.uniform(1, 3, count).round(2),
+            "amount": rng.choice([9, 15, 40], count),
+        }
+    )

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pytest
 from conftest import require
-from panels import WRITTEN, assert_same, future_of, shops, shuffled, spoiled
+from panels import WRITTEN, assert_same, future_of, payments, shops, shuffled, spoiled
 
 import posterity as po
 from posterity.models.written.estimate import WrittenEstimator
@@ -216,3 +216,24 @@ def test_spark_follows_the_zone_of_its_session_and_keeps_the_types_of_keys(spark
     by, model = ["site.id", "kind"], 'season("day", harmonics=2)'
     lazy = po.forecast(spark.createDataFrame(meters().to_arrow()), 4, model, by=by)
     assert_spark_gives(lazy, on_one_machine(meters(), model, by=by))
+
+
+ZONED = payments().with_columns(pl.col("at").dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Paris"))
+LOGS = [
+    (shuffled(ZONED), "trend(1) + price", {"by": "shop", "value": "amount", "freq": "W", "aggregate": "sum"}),
+    (payments()[:1500].with_columns(pl.col("at").cast(pl.String)), "trend(1)", {"freq": "D", "aggregate": "count"}),
+]
+PRICES = pl.DataFrame({"at": pl.date_range(datetime(2024, 3, 25), datetime(2024, 5, 5), eager=True), "price": 2.0})
+
+
+@pytest.mark.parametrize(("log", "model", "options"), LOGS)
+def test_dask_combines_rows(on_dask, log, model, options):
+    options = options | {"future": PRICES if "price" in model else None}
+    lazy = po.forecast(on_dask(log.to_pandas()), "4", model, **options)
+    assert_dask_gives(lazy, on_one_machine(log.to_pandas(), model, **options), options.get("by"))
+
+
+def test_spark_combines_rows(spark):
+    log, model, options = LOGS[0]
+    lazy = po.forecast(spark.createDataFrame(log.to_arrow()).repartition(3), 4, model, future=PRICES, **options)
+    assert_spark_gives(lazy, on_one_machine(log, model, future=PRICES, **options))

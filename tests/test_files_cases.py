@@ -64,8 +64,6 @@ def values(table):
 
 def test_the_invented_layouts(public_data, capsys):
     for name, right in json.loads((public_data / "cases/expected.json").read_text("utf-8")).items():
-        if "--aggregate" in right["options"]:
-            continue
         assert main(["read", str(public_data / "cases" / name), *right["options"], "--format", "csv"]) == 0, name
         times, numbers = pl.read_csv(capsys.readouterr().out.encode()).drop_nulls()
         assert (len(numbers), numbers.sum()) == (right["count"], pytest.approx(right["sum"])), name

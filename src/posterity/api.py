@@ -37,6 +37,8 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
             Several values, as a list or "all", are a series each.
         by: The column or columns that tell the series apart.
         freq: The calendar, like "monthly" or "15min", where the times alone do not settle it.
+        aggregate: How to combine the rows of each series in each period of `freq`: "sum", "count", "mean", "min",
+            "max" or "last". Covariates are averaged.
         transform: "log" or "sqrt", to fit on that scale. Forecasts come back in the units of the data.
         exclude: Dates and (first, last) ranges to leave out of the fit, both ends included; or a column of true and
             false that marks such rows.
@@ -115,10 +117,13 @@ def read(path: Any, **options: Unpack[ReadOptions]) -> Table:
     """The tidy table of a file: keys, time and value, in that order, sorted by key and time.
 
     Args:
-        dates: "dmy", "mdy", "ymd", "excel", "unix" or a strftime pattern, where the times read in two ways.
+        path: A file, "-" for standard input, or a table.
+        time, value, by, freq, aggregate: As for `fit`.
+        dates: "dmy", "mdy", "ymd", "excel", "unix", "fy-start", "fy-end" or a strptime pattern, where the times read in
+            two ways.
         decimal: "." or ",", where numbers like 1,234 do.
-        na: The code for a missing value, such as -1; "none" if a -999 is a real value.
-        sheet: The sheet of a workbook, by name or by position from 1.
+        na: The code for a missing value, such as -1, or a list of them; "none" if a -999 is a real value.
+        sheet: The sheet of a workbook, or one of several tables in a text file, by name or by position from 1.
         encoding: The text's encoding, if it is guessed wrongly.
     """
     source = load_source(path, cast(Options, options))

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal, TypedDict
+from pathlib import Path
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 import polars as pl
@@ -14,9 +16,12 @@ import polars as pl
 from posterity.calendars.parsing import parse_when
 from posterity.errors import LOG, PosterityError
 from posterity.io import Reading, read_file, tidy
+from posterity.io.formats.parquet import is_parquet, scanned
 from posterity.io.frames import Kind, copy_of, to_polars
 from posterity.models.interface import Settings
 from posterity.panel import Panel, Shaping, build_panel
+from posterity.panel.aggregation import Aggregation, Tallies
+from posterity.panel.aggregation.scanning import scan_tallies
 from posterity.panel.series import Groupings
 from posterity.terms.arguments import as_moment, several
 
@@ -32,6 +37,7 @@ class ReadOptions(TypedDict, total=False):
     value: Name | Sequence[Name] | None
     by: Name | Sequence[Name] | None
     freq: str | None
+    aggregate: Literal["sum", "count", "mean", "min", "max", "last"] | None
     dates: str | None
     decimal: str | None
     na: str | float | Sequence[str | float] | None
@@ -60,6 +66,7 @@ class Source:
     kind: Kind
     path: str | None = None
     options: Options = field(default_factory=Options)  # as they were given
+    tallies: Tallies | None = None  # of the rows that aggregate= combined
 
     @property
     def spelling(self) -> dict[str, Any]:
@@ -69,9 +76,23 @@ class Source:
         texts = {name: list(map(str, several(choice))) for name, choice in given.items() if choice is not None}
         return found | {name: each[0] if len(each) == 1 else each for name, each in texts.items()}
 
+    def combined(self, tallies: Tallies) -> "Source":
+        """The source of these tallies' periods."""
+        tallies, notes = (tallies, []) if tallies.ends is not None else tallies.settled()
+        reading = tallies.reading()
+        dtypes = {name: dtype for name, dtype in self.kind.dtypes.items() if name != reading.time}
+        reading = replace(reading, notes=(*reading.notes, *notes))
+        return replace(self, reading=reading, kind=replace(self.kind, dtypes=dtypes), tallies=tallies)
+
+    def of_series(self, keys: pl.DataFrame) -> "Source":
+        """The source with only the rows that have these keys."""
+        table = self.reading.table.join(keys, on=self.reading.by, how="semi", nulls_equal=True)
+        tallies = self.tallies and self.tallies.of_series(keys)
+        return replace(self, reading=replace(self.reading, table=table), tallies=tallies)
+
     def own(self, covariates: Sequence[str]) -> "Source":
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
-        if self.path is not None:
+        if self.path is not None or self.tallies:
             return self
         reading = self.reading
         used = {reading.time, reading.value, *reading.by, *covariates, *shaping_of(self.options).columns(reading.by)}
@@ -81,32 +102,61 @@ class Source:
 
 def load(data: Any, options: Options, named: Sequence[str] = ()) -> Source:
     """Find the series in a file, table or array. `named` are the model's covariates."""
-    if unknown := options.keys() - Options.__annotations__:
-        raise PosterityError(
-            f"There is no option {min(unknown)}=. The options are: {', '.join(Options.__annotations__)}."
-        )
+    choices, aggregation = choices_of(options, named), aggregation_of(options)
     if isinstance(data, Source):
         return data
-    named = [*named, *shaping_of(options).columns([key for key in key_names(options) if isinstance(key, str)])]
-    given: dict[str, Any] = {
-        name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
-    }
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    is_plain = not choices.keys() & {"sheet", "encoding"}
+    if aggregation and is_plain and (isinstance(data, pl.LazyFrame) or (path and is_parquet(path))):
+        with scanned(path) if path else nullcontext(data) as scan:
+            tallies = scan_tallies(scan, choices, aggregation)
+        source = Source(tallies.roles, Kind(), os.fspath(data) if path else None, options).combined(tallies)
+    else:
+        source = read_rows(data, options, named)
+        if aggregation:
+            source = source.combined(Tallies.of(source.reading, choices["named"], aggregation))
+    reported(source.reading, from_file=path is not None)
+    return source
+
+
+def read_rows(data: Any, options: Options, named: Sequence[str]) -> Source:
+    """The rows as they are, before any are combined."""
+    choices = choices_of(options, named)
     if isinstance(data, str | os.PathLike):
-        reading = _reported(read_file(data, named=named, **given), from_file=True)
-        return Source(reading, Kind(), os.fspath(data), options)
-    if for_files := given.keys() & {"sheet", "encoding"}:
+        return Source(read_file(data, **choices), Kind(), os.fspath(data), options)
+    if for_files := choices.keys() & {"sheet", "encoding"}:
         raise PosterityError(f"{min(for_files)}= is for files, and this data is a table; leave it out.")
-    wanted = [given.get("time"), given.get("value"), *key_names(options), *named]
-    labels = {*named} - {*key_names(options)}
+    wanted = [choices.get("time"), choices.get("value"), *key_names(options), *choices["named"]]
+    labels = {*choices["named"]} - {*key_names(options)}
     table, kind, index = to_polars(data, wanted if all(isinstance(name, str) for name in wanted) else None, labels)
     if index is not None:
-        given.setdefault("time", index)
-    reading = _reported(tidy(table, named=named, **given), from_file=False)
+        choices.setdefault("time", index)
+    reading = tidy(table, **choices)
     dtypes = {name: dtype for name, dtype in kind.dtypes.items() if name in (*reading.by, reading.time)}
     return Source(reading, replace(kind, dtypes=dtypes), None, options)
 
 
-def _reported(reading: Reading, *, from_file: bool) -> Reading:
+def choices_of(options: Options, named: Sequence[str]) -> dict[str, Any]:
+    """The options as the reader takes them."""
+    if unknown := options.keys() - Options.__annotations__:
+        raise PosterityError(
+            f"There is no option {min(unknown)}=. The options are: {', '.join(Options.__annotations__)}."
+        )
+    named = [*named, *shaping_of(options).columns([key for key in key_names(options) if isinstance(key, str)])]
+    given = {
+        name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
+    }
+    return {"named": named, "counts": given.pop("aggregate", None) == "count", **given}
+
+
+def aggregation_of(options: Options) -> Aggregation | None:
+    """How rows are to be combined, if they are."""
+    if (how := options.get("aggregate")) is None:
+        return None
+    return Aggregation(how, cast(str, options.get("freq")), fills=options.get("missing") != "gap")
+
+
+def reported(reading: Reading, *, from_file: bool) -> Reading:
     """Log how a table was read: as a warning if it was not taken as it came."""
     if reading.notes:
         LOG.warning(reading.describe())
@@ -133,7 +183,7 @@ def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     """A table or file of future covariates, with the panel's names for its keys."""
     covariates, has_time = list(panel.rows.covariates), source.reading.time is not None
     if isinstance(future, str | os.PathLike):
-        reading = _reported(read_file(future, named=covariates, need_value=False, **source.spelling), from_file=True)
+        reading = reported(read_file(future, named=covariates, need_value=False, **source.spelling), from_file=True)
         table, time = reading.table, reading.time
     else:
         table, _, time = to_polars(future)
@@ -145,7 +195,8 @@ def read_future(panel: Panel, future: Any, source: Source) -> Reading:
     if has_time and reading.time is None:
         raise PosterityError(f"The future is joined by time, so it needs a column {panel.time!r}.")
     table = reading.table.rename(dict(zip(reading.by, by, strict=False)))
-    return replace(reading, table=table, by=tuple(by), time=reading.time if has_time else time)
+    reading = replace(reading, table=table, by=tuple(by), time=reading.time if has_time else time)
+    return source.tallies.future(reading) if source.tallies else reading
 
 
 def shaping_of(options: Options) -> Shaping:
@@ -158,7 +209,7 @@ def shaping_of(options: Options) -> Shaping:
     if not all(isinstance(name, str) for name in groups):
         raise PosterityError(f'share= is False, or the columns that make groups, like "category"; got {share!r}.')
     return Shaping(
-        options.get("freq"),
+        aggregation.calendar_freq if (aggregation := aggregation_of(options)) else options.get("freq"),
         missing,
         exclude=tuple((as_moment(ends[0]), as_moment(ends[-1])) for ends in excluded if not _is_column(ends)),
         origin=None if origin is None else as_moment(origin),

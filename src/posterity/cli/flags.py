@@ -40,6 +40,8 @@ class ReadFlags:
     "The columns that tell series apart, as store,item."
     freq: str | None = None
     "The calendar, as monthly, weekdays or 15min, where the times do not settle it."
+    aggregate: Literal["sum", "count", "mean", "min", "max", "last"] | None = None
+    "Combine the rows of each series in each period of --freq, as payments into daily revenue."
     dates: str | None = None
     "How dates are written: dmy, mdy, ymd, excel, unix, fy-start, fy-end, or a pattern like %d.%m.%Y."
     decimal: str | None = None

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -16,16 +17,27 @@ from posterity.io import Reading
 from posterity.io.columns import match_name
 from posterity.io.frames import Kind, engine_of, stack, to_polars
 from posterity.models.kinds import estimator_of
-from posterity.options import Options, Source, read_future
+from posterity.options import Options, Source, aggregation_of, choices_of, read_future
 from posterity.panel import with_future
+from posterity.panel.aggregation import Tallies
+from posterity.panel.aggregation.scanning import Tallier
 from posterity.runtime.compiled import on_this_thread
+
+Function = Callable[[pl.DataFrame], list[pl.DataFrame]]  # of a piece of a frame
 
 _IS_FUTURE = "posterity_is_future"  # marks the rows of a future that is shuffled along with the history
 
 
 def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
     """A lazy frame of the same kind. The calendar and the prior are settled now, in passes over the data."""
-    frame = _frame(data)
+    frame, tallies = _frame(data), None
+    if aggregation := aggregation_of(options):
+        frame, tallies = _combined(
+            frame, Tallier.of(frame.head(), choices_of(options, task.model.covariates), aggregation)
+        )
+        roles = {"time": tallies.roles.time, "value": tallies.roles.value, "by": tallies.roles.by}
+        settled = {**roles, "freq": aggregation.calendar_freq, "aggregate": None, "dates": None, "na": None}
+        options = cast(Options, {**options, **settled})
     layout = pieces.find_layout(frame.head(), options, task.model.covariates)
     if layout is None or layout.roles.time is None:
         raise PosterityError(
@@ -41,12 +53,55 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
         LOG.warning(note)
     columns = next(task.tables([example], work.plan.prior, 1, Failures())).clear()
     frame = frame.select({name: name for name in layout.stored})
-    if engine_of(future) == frame.engine and (names := _shuffled_names(_frame(future), work.plan.layout)):
+    if (
+        engine_of(future) == frame.engine
+        and not tallies
+        and (names := _shuffled_names(_frame(future), work.plan.layout))
+    ):
         frame = frame.with_future(_frame(future).select(names))
     elif future is not None:
         table = _frame(future).collect() if engine_of(future) else future
-        work = replace(work, future=read_future(example, table, Source(layout.roles, Kind(), None, options)))
-    return frame.apply(work, columns)
+        work = replace(work, future=read_future(example, table, Source(layout.roles, Kind(), None, options, tallies)))
+    return frame.apply(work.tables, columns, work.by, whole_series=True)
+
+
+def _combined(frame: Any, tallier: Tallier) -> tuple[Any, Tallies]:
+    """The frame of periods. Each partition is tallied where it lies, so that only the tallies are shuffled."""
+    head, by = tallier.head, list(tallier.head.roles.by)
+    head = replace(head, table=_as_floats(head.table, by))
+    tallied = _frame(frame.apply(partial(_tally, tallier), head.table.clear(), by, whole_series=False)).kept()
+    overall = tallied.sift(head.overall(head.table).columns, partial(_overall, head))
+    head, notes = head.settled(overall)
+    for note in notes:
+        LOG.warning(f"Combining the rows {note}.")
+    head = replace(head, table=head.table.clear())
+    periods = tallied.apply(partial(_periods, head), head.reading().table, by, whole_series=True)
+    return _frame(periods).kept(), head
+
+
+def _tally(tallier: Tallier, piece: pl.DataFrame) -> list[pl.DataFrame]:
+    return [_as_floats(tallier.tally(piece), tallier.head.roles.by)] if len(piece) else []
+
+
+def _overall(like: Tallies, piece: pl.DataFrame) -> pl.DataFrame:
+    return like.overall(_retyped(piece, like))
+
+
+def _periods(like: Tallies, piece: pl.DataFrame) -> list[pl.DataFrame]:
+    return [replace(like, table=_retyped(piece, like)).reading().table] if len(piece) else []
+
+
+def _as_floats(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """pandas would make floats of the integers of just those partitions that have a blank."""
+    return table.with_columns(
+        each.cast(pl.Float64) for each in table if each.dtype.is_integer() and each.name not in by
+    )
+
+
+def _retyped(piece: pl.DataFrame, like: Tallies) -> pl.DataFrame:
+    """Tallies as they were before an engine held them."""
+    columns = (each.cast(like.table[each.name].dtype) for each in piece if each.name not in like.roles.by)
+    return piece.with_columns(each.fill_nan(None) if each.dtype.is_float() else each for each in columns)
 
 
 @dataclass(frozen=True)
@@ -119,10 +174,15 @@ class _Dask(pieces.Large):
         marked = self.frame.assign(**{_IS_FUTURE: False}), future.frame.assign(**{_IS_FUTURE: True})
         return _Dask(dd.concat(list(marked)))
 
-    def apply(self, work: _Work, columns: pl.DataFrame) -> Any:
-        together = self.frame.shuffle(work.by, ignore_index=True) if work.by else self.frame.repartition(npartitions=1)
-        meta = _forecast_partition(self.frame._meta, work, columns)
-        return together.map_partitions(_forecast_partition, work, columns, meta=meta, clear_divisions=True)
+    def kept(self) -> "_Dask":
+        return _Dask(self.frame.persist())
+
+    def apply(self, function: Function, columns: pl.DataFrame, by: list[str], *, whole_series: bool) -> Any:
+        frame = self.frame
+        if whole_series:
+            frame = frame.shuffle(by, ignore_index=True) if by else frame.repartition(npartitions=1)
+        on_pandas = partial(_on_partition, function=function, columns=columns, by=by)
+        return frame.map_partitions(on_pandas, meta=on_pandas(self.frame._meta), clear_divisions=True)
 
 
 def _from_partition(partition: Any) -> pl.DataFrame:
@@ -137,10 +197,11 @@ def _sift_some(sieve: pieces.Sieve, *tables: pl.DataFrame) -> pl.DataFrame:
     return pieces.sifted(filter(len, tables), sieve)
 
 
-def _forecast_partition(partition: Any, work: _Work, columns: pl.DataFrame) -> Any:
+def _on_partition(partition: Any, function: Function, columns: pl.DataFrame, by: list[str]) -> Any:
     table, kind, _ = to_polars(partition.reset_index(drop=True))
-    result = kind.restore(stack(work.tables(table) or [columns]))
-    return result.astype({key: partition[key].dtype for key in work.by})
+    dtypes = {name: dtype for name, dtype in kind.dtypes.items() if columns.schema.get(name) == table.schema[name]}
+    result = replace(kind, dtypes=dtypes).restore(stack(function(table) or [columns]))
+    return result.astype({key: partition[key].dtype for key in by})
 
 
 class _Spark(pieces.Large):
@@ -175,21 +236,25 @@ class _Spark(pieces.Large):
         later = future.frame.selectExpr("*", f"true as {_IS_FUTURE}")
         return _Spark(history.unionByName(later, allowMissingColumns=True))
 
-    def apply(self, work: _Work, columns: pl.DataFrame) -> Any:
+    def kept(self) -> "_Spark":
+        return _Spark(self.frame.localCheckpoint(eager=False))
+
+    def apply(self, function: Function, columns: pl.DataFrame, by: list[str], *, whole_series: bool) -> Any:
         from pyspark.sql.pandas.types import from_arrow_schema
         from pyspark.sql.types import StructField, StructType
 
         found = from_arrow_schema(columns.to_arrow().schema, prefer_timestamp_ntz=True)
-        types = {each.name: (self.frame.schema[each.name] if each.name in work.by else each).dataType for each in found}
+        types = {each.name: (self.frame.schema[each.name] if each.name in by else each).dataType for each in found}
         fields = StructType([StructField(name, dtype) for name, dtype in types.items()])
 
-        def forecast_partition(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-            for piece in pieces.whole_series(tables, work.by):
-                yield from work.tables(piece)
+        def on_partition(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            for piece in pieces.whole_series(tables, by) if whole_series else tables:
+                yield from function(piece)
 
-        keys = list(map(_column, work.by))
-        together = self.frame.repartition(*keys).sortWithinPartitions(*keys) if keys else self.frame.repartition(1)
-        return _Spark(together)._mapped(forecast_partition, fields)
+        frame, keys = self.frame, list(map(_column, by))
+        if whole_series:
+            frame = frame.repartition(*keys).sortWithinPartitions(*keys) if keys else frame.repartition(1)
+        return _Spark(frame)._mapped(on_partition, fields)
 
     def _mapped(self, function: Callable[[Iterable[pl.DataFrame]], Iterable[pl.DataFrame]], fields: Any) -> Any:
         """The frame, with these fields, that `function` makes of each partition's batches."""

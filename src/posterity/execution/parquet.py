@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from posterity.calendars.zones import any_offset
 from posterity.errors import PosterityError
 from posterity.execution import pieces
+from posterity.io.formats.parquet import is_parquet, scanned
 from posterity.io.frames import stack
 from posterity.panel.grouping import key_hashes, key_order, run_offsets
 from posterity.panel.sampling import sampled_rows
@@ -25,8 +27,9 @@ class Parquet:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        self.rows: int = self._scan.select(pl.len()).collect().item()
+        with scanned(path) as scan:
+            self.rows: int = scan.select(pl.len()).collect().item()
+        self._scan = scan
 
     def head(self) -> pl.DataFrame:
         return self.read(None, 0, pieces.HEAD_ROWS)
@@ -34,7 +37,8 @@ class Parquet:
     def read(self, columns: Sequence[str] | None, start: int, stop: int) -> pl.DataFrame:
         scan = self._scan if columns is None else self._scan.select(pl.selectors.by_name(columns))
         try:
-            return scan.slice(start, stop - start).collect()
+            with any_offset():
+                return scan.slice(start, stop - start).collect()
         except _FAULTS as error:
             raise PosterityError(
                 f"Cannot read {self._path}: it is damaged ({quoted(error)}). Fetch it again."
@@ -43,8 +47,8 @@ class Parquet:
 
 def large_parquet(path: Path) -> Parquet | None:
     """None for any other file, and for a faulty one, which the reader of whole files will explain."""
-    with suppress(*_FAULTS):
-        if (path := path.expanduser()).is_file() and (file := Parquet(path)).rows > pieces.PIECE_ROWS:
+    with suppress(PosterityError, OSError):
+        if is_parquet(path := path.expanduser()) and (file := Parquet(path)).rows > pieces.PIECE_ROWS:
             return file
     return None
 

@@ -28,6 +28,7 @@ from posterity.io.writing import PathLike
 from posterity.models.interface import Settings
 from posterity.options import Options, Source
 from posterity.panel import Shaping, build_panel, used_columns
+from posterity.panel.aggregation import Tallies
 from posterity.runtime.text import quoted
 from posterity.runtime.version import __version__
 from posterity.terms import Model, as_model
@@ -48,6 +49,7 @@ _ADDED_IN_2 = {
     "prior": None,
     "present": None,
     "flags": (),
+    "aggregation": None,
     "percent": False,
 }
 
@@ -57,7 +59,8 @@ def save(path: PathLike, run: Run, source: Source, shaping: Shaping) -> None:
     _check_reads_back(run.model)
     body = io.BytesIO()
     body.write(json.dumps(_description(run, source, shaping), allow_nan=False).encode() + b"\n")
-    used_columns(source.reading, run.model.covariates, shaping).write_parquet(table := io.BytesIO())
+    rows = source.tallies.table if source.tallies else used_columns(source.reading, run.model.covariates, shaping)
+    rows.write_parquet(table := io.BytesIO())
     body.write(table.getbuffer())
     seal = f"{VERSION}\nsha256 {hashlib.sha256(body.getbuffer()).hexdigest()} bytes {body.tell()}\n"
     with whole_file(path, source.path) as draft, draft.open("wb") as file:
@@ -143,6 +146,7 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
         "levels": dict(panel.levels),
         "flags": panel.flags,
         "percent": reading.percent,
+        "aggregation": source.tallies and source.tallies.to_json(),
         "spelling": source.spelling,
         "library": source.kind.library,
         "dtypes": {name: _dtype_text(dtype) for name, dtype in source.kind.dtypes.items()},
@@ -166,11 +170,13 @@ def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source,
     calendar = calendar_from_json(fields["calendar"])
     levels = {name: tuple(each) for name, each in fields["levels"].items()}
     present = _bound(fields["present"], -math.inf)
+    source = Source(reading, _kind(fields["library"], fields["dtypes"], table), None, cast(Options, fields["spelling"]))
+    if fields["aggregation"]:
+        source = source.combined(Tallies.from_json(fields["aggregation"], reading))
     settled = {"calendar": calendar, "levels": levels, "flags": tuple(fields["flags"]), "present": present}
-    panel = build_panel(reading, model.covariates, shaping, **cast(Any, settled))
-    kind = _kind(fields["library"], fields["dtypes"], table)
+    panel = build_panel(source.reading, model.covariates, shaping, **cast(Any, settled))
     run = Run(panel, model, settings, prior, is_part=prior is not None)
-    return run, Source(reading, kind, None, cast(Options, fields["spelling"])), shaping
+    return run, source, shaping
 
 
 def _bound_json(bound: float | None) -> float | str | None:

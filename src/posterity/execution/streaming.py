@@ -88,7 +88,7 @@ def open_stream(data: Any, options: Options, model: Model) -> Stream:
 
 def in_pieces(data: Any, options: Options, model: Model) -> Stream | None:
     """The stream of a large Parquet file whose rows are grouped by key."""
-    if shaping_of(options).totals:  # which need all the series at once
+    if shaping_of(options).totals or options.get("aggregate"):  # the one needs all series, the other streams by itself
         return None
     if not (isinstance(data, str | os.PathLike) and key_names(options) and (file := large_parquet(Path(data)))):
         return None

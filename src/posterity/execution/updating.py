@@ -1,5 +1,6 @@
 """Adding rows to a fit. The result is that of fitting all the rows; only the work differs."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -11,10 +12,12 @@ from posterity.errors import PosterityError
 from posterity.execution.loop import Run
 from posterity.io import Reading
 from posterity.io.frames import VALUE, copy_of, stack
+from posterity.io.reading import COUNT
 from posterity.io.wide import SERIES
 from posterity.models.interface import Estimate
-from posterity.options import Options, ReadOptions, Source, load
+from posterity.options import Options, ReadOptions, Source, read_rows, reported
 from posterity.panel import Panel, Shaping, build_panel, used_columns
+from posterity.panel.aggregation import Tallies
 from posterity.panel.covariates import as_numbers, is_text
 from posterity.runtime.compiled import Bools, Ints, in_parallel
 from posterity.runtime.text import time_text
@@ -27,22 +30,45 @@ _PLACE = "\0place"
 
 def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions) -> tuple[Run, Source]:
     """The run and the data with more rows."""
-    if fixed := options.keys() - (ReadOptions.__annotations__.keys() - {"freq"}):
+    if fixed := options.keys() - (ReadOptions.__annotations__.keys() - {"freq", "aggregate"}):
         raise PosterityError(
             f"An update takes only options for reading the rows, not {min(fixed)}=; fit again for that."
         )
     covariates = run.model.covariates
     old = replace(source.reading, table=used_columns(source.reading, covariates, shaping))
     options = cast(ReadOptions, source.spelling | options)
-    if (new := _new_rows(rows, old, [*covariates, *shaping.columns(old.by)], options)) is None:
+    if tallies := source.tallies:
+        if (more := _new_tallies(rows, tallies, options)) is None:
+            return run, source
+        source = source.combined(replace(tallies, roles=replace(tallies.roles, notes=())).merged(more))
+        reading = source.reading
+        new = _differences(old, reading.table)
+        reported(reading, from_file=False)
+    elif (added := _new_rows(rows, old, [*covariates, *shaping.columns(old.by)], options)) is None:
         return run, source
-    reading = replace(old, table=_merged(old, new))
+    else:
+        new, reading = added, replace(old, table=_merged(old, added))
     panel = build_panel(reading, covariates, shaping)
     if panel.calendar == run.panel.calendar and run.is_part and panel.present < run.panel.present:
         panel = build_panel(reading, covariates, shaping, calendar=panel.calendar, present=run.panel.present)
     retyped = {name for name, dtype in old.table.schema.items() if reading.table[name].dtype != dtype}
     kind = replace(source.kind, dtypes={name: each for name, each in source.kind.dtypes.items() if name not in retyped})
     return _estimated(run, panel, replace(old, table=new)), replace(source, reading=reading, kind=kind)
+
+
+def _new_tallies(rows: Any, old: Tallies, options: ReadOptions) -> pl.DataFrame | None:
+    roles, how = old.roles, cast(ReadOptions, {"aggregate": old.aggregation.how, "freq": old.aggregation.freq})
+    if (roles.value, old.aggregation.how) == (COUNT, "count"):
+        how["value"] = None
+    table = _new_rows(rows, replace(roles, table=old.example()), old.covariates, how | options)
+    return None if table is None else Tallies.of(replace(roles, table=table), old.covariates, old.aggregation).table
+
+
+def _differences(old: Reading, table: pl.DataFrame) -> pl.DataFrame:
+    """The periods that are new or have changed, and those that are no longer there."""
+    rows = stack([old.table, table])
+    rows = rows.filter(~rows.is_duplicated())
+    return rows.join(table, on=old.by, how="semi", nulls_equal=True) if old.by else rows
 
 
 def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadOptions) -> pl.DataFrame | None:
@@ -62,6 +88,7 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
             new = _read(rows, old.time, {"value": columns, "by": old.by[:-1], **options}, covariates)
         except PosterityError as other:
             raise PosterityError(f"{error} Nor can the rows be read with a column for each series: {other}") from None
+    reported(new, from_file=isinstance(rows, str | os.PathLike))
     if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
         wanted = ", ".join(map(repr, old.table.columns))
         raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")
@@ -71,10 +98,10 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
 
 def _read(rows: Any, time: str | None, roles: ReadOptions, covariates: Sequence[str]) -> Reading:
     try:
-        return load(rows, cast(Options, {"time": time, **roles}), covariates).reading
+        return read_rows(rows, cast(Options, {"time": time, **roles}), covariates).reading
     except PosterityError:
         # The time may be an index, or be made of several columns, and then its name is not that of a column.
-        return load(rows, cast(Options, roles), covariates).reading
+        return read_rows(rows, cast(Options, roles), covariates).reading
 
 
 def _like(column: pl.Series, model: pl.Series) -> pl.Series:
@@ -148,7 +175,10 @@ def _is_known(column: pl.Series) -> pl.Series:
 def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
     """The run on the new panel. An estimate is carried forward where its series have only grown at their ends."""
     run, before = old.refitted(panel), old.panel
-    panel, shared = run.panel, [(each.panel.calendar, each.panel.levels, each.upper, each.prior) for each in (run, old)]
+    panel, shared = (
+        run.panel,
+        [(each.panel.calendar, each.panel.levels, each.panel.flags, each.upper, each.prior) for each in (run, old)],
+    )
     if shared[0] != shared[1] or not panel.calendar.regular or panel.groupings:
         return run.keep()
     places = _places(before.keys, panel, len(before))

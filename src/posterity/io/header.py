@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, zip_longest
 from string import ascii_letters
 
@@ -23,6 +24,7 @@ NUMERIC_DATE = re.compile(  # such as 202401, 20240131, 2024.01 and 01.2024; a s
     r"(?:19|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?|\.(?:0[1-9]|1[0-2]|[1-4]))|(?:0[1-9]|1[0-2])\.(?:19|20)[0-9]{2}"
 )
 COMMENT = re.compile(r"\s*(?:#(?![0-9A-Z])|%|//)")
+PADDING = " \t\n\xa0\ufeff\0"
 ZEROED = str.maketrans("123456789", "0" * 9)
 Row = Sequence[str]
 
@@ -162,7 +164,7 @@ def body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
 
 def trimmed(table: pl.DataFrame) -> pl.DataFrame:
     """`table` without padding around its text, and with null for an empty cell."""
-    return table.with_columns(pl.col(pl.String).str.strip_chars(" \t\n\xa0\ufeff\0").replace("", None))
+    return table.with_columns(pl.col(pl.String).str.strip_chars(PADDING).replace("", None))
 
 
 def kinds_of(row: Row) -> str:
@@ -170,6 +172,7 @@ def kinds_of(row: Row) -> str:
     return "".join(map(_kind, row)).rstrip()
 
 
+@lru_cache(maxsize=4096)
 def _kind(cell: str) -> str:
     if not cell.strip():
         return " "

@@ -23,6 +23,9 @@ from posterity.io.wide import drop_total, flatten_outline, stack_series, unpivot
 from posterity.io.writing import iso_times
 from posterity.runtime.text import count_text, listed, quoted
 
+MANY_SERIES = 100
+COUNT = "count"  # the value of rows that are counted
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -36,6 +39,7 @@ class Reading:
     order: str | None = None  # of day, month and year, if the dates settled it
     percent: bool = False  # whether the values were written with percent signs
     is_split: bool = False  # whether the time was made of several columns
+    rows: int | None = None  # that were combined into the table's, if they were
 
     def describe(self) -> str:
         """One line that says how the table was read."""
@@ -49,7 +53,10 @@ class Reading:
             roles.append(f"value {self.value!r}" + f" ({missing:,} missing)" * bool(missing))
         if self.by:
             roles.append(f"by {listed(self.by)}")
-        return "; ".join([f"Read {count_text(self.table.height, 'row')}: {', '.join(roles)}", *self.notes]) + "."
+        size = count_text(self.table.height, "row")
+        if self.rows is not None:
+            size = f"{count_text(self.rows, 'row')}, combined into {self.table.height:,}"
+        return "; ".join([f"Read {size}: {', '.join(roles)}", *self.notes]) + "."
 
 
 class Choices(TypedDict, total=False):
@@ -61,6 +68,7 @@ class Choices(TypedDict, total=False):
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
     need_value: bool  # False for future covariates, of which any may be absent
+    counts: bool  # the rows are to be counted, so the value is optional, and says only whether a row has one
     dates: str | None  # dmy, mdy, ymd, excel, unix, number, none or a strftime pattern
     decimal: str | None
     na: Codes  # the codes for a missing value, in place of the usual ones such as -999
@@ -105,6 +113,8 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     decimal, na, need_value = choices.get("decimal"), choices.get("na"), choices.get("need_value", True)
     _check(raw, choices)
     named = _take_names(raw, choices.get("named", ()), required=need_value)
+    counts = choices.get("counts", False)
+    need_value &= not counts
     columns = raw.table.columns
     wants_all = choices.get("value") == ALL and match_name(columns, ALL) is None
     raw.keys = keys = find_columns(columns, choices.get("by"), "by")
@@ -135,18 +145,22 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
         _trim_undated(raw)
     _refuse_surplus(raw)
 
-    if not values and need_value:
+    if counts:
+        values = _to_count(raw, values)
+    elif not values and need_value:
         values = find_values(raw, [name for name in free if name not in parts.values()], several=wants_all)
     covariates = [name for name in named if name not in (*keys, time, *values) and holds_numbers(raw.table[name])]
     if not raw.typed:
         type_keys(raw, time)
+    if len(values) > MANY_SERIES:  # they are far quicker to read as one column, and each is still judged by itself
+        values = (stack_series(raw, values, {time, *named}),)
     type_numbers(raw, [*values, *covariates], decimal, na)
     value, percent = values[0] if values else None, bool(values) and raw.percents.issuperset(values)
     if period and time and value and not raw.typed:
         drop_total(raw, time, value)
     if len(values) > 1:
-        key, value = stack_series(raw, values, {*keys, time, *named})
-        keys = (*keys, key)
+        value = stack_series(raw, values, {time, *named})
+    keys = raw.keys
     if value is not None and not raw.typed and not raw.table[value].count():
         raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
     if not raw.typed:
@@ -192,6 +206,16 @@ def _lacks(columns: list[str], name: str) -> str:
     guess = f" Did you mean {quoted(close[0])}?" if close else " If it is a term, add brackets, as in auto()."
     known = f"The columns are {listed(columns, 30)}."
     return f"The model or an option names a column {quoted(name)} that the data lacks.{guess} {known}"
+
+
+def _to_count(raw: RawTable, values: tuple[str, ...]) -> tuple[str, ...]:
+    """Columns of numbers that are blank where the `values` are or, with none, a column that never is."""
+    for name in values:
+        if not raw.table[name].dtype.is_numeric():
+            raw.put(raw.table[name].is_not_null().cast(pl.Int8).replace(0, None))
+    if not values:
+        raw.put(pl.ones(raw.table.height, pl.Int8, eager=True).alias(name := raw.free_name(COUNT)))
+    return values or (name,)
 
 
 def _trim_undated(raw: RawTable) -> None:

@@ -10,6 +10,7 @@ from posterity.errors import PosterityError
 from posterity.io.advice import option_text
 from posterity.io.numbers import MEASURE, holds_numbers, read_numbers
 from posterity.io.raw_table import RawTable, sample
+from posterity.io.times.names import meaning
 from posterity.io.times.time_columns import counts_rows, part_held
 from posterity.runtime.text import listed
 
@@ -64,7 +65,7 @@ def _is_bookkeeping(raw: RawTable, column: pl.Series, several: bool) -> bool:
     if not (raw.typed or several) and len(column) > 2 and column.min() == column.max():
         return True
     # A name of two letters is too little to go on: mm may be rain, and hr a heart rate.
-    return column.count() == 0 or (len(column.name) > 2 and part_held(column) is not None)
+    return column.count() == 0 or bool(len(column.name) > 2 and meaning(column.name) and part_held(column))
 
 
 def type_numbers(raw: RawTable, names: Sequence[str], decimal: str | None, na: Codes) -> None:
@@ -99,6 +100,8 @@ def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: Codes) -
 
 def _without_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
     """A code such as -999 is far beyond the other values of its series. Among values like it, it may be one of them."""
+    if not any(isinstance(end, int | float) and not -99 < end < 999 for end in (numbers.min(), numbers.max())):
+        return numbers
     known = [round(float(code), 3) for code in (*CODES, *LIKELY_VALUES)]
     suspects = numbers.filter((numbers <= -99) | (numbers >= 999)).cast(pl.Float64)
     if not (present := suspects.filter(suspects.is_in(known)).unique(maintain_order=True).to_list()):

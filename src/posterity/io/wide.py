@@ -77,13 +77,14 @@ def unpivot(raw: RawTable, wanted: Collection[str]) -> tuple[str, str] | None:
     return period, value
 
 
-def stack_series(raw: RawTable, series: Sequence[str], wanted: Collection[str | None]) -> tuple[str, str]:
-    """Put columns that are a series each below one another. The names of the new columns of keys and values."""
-    labels = [name for name in raw.table.columns if name in wanted]
+def stack_series(raw: RawTable, series: Sequence[str], wanted: Collection[str | None]) -> str:
+    """Put columns that are a series each below one another, under one more key. The name of the values' column."""
+    labels = [name for name in raw.table.columns if name in wanted or name in raw.keys]
     key, value = distinct_names([*labels, SERIES, "value"])[-2:]
     cell = pl.int_range((height := raw.table.height) * len(series), eager=True)
     _lengthen(raw, labels, series, pl.Series(key, series), value, cell % height, cell // height)
-    return key, value
+    raw.keys += (key,)
+    return value
 
 
 def _lengthen(
@@ -99,8 +100,8 @@ def _lengthen(
     cells = raw.table[list(across)]
     if not all(dtype.is_numeric() for dtype in cells.dtypes):
         raw.stored.update(*(each.cast(pl.String).drop_nulls() for each in cells if each.dtype.is_float()))
-        cells = cells.cast(pl.String)
-    stacked = pl.concat([each.to_frame(value) for each in cells], how="vertical_relaxed").to_series()
+        cells = cells if set(cells.dtypes) == {pl.String} else cells.cast(pl.String)
+    stacked = cells.unpivot(variable_name=SURPLUS, value_name=SURPLUS * 2)[:, 1].alias(value)
     values = stacked.gather(column * cells.height + row)
     raw.rows = raw.row_numbers().gather(row)
     raw.table = pl.DataFrame([*(raw.table[name].gather(row) for name in labels), heads.gather(column), values])

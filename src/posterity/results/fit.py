@@ -68,10 +68,8 @@ class Fit(Result):
         series = panel.find(key if isinstance(key, tuple) else (key,))
         run = self._run.take(np.array([series])).keep()
         report_problems(run.panel, run.problems)
-        reading = self._source.reading
-        table = reading.table.join(run.panel.keys, on=reading.by, how="semi", nulls_equal=True)
-        source = replace(self._source, reading=replace(reading, table=table))
-        return Fit(run, source if len(table) else self._source, self._shaping)  # a total has no rows of its own
+        source = self._source.of_series(run.panel.keys)
+        return Fit(run, source if len(source.reading.table) else self._source, self._shaping)  # a total has no rows
 
     __iter__ = None  # or Python would try fit[0], fit[1], …
 

@@ -130,7 +130,7 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold().replace("i\u0307", "i")  # Turkish İ
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32_768)  # the widest header
 def is_time(cell: str) -> bool:
     """Whether `cell` has the shape of a time. Some numbers do, such as 1999."""
     if not 4 <= len(cell) <= 80:

@@ -18,9 +18,9 @@ from posterity.errors import PosterityError
 from posterity.io.columns import Name
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.stacked import choose_table
-from posterity.io.header import HEAD_ROWS, ZEROED, Header, Row, body_table, find_header, kinds_of, trimmed
+from posterity.io.header import HEAD_ROWS, PADDING, ZEROED, Header, Row, body_table, find_header, kinds_of, trimmed
 from posterity.io.numbers import EITHER_WAY, is_number, may_be_thousands
-from posterity.io.raw_table import SURPLUS, RawTable, check_padding, check_width
+from posterity.io.raw_table import SURPLUS, RawTable, check_padding, check_width, distinct_names
 from posterity.io.times.names import meaning
 from posterity.runtime.text import quoted
 
@@ -35,6 +35,7 @@ PLAIN: dict[str, pl.DataType] = {  # the spellings that polars reads as we would
 UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 BATCH_ROWS = 50_000
 WIDE = 16
+TYPED_COLUMNS = 200  # with more, typing each costs more than it saves
 _END = "\0end"  # a row added after the last, which a quote left open would swallow
 
 # Given the names of the columns, those that must not be typed by a look at their first rows.
@@ -163,10 +164,8 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
     """The body, typed as its first rows suggest if all rows agree, or else as text. None if polars cannot read it."""
     if head.separator == " ":
         return None
-    first = head.header.read(head.rows[:-1]).table
-    names = first.columns[: len(head.header.names)]
-    as_text = kept_as_text(names)
-    plain = {name: pl.String() if name in as_text else _plain_type(first[name], head.separator) for name in names}
+    names = distinct_names(head.header.names)
+    first = [[*row[: len(names)], *[""] * (len(names) - len(row))] for row in head.rows[head.header.start : -1]]
     text = dict.fromkeys([*names, SURPLUS], pl.String())
     lines_above = head.header.start + sum(cell.count("\n") for cell in chain(*head.rows[: head.header.start]))
     options: dict[str, Any] = {"separator": head.separator, "skip_lines": lines_above, "missing_columns": "insert"}
@@ -175,11 +174,14 @@ def _read_large(source: Path | bytes, size: int, head: _Head, kept_as_text: Kept
         if len(names) > WIDE:  # each blank line would cost a whole row
             check_padding(_count_lines(source), len(names), size)
         probe = read(schema=text, truncate_ragged_lines=True, n_rows=len(first))[:, : len(names)]
-        if not trimmed(probe).equals(first[:, : len(names)]):
+        cells = [cell or "" for row in probe.iter_rows() for cell in row]
+        if (bare := [cell.strip(PADDING) for cell in cells]) != [cell.strip(PADDING) for cell in chain(*first)]:
             return None
-        if trimmed(probe).equals(probe):  # trimming is slow, so it waits for a sign of padding
+        if bare == cells:  # trimming is slow, so it waits for a sign of padding
+            as_text = names if len(names) > TYPED_COLUMNS else kept_as_text(names)
+            plain = {name: _plain_type(probe[name], head.separator) for name in set(names) - set(as_text)}
             with suppress(pl.exceptions.PolarsError):
-                return head.header.over(read(schema=plain))
+                return head.header.over(read(schema={name: plain.get(name, pl.String()) for name in names}))
         return head.header.over(trimmed(read(schema=text, truncate_ragged_lines=True)))
     return None
 

@@ -14,16 +14,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import polars as pl
-
 from posterity import limits
-from posterity.calendars.zones import any_offset, with_named_zones
 from posterity.errors import PosterityError
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.delimited import KeptAsText, read_delimited
 from posterity.io.formats.json_tables import read_json
-from posterity.io.raw_table import RawTable, check_width
-from posterity.runtime.text import listed, quoted
+from posterity.io.formats.parquet import read_parquet
+from posterity.io.raw_table import RawTable
+from posterity.runtime.text import listed
 
 FOREIGN = {
     rb"%PDF": "a PDF document",
@@ -54,7 +52,7 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
         if start.startswith(b"PAR1"):
             if sheet is not None:
                 raise PosterityError("A Parquet file holds one table, so leave out sheet= (--sheet).")
-            return _read_parquet(path)
+            return read_parquet(path)
         for pattern, kind in FOREIGN.items():
             if re.match(pattern, start):
                 raise PosterityError(f"The file is {kind}, not a table. Give CSV, Excel, Parquet or JSON.")
@@ -140,20 +138,3 @@ def _check_ratio(unpacked: int, packed: int) -> None:
             f"The file unpacks to over {limits.UNPACKED_RATIO} times its size, which is the limit. "
             "If it really is a table, unpack it first, or save it as CSV."
         )
-
-
-def _read_parquet(path: Path) -> RawTable:
-    try:
-        with any_offset():
-            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            check_width(columns := len(scan.collect_schema()))
-            if scan.select(pl.len()).collect().item() * columns > limits.FILE_CELLS:
-                raise PosterityError(
-                    f"The file has over {limits.FILE_CELLS:,} cells, which is the limit. Split it by key."
-                )
-            return RawTable(with_named_zones(scan).collect(), typed=True)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise PosterityError(
-            f"The Parquet file is cut off or damaged, or has a type that cannot be read, such as decimal256 or an "
-            f"interval ({quoted(error)}). Fetch it again, or save such a column as floats or text."
-        ) from error
