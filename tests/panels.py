@@ -1,13 +1,27 @@
 """Invented panels for the tests of many series."""
 
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from posterity.terms import Column, Term
+
 WRITTEN = "trend(1) + season(12) + ar(2)"
 MONTHS = pl.date_range(date(2010, 1, 1), date(2024, 12, 1), "1mo", eager=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Decay(Term):
+    """A term of the user's own."""
+
+    def columns(self, block):
+        yield Column("decay", 0.9**block.t)
+
+    def __str__(self):
+        return "decay"
 
 
 def shops(count=24, seed=0, gaps=0.04):

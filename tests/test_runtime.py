@@ -6,14 +6,13 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from panels import Decay
 
 import posterity as po
 from posterity.cli import main
-from posterity.terms import Column, Term
 
 KERNEL = """
 from posterity.runtime.compiled import kernel
@@ -51,15 +50,6 @@ def test_an_empty_cache_file_is_replaced(tmp_path):
 def test_no_cache_folder_is_needed(tmp_path):
     (blocked := tmp_path / "__pycache__").touch()  # a file where the folder would be stops even root
     assert run_kernel(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "42 compiled"
-
-
-@dataclass(frozen=True, repr=False)
-class Decay(Term):
-    def columns(self, block):
-        yield Column("decay", 0.9**block.t)
-
-    def __str__(self):
-        return "decay"
 
 
 def in_a_forked_worker():

@@ -5,7 +5,6 @@ import io
 import json
 import pickle
 import warnings
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -13,11 +12,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from panels import WRITTEN, assert_same, shops, spoiled
+from panels import WRITTEN, Decay, assert_same, shops, spoiled
 
 import posterity as po
 from posterity.cli import main
-from posterity.terms import Column, Term
 
 ROLES = {"time": "date", "value": "sales", "by": "shop"}
 DATA = shops(3)
@@ -109,14 +107,6 @@ def test_tables_come_back_as_the_kind_that_was_fitted(path, rng):
 
 
 def test_a_fit_with_a_term_of_the_users_own_is_not_saved(path):
-    @dataclass(frozen=True, repr=False)
-    class Decay(Term):
-        def columns(self, block):
-            yield Column("decay", 0.9**block.t)
-
-        def __str__(self):
-            return "decay"
-
     with pytest.raises(po.PosterityError, match="a term of your own"):
         po.fit(DATA, Decay(), **ROLES).save(path)
     assert not path.exists()

@@ -72,13 +72,20 @@ def forecast(
 ) -> Table:
     """`fit(data, model, …).forecast(horizon, future).table(levels, …)`, keeping no fits.
 
-    The horizon is a number of steps, or a length of time like "3 months".
-
     With `by`, a last column `problem` says why a series has no forecast. A Dask or Spark DataFrame gives a lazy
     frame of the same kind.
 
     With `output`, the table goes to that file a chunk at a time, in the input's order of keys, and nothing is
     returned. A Parquet file whose rows are grouped by key is then also read in pieces, so memory stays flat.
+
+    Args:
+        data, model, options: As for `fit`.
+        horizon: A number of steps, or a length of time like "3 months".
+        levels: The probabilities that the pairs of bounds hold.
+        mean: Whether to add the column `mean`.
+        above, below: Thresholds for the column `probability`. With both, it is of a value between them.
+        future: A table or file of the covariates in those steps.
+        output: A file to write the table to.
     """
     check_length(horizon)
     task = Task(as_model(model), settings_of(options), horizon, Request(levels, mean, above, below))
@@ -107,7 +114,7 @@ def forecast(
 
 @fork_safe
 def load(path: PathLike) -> Fit:
-    """The fit that `Fit.save` or `posterity fit --save` wrote. Nothing in the file is run."""
+    """The fit that `Fit.save` or `posterity fit --save` wrote to `path`. Nothing in the file is run."""
     run, source, shaping = saving.load(path)
     return Fit(run.keep(), source, shaping)
 
@@ -117,6 +124,8 @@ def read(path: Any, **options: Unpack[ReadOptions]) -> Table:
     """The tidy table of a file: keys, time and value, in that order, sorted by key and time.
 
     Args:
+        path: A file, "-" for standard input, or a table.
+        time, value, by, freq: As for `fit`.
         path: A file, "-" for standard input, or a table.
         time, value, by, freq, aggregate: As for `fit`.
         dates: "dmy", "mdy", "ymd", "excel", "unix", "fy-start", "fy-end" or a strptime pattern, where the times read in

@@ -74,16 +74,32 @@ class Fit(Result):
     __iter__ = None  # or Python would try fit[0], fit[1], …
 
     def coefficients(self, level: float = 0.95) -> Table:
-        """keys, term, estimate, stderr, lower, upper, p_positive."""
+        """keys, term, estimate, stderr, lower, upper, p_positive.
+
+        Args:
+            level: The probability that the bounds hold.
+        """
         return self._out(fit_tables.coefficients(self._run, level))
 
     def fitted(self, horizon: Horizon = 0, level: float = 0.95, *, future: Any = None) -> Table:
-        """keys, time, estimate, lower, upper: the fitted curve. Its band has no new noise, unlike a forecast's."""
+        """keys, time, estimate, lower, upper: the fitted curve. Its band has no new noise, unlike a forecast's.
+
+        Args:
+            horizon: How far to continue past the data: a number of steps, or a length of time like "3 months".
+            level: The probability that the bounds hold.
+            future: A table or file of the covariates in those steps.
+        """
         tails(level)
         return self._out(fit_tables.fitted(*self._reaching(horizon, future), level))
 
     def components(self, horizon: Horizon = 0, level: float = 0.95, *, future: Any = None) -> Table:
-        """keys, time, component, estimate, lower, upper: the parts of the fitted curve."""
+        """keys, time, component, estimate, lower, upper: the parts of the fitted curve.
+
+        Args:
+            horizon: How far to continue past the data: a number of steps, or a length of time like "3 months".
+            level: The probability that the bounds hold.
+            future: A table or file of the covariates in those steps.
+        """
         tails(level)
         return self._out(fit_tables.components(*self._reaching(horizon, future), level))
 
@@ -100,7 +116,11 @@ class Fit(Result):
         return self._out(fit_tables.diagnostics(self._run))
 
     def changepoint(self, level: float = 0.95) -> Table:
-        """keys, estimate, lower, upper, most_probable: the time of the model's changepoint()."""
+        """keys, estimate, lower, upper, most_probable: the time of the model's changepoint().
+
+        Args:
+            level: The probability that the bounds hold.
+        """
         return self._out(unknown_tables.changepoint(self._run, level), times=unknown_tables.DATES)
 
     def changepoint_posterior(self) -> Table:
@@ -134,7 +154,7 @@ class Fit(Result):
         return Forecast(run, source, horizon, problems)
 
     def update(self, new_rows: Any, **options: Unpack[ReadOptions]) -> "Fit":
-        """The fit of the rows so far and these, which may be of new series, or fill in gaps and future covariates.
+        """The fit of the rows so far and `new_rows`, which may be of new series, or fill in gaps and future covariates.
 
         It equals fitting all the rows again. `options` say how to read a file, where that is ambiguous.
         """
@@ -144,7 +164,7 @@ class Fit(Result):
         return Fit(run, source, self._shaping)
 
     def save(self, path: PathLike) -> None:
-        """Write the fit, with its data, to one file that `load` opens in this release and in later ones."""
+        """Write the fit, with its data, to one file at `path` that `load` opens in this release and in later ones."""
         self._check_stands_alone("be saved")
         saving.save(path, self._run, self._source, self._shaping)
 
@@ -163,6 +183,13 @@ class Fit(Result):
         """The data with curves drawn from the posterior; or the "components", "coefficients" or "residuals".
 
         It gives a matplotlib figure, or draws on `ax`. A `path` ending in .png, .svg or .pdf saves it.
+
+        Args:
+            kind: Which picture to draw.
+            draws: How many curves to draw from the posterior.
+            level: The probability that the bounds hold.
+            horizon, future: How far to continue past the data, as in `fitted`.
+            seed: For the curves. None draws other ones each time.
         """
         return plot(lambda: self._picture(level, draws, kind, horizon, future, seed), path, ax, self._source.path)
 
