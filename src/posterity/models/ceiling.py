@@ -39,6 +39,12 @@ class _UnderCeiling:
     def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
         return np.minimum(self._inner.curve_draws(block, series, count, generator), self._upper)
 
+    def held_out(self, block: Block, values: Floats, rows: Ints) -> Distributions:
+        return Capped(self._inner.held_out(block, values, rows), self._upper)
+
+    def smoothed(self, block: Block, rows: Ints) -> Distributions:
+        return Capped(self._inner.smoothed(block, rows), self._upper)
+
     def total(self, block: Block, weights: Floats) -> None:
         """A sum of values that are cut off has no closed form."""
 

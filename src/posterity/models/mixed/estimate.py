@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posterity.distributions.mixture import Distributions, Marginals, as_observed
+from posterity.distributions.mixture import Distributions, Marginals, as_observed, transform
 from posterity.distributions.piecewise import Piecewise
 from posterity.distributions.uncertain import median_and_tails
+from posterity.models.conditionals import students
 from posterity.models.interface import Estimate, Estimator, Prior, Simulation
 from posterity.models.misfit import Misfit
 from posterity.models.mixed import sentences
 from posterity.models.mixed.change_and_cycle import Coefficients, change_time, cycle_period
+from posterity.models.mixed.conditionals import conditionals, held_out
 from posterity.models.mixed.fitted import FittedMixture
 from posterity.models.mixed.fitting import Fits, dense, fit_block, flat_design, weight_roots
 from posterity.models.mixed.lags import Lagged
@@ -165,6 +167,18 @@ class Mixed(Estimate):
         for places, series in self._each(block, 0):
             residuals[places] = series.residuals()
         return residuals
+
+    def held_out(self, block: Block, values: Floats, rows: Ints) -> Marginals:
+        parameters, y = np.full((3, *values.shape), np.nan), transform(values, self.power)
+        for places, series in self._each(block, 0):
+            parameters[:, places] = held_out(series, y[places])
+        return students(parameters, rows, self.power, self.lower)
+
+    def smoothed(self, block: Block, rows: Ints) -> Marginals:
+        parameters = np.full((3, *block.values.shape), np.nan)
+        for places, series in self._each(block, 0):
+            parameters[:, places] = conditionals(series, smooth=True).plain()
+        return students(parameters, rows, self.power, self.lower)
 
     def one_step(self, block: Block) -> OneStep:
         """The unknowns, and the coefficients that have a normal prior, are held at their likeliest values."""

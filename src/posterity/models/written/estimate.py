@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from posterity.distributions.mixture import Distributions, Marginals, as_observed
+from posterity.distributions.mixture import Distributions, Marginals, as_observed, transform
 from posterity.distributions.student import draw_stretch
 from posterity.distributions.uncertain import median_and_tails
+from posterity.models.conditionals import students
 from posterity.models.interface import Estimate, Estimator, Prior, Simulation
 from posterity.models.misfit import Misfit
 from posterity.models.transforms import log_jacobian, transformed
 from posterity.models.written import findings
+from posterity.models.written.conditionals import conditionals
 from posterity.panel.block import Block
 from posterity.regression.basis import shift
 from posterity.regression.batch import Posteriors, solve
@@ -110,6 +112,14 @@ class Written(Estimate):
 
     def residuals(self, block: Block) -> Floats:
         return _residuals_and_leverage(self._fitted(block))[0]
+
+    def held_out(self, block: Block, values: Floats, rows: Ints) -> Marginals:
+        fitted = self._fitted(block)
+        given = conditionals(replace(fitted, y=transform(values, self.power)))
+        return students(given.held_out(*_residuals_and_leverage(fitted)), rows, self.power, self.lower)
+
+    def smoothed(self, block: Block, rows: Ints) -> Marginals:
+        return students(conditionals(self._fitted(block), smooth=True).plain(), rows, self.power, self.lower)
 
     def one_step(self, block: Block) -> OneStep:
         fitted = self._fitted(block)
