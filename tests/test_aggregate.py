@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import posterity as po
 from posterity.cli import main
-from posterity.panel.aggregation import scanning
+from posterity.panel.aggregation import batches
 
 LOG = payments()
 DAILY = {"freq": "daily", "aggregate": "sum", "by": "shop", "value": "amount"}
@@ -124,8 +124,8 @@ def test_covariates_are_averaged_in_the_past_and_the_future(rng):
 @pytest.mark.parametrize("how", ["sum", "count", "last"])
 @pytest.mark.parametrize("form", ["parquet", "text times", "csv", "pandas", "lazy"])
 def test_every_source_gives_the_same(form, how, tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "HEAD_ROWS", 100)
-    monkeypatch.setattr(scanning, "BATCH_ROWS", 700)
+    monkeypatch.setattr(batches, "HEAD_ROWS", 100)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 700)
     options = DAILY | {"aggregate": how} | ({"value": None} if how == "count" else {})
     data = {"pandas": LOG.to_pandas(), "lazy": LOG.lazy()}.get(form, tmp_path / "log")
     if form in ("parquet", "text times", "csv"):

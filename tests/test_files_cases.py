@@ -131,6 +131,16 @@ def test_a_change_of_unit_is_refused(saved, cells):
         po.read(saved(daily(cells)))
 
 
+def test_a_refund_in_a_log_is_not_taken_for_a_code(answers):
+    content = lines("at,n", [f"{day},{amount}" for day in DAYS[:3] for amount in (99, 15, -99)])
+    assert list(map(values, answers(content, "--freq", "daily", "--aggregate", "sum"))) == [[15] * 3, [114] * 3]
+
+
+def test_a_log_of_nothing_but_times_is_counted(saved):
+    table = po.read(saved(lines("created", map(str, HOURS[:24]))), freq="daily", aggregate="count")
+    assert table.rows(named=True) == [{"created": HOURS[0].date(), "count": 24}]
+
+
 def test_percent_signs_are_known(saved):
     assert read_file(saved(daily(["97%", "0", "98.5 %"]))).percent
     assert not read_file(saved(daily([97, 98]))).percent
@@ -173,7 +183,7 @@ def test_series_that_start_apart_are_in_no_financial_year(saved):
     assert len(po.read(saved(lines("key,year,month,n", rows)), by="key")) == 21
 
 
-@pytest.mark.parametrize("form", ["%d-%b", "%b %d", "%m/%d"])
+@pytest.mark.parametrize("form", ["%d-%b", "%b %d", "%m/%d", "%d/%m", "%d.%m"])
 @pytest.mark.parametrize(("count", "step"), [(31, 1), (10, 7), (365, 1)])
 def test_days_with_no_year_are_not_years(saved, form, count, step):
     days = [date(2023, 3, 1) + dt.timedelta(step * n) for n in range(count)]
@@ -191,6 +201,7 @@ def test_one_month_a_year_can_be_said_to_be_so(answers):
     [
         (MONTHS, "%Y,%m", "1,2"),
         (MONTHS, "%m,%Y", "1,2"),
+        (MONTHS, "%Y年,%m月", "1,2"),
         (DAYS, "%d,%m,%Y", "1,2,3"),
         (DAYS, "%Y,%j", "1,2"),
         (HOURS, "%Y,%m,%d,%H", "1,2,3,4"),

@@ -10,7 +10,7 @@ from scipy import signal
 from statsmodels.stats.diagnostic import acorr_ljungbox
 from statsmodels.tsa.stattools import acf
 
-from posterity.calendars.numbers import NumberCalendar
+from posterity.calendars.number_calendar import NumberCalendar
 from posterity.models.diagnostics import autocorrelation, ljung_box
 from posterity.models.interface import Settings
 from posterity.models.written.estimate import WrittenEstimator

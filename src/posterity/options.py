@@ -16,12 +16,12 @@ import polars as pl
 from posterity.calendars.parsing import parse_when
 from posterity.errors import LOG, PosterityError
 from posterity.io import Reading, read_file, tidy
-from posterity.io.formats.parquet import is_parquet, scanned
+from posterity.io.formats.parquet_tables import is_parquet, scanned
 from posterity.io.frames import Kind, copy_of, to_polars
 from posterity.models.interface import Settings
 from posterity.panel import Panel, Shaping, build_panel
 from posterity.panel.aggregation import Aggregation, Tallies
-from posterity.panel.aggregation.scanning import scan_tallies
+from posterity.panel.aggregation.batches import scan_tallies
 from posterity.panel.series import Groupings
 from posterity.terms.arguments import as_moment, several
 
@@ -146,7 +146,7 @@ def choices_of(options: Options, named: Sequence[str]) -> dict[str, Any]:
     given = {
         name: choice for name, choice in options.items() if name in ReadOptions.__annotations__ and choice is not None
     }
-    return {"named": named, "counts": given.pop("aggregate", None) == "count", **given}
+    return {"named": named, **given}
 
 
 def aggregation_of(options: Options) -> Aggregation | None:

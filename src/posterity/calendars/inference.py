@@ -8,10 +8,10 @@ import polars as pl
 
 from posterity.calendars.calendar import Calendar
 from posterity.calendars.dates import DateCalendar, without_kind
-from posterity.calendars.number_search import find_number_calendar
-from posterity.calendars.numbers import NumberCalendar
+from posterity.calendars.finding.date_search import Search
+from posterity.calendars.finding.number_search import find_number_calendar
+from posterity.calendars.number_calendar import NumberCalendar
 from posterity.calendars.parsing import parse_frequency
-from posterity.calendars.search import Search
 from posterity.calendars.timeline import Timeline
 from posterity.errors import PosterityError
 from posterity.runtime.compiled import Floats, Ints

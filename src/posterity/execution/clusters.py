@@ -20,7 +20,7 @@ from posterity.models.kinds import estimator_of
 from posterity.options import Options, Source, aggregation_of, choices_of, read_future
 from posterity.panel import with_future
 from posterity.panel.aggregation import Tallies
-from posterity.panel.aggregation.scanning import Tallier
+from posterity.panel.aggregation.batches import Tallier
 from posterity.runtime.compiled import on_this_thread
 
 Function = Callable[[pl.DataFrame], list[pl.DataFrame]]  # of a piece of a frame

@@ -12,7 +12,7 @@ import polars as pl
 from posterity.calendars.zones import any_offset
 from posterity.errors import PosterityError
 from posterity.execution import pieces
-from posterity.io.formats.parquet import is_parquet, scanned
+from posterity.io.formats.parquet_tables import is_parquet, scanned
 from posterity.io.frames import stack
 from posterity.panel.grouping import key_hashes, key_order, run_offsets
 from posterity.panel.sampling import sampled_rows

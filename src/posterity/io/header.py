@@ -92,7 +92,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
     ]
     if not candidates:
         return Header([""] * max(len(rows[number]) for number in data), start, len(above))
-    best = max(candidates, key=lambda number: (*_merit(rows[number], kinds[number]), number))
+    best = max(candidates, key=lambda number: (*_likeness_to_header(rows[number], kinds[number]), number))
     names = _names(rows[best], width)
     if _repeats(names):
         beside = (_under_groups(rows[number], names) for number in (best - 1, best + 1) if number in above)
@@ -225,7 +225,7 @@ def _could_name(row: Row, kinds: str, filled: int, width: int, loosely: bool) ->
     return filled <= len(kinds) + (width > 2) <= width + 1 and ("a" in kinds[1:] or width == 1)
 
 
-def _merit(row: Row, kinds: str) -> tuple[int, bool, int]:
+def _likeness_to_header(row: Row, kinds: str) -> tuple[int, bool, int]:
     words = {cell for cell, kind in zip(row, kinds, strict=False) if kind != " "}
     return len(words), any(map(meaning, words)), kinds.count("a")
 

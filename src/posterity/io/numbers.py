@@ -21,7 +21,7 @@ DIGITS = rf"(?:(?:{GROUPED}|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+
 _NUMBER_WITH = (
     rf"^(?P<bound><)? ?(?P<before>[-−–+(]?) ?(?P<currency>{CURRENCY}SYMBOL)? ?(?P<between>[-−–(]?)(?P<digits>{DIGITS})"
     rf"(?: ?(?P<unit>{CURRENCY}|%))?(?P<after>(?: ?[-−)])?)"
-    r"(?:(?P<flag> ?\*+| b?[bdeprsu][pu]?| ?[(\[][a-zA-Z][)\]])WORD)?$"
+    r"(?:(?P<flag> ?[*#]+| b?[bdeprsu][pu]?| ?[(\[][a-zA-Z][)\]])WORD)?$"
 )
 NUMBER = _NUMBER_WITH.replace("SYMBOL", "").replace("WORD", "")
 # In a column that is known to hold values, any word after a number may be its unit, and any letter of another script

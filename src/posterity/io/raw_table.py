@@ -30,6 +30,7 @@ class RawTable:
     stored: set[str] = field(default_factory=set)  # the text of the fractions that the source holds as numbers
     serial_zero: int = -25_569  # the day, counted from 1970, from which a spreadsheet's serial dates count
     keys: tuple[str, ...] = ()
+    is_summed: bool = False  # then its rows are amounts, such as a refund of 99, and seldom codes
     percents: set[str] = field(default_factory=set)  # the columns that are written with percent signs
 
     def series(self) -> pl.Series:

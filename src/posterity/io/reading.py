@@ -68,7 +68,7 @@ class Choices(TypedDict, total=False):
     freq: str | None  # picks among stacked frequencies
     named: Sequence[str]  # the model's covariates: never the time or the value, and returned under these names
     need_value: bool  # False for future covariates, of which any may be absent
-    counts: bool  # the rows are to be counted, so the value is optional, and says only whether a row has one
+    aggregate: str | None  # under "count" the value is optional, and says only whether a row has one
     dates: str | None  # dmy, mdy, ymd, excel, unix, number, none or a strftime pattern
     decimal: str | None
     na: Codes  # the codes for a missing value, in place of the usual ones such as -999
@@ -113,7 +113,7 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     decimal, na, need_value = choices.get("decimal"), choices.get("na"), choices.get("need_value", True)
     _check(raw, choices)
     named = _take_names(raw, choices.get("named", ()), required=need_value)
-    counts = choices.get("counts", False)
+    counts, raw.is_summed = choices.get("aggregate") == "count", choices.get("aggregate") == "sum"
     need_value &= not counts
     columns = raw.table.columns
     wants_all = choices.get("value") == ALL and match_name(columns, ALL) is None

@@ -16,7 +16,8 @@ from posterity.runtime.text import listed
 
 ALL = "all"  # as value=, every column of numbers
 CODES = (*(-(10**nines) + last for nines in range(2, 7) for last in (1, 0.1, 0.01)), -99.999, -999.999, 999.9, 9999.9)
-LIKELY_VALUES = (999, 999.99, 9999, 9999.99, 99999, 99999.9, 999999)  # which some publishers use as codes too
+# Some publishers use these as codes too.
+LIKELY_VALUES = (999, 999.99, 9999, 9999.99, 99999, 99999.9, 999999, -8888, -32768, 32767, 65535)
 MOST_NOTES = 8
 IDENTIFIER = re.compile(r"(?i:.*[ _](?:id|code)|sku|zip)|.*[a-z]I[dD]")
 
@@ -114,7 +115,7 @@ def _without_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
             far, in_doubt = share.max() < 0.1, pl.lit(True)
         else:  # a price recurs, but a whole number seldom does by chance
             end_alike = ((others - code).round(6) % 1 == 0).filter(share > 0.1).mean() > 0.5
-            far, in_doubt = (share < 0.5).all(), end_alike & ((is_code.sum() == 1) | bool(code % 1))
+            far, in_doubt = (share < 0.5).all(), end_alike & ((is_code.sum() == 1) | bool(code % 1)) | raw.is_summed
         coded[code], doubtful[code] = cells.select(
             coded=is_code & far.over("series"), doubtful=is_code & (far & in_doubt).over("series")
         ).fill_null(False)

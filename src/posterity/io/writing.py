@@ -42,15 +42,15 @@ def write_table(frames: Frames, path: PathLike, *, format: str | None = None, so
         raise PosterityError(
             f"Cannot tell what to write to {path}: end its name in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
         )
-    with whole_file(path, source) as draft:
+    with whole_file(path, source) as unfinished:
         if kind == "parquet":
-            _write_parquet(counted(), draft)
+            _write_parquet(counted(), unfinished)
         elif kind == "xlsx":
             from posterity.io.formats.excel_output import write_workbook
 
-            write_workbook(counted(), draft)
+            write_workbook(counted(), unfinished)
         else:
-            with draft.open("wb") as file:
+            with unfinished.open("wb") as file:
                 TEXT_WRITERS[kind](counted(), file)
     return sum(heights)
 
@@ -76,17 +76,17 @@ def whole_file(path: PathLike, source: Sources = None) -> Iterator[Path]:
         device = _is_device(target)
         real = target if device else target.resolve()
         with tempfile.TemporaryDirectory(prefix=".posterity-", dir=None if device else real.parent) as folder:
-            draft = Path(folder, "draft" + target.suffix)
-            yield draft
-            with draft.open("r+b") as written:
+            unfinished = Path(folder, "unfinished" + target.suffix)
+            yield unfinished
+            with unfinished.open("r+b") as written:
                 if device:
                     with target.open("ab") as sink:
                         shutil.copyfileobj(written, sink)
                     return
                 os.fsync(written.fileno())
             if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
+                shutil.copymode(real, unfinished)
+            unfinished.replace(real)
     except BrokenPipeError:  # the reader has had enough, which is no fault of the file
         raise
     except OSError as error:
@@ -151,7 +151,7 @@ def _write_json_lines(frames: Frames, file: IO[bytes]) -> None:
         iso_times(frame).write_ndjson(file)
 
 
-def _write_parquet(frames: Frames, draft: Path) -> None:
+def _write_parquet(frames: Frames, unfinished: Path) -> None:
     """Polars cannot append to a Parquet file, so it writes one on another thread, from frames that are handed over.
 
     Giving it the iterator itself would run the caller's code on its threads, out of reach of Ctrl-C.
@@ -169,7 +169,7 @@ def _write_parquet(frames: Frames, draft: Path) -> None:
     source = register_io_source(handed, schema=first.schema, validate_schema=True)
     with ThreadPoolExecutor(1) as writer:
         # Forecasts hardly compress, and zstd takes twice as long.
-        written = writer.submit(source.sink_parquet, draft, compression="snappy")
+        written = writer.submit(source.sink_parquet, unfinished, compression="snappy")
         try:
             written.add_done_callback(lambda _: room.release())  # if it fails
             for frame in chain([first], frames):

@@ -36,9 +36,24 @@ _MORE_MONTHS = (
     "listopad listopada lis kasım kasim kas ноябрь ноября ноя нояб",
     "desember des grudzień grudnia gru aralık aralik ara декабрь декабря дек",
 )
+# And the full names in Czech, Finnish, Hungarian and Romanian.
+_FULL_MONTHS = (
+    "leden ledna tammikuu január ianuarie",
+    "únor února helmikuu február februarie",
+    "březen března maaliskuu március martie",
+    "duben dubna huhtikuu április aprilie",
+    "květen května toukokuu május",
+    "červen června kesäkuu június iunie",
+    "červenec července heinäkuu július iulie",
+    "srpen srpna elokuu augusztus",
+    "září syyskuu szeptember septembrie",
+    "říjen října lokakuu október octombrie",
+    "listopadu marraskuu noiembrie",
+    "prosinec prosince joulukuu decembrie",
+)
 MONTH_NUMBERS = {
     word: number
-    for months in (_MONTHS, _MORE_MONTHS)
+    for months in (_MONTHS, _MORE_MONTHS, _FULL_MONTHS)
     for number, words in enumerate(months, 1)
     for word in words.split()
 }
@@ -118,6 +133,7 @@ CLOCK = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<noon>[ap]\.?m\.?)?"
     r" ?(?P<zone>z|[a-z]{3,4})? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(?: [a-z]{3,4})?"
 )
+WITHOUT_YEAR = r"^[0-3]?[0-9][-/.][0-3]?[0-9]\.?$"
 CLOCK_AT_END = rf"(?:,? +|t){CLOCK}$"
 
 _NOISE = [(re.compile(pattern), re.sub(r"\$\{(.)\}", r"\\g<\1>", new)) for pattern, new in NOISE]

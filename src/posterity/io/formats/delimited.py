@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.columns import Name
 from posterity.io.formats.decoding import decode
@@ -100,7 +101,7 @@ def _sniff(text: str) -> str:
     lines = [line[:500].strip(" ") for line in head.split("\n") if line.strip() and line[0] != "#"]
     marks = [MARKS.intersection(line) for line in lines]
     data = [at for at, line in enumerate(lines) if not DIGITS.isdisjoint(line)]
-    if not data:
+    if not data or all(":" in lines[at] and not marks[at] and is_time(lines[at]) for at in data):  # a log of times
         return ","
     usual = Counter(marks[at] for at in reversed(data)).most_common(1)[0][0]
     typical = [at for at in data if marks[at] == usual]

@@ -19,7 +19,7 @@ from posterity.errors import PosterityError
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.delimited import KeptAsText, read_delimited
 from posterity.io.formats.json_tables import read_json
-from posterity.io.formats.parquet import read_parquet
+from posterity.io.formats.parquet_tables import read_parquet
 from posterity.io.raw_table import RawTable
 from posterity.runtime.text import listed
 

@@ -46,7 +46,10 @@ def _is_spelled(column: pl.Series, dates: str | None) -> bool:
         return True
     words = sample(column.filter(column.cast(pl.Float64, strict=False).is_null()))
     month_dot_year = sample(column).str.contains(r"^(0[1-9]|1[0-2])\.(19|20)[0-9]{2}$").sum() > len(sample(column)) / 2
-    return month_dot_year or any(map(is_time, words.filter(~words.str.contains(r"^[0-9]+,[0-9]+$"))))
+    day_dot_month = (
+        sample(column).str.contains(r"^[0-3][0-9]\.(0[1-9]|1[0-2])$").all() and meaning(column.name) == "date"
+    )
+    return month_dot_year or day_dot_month or any(map(is_time, words.filter(~words.str.contains(r"^[0-9]+,[0-9]+$"))))
 
 
 def _by_pattern(raw: RawTable, text: pl.Series, pattern: str) -> pl.Series:

@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from posterity.calendars.parsing import DAY, parse_frequency, parse_when
 from posterity.calendars.text.fields import MONTHS_IN
-from posterity.calendars.text.spellings import folded, is_time
+from posterity.calendars.text.spellings import WITHOUT_YEAR, folded, is_time
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
 from posterity.io.header import HEAD_ROWS
@@ -107,7 +107,9 @@ def _joined(raw: RawTable, parts: dict[str, str]) -> pl.Series:
     if finer[-1] == "hour":
         joined += ":00"
     raw.notes.append(f"time made of {listed(parts.values())}")
-    return joined.alias(parts["date"] if coarse == "date" else raw.free_name("time"))
+    return joined.alias(
+        parts["date"] if coarse == "date" else "time" if "time" in parts.values() else raw.free_name("time")
+    )
 
 
 def _refuse_second_table(raw: RawTable, between: pl.Series, time: str) -> None:
@@ -128,6 +130,8 @@ def _refuse_second_table(raw: RawTable, between: pl.Series, time: str) -> None:
 
 def _check_undated(raw: RawTable, cells: pl.Series, undated: pl.Series, not_values: set[str]) -> None:
     """Refuse a row that has a number but no time, unless it is a total, a comment, a header or a footer."""
+    if (yearless := undated & cells.cast(pl.String).str.contains(WITHOUT_YEAR)).sum() > undated.sum() / 2:
+        raise PosterityError(f"Dates such as {raw.first(yearless, cells)} have no year. Add it to them.")
     if undated.all():
         example = f", such as {raw.first(cells.is_not_null(), cells)}" if cells.count() else ""
         raise PosterityError(

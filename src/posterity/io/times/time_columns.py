@@ -67,6 +67,8 @@ def find_time(raw: RawTable, given: Sequence[str], free: Sequence[str], spare: b
 
 def _given_parts(raw: RawTable, given: Sequence[str]) -> dict[str, str]:
     """Columns that are known to make a time need no telling names: their values say which part each can hold."""
+    for column in (raw.table[name] for name in given if raw.table[name].dtype == pl.String):
+        raw.put(column.str.replace("^([0-9]+) ?[年月日時时년월일]$", "${1}"))
     columns = {name: raw.table[name].alias(re.split("[ _.]", name)[-1]) for name in given}  # local_hour is an hour
     can_hold = {name: _possible_parts(column) for name, column in columns.items()}
     chains = [

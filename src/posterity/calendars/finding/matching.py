@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posterity.calendars import proposals
+from posterity.calendars.finding import proposals
+from posterity.calendars.finding.time_sample import Sample
 from posterity.calendars.grids import Grid
 from posterity.calendars.parsing import Frequency
-from posterity.calendars.sample import Sample
 from posterity.runtime.compiled import Bools, Ints
 
 PERFECT = np.inf

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.calendars import proposals
 from posterity.calendars.dates import MOST_GRIDS, DateCalendar
+from posterity.calendars.finding import proposals
+from posterity.calendars.finding.matching import PERFECT, Match
+from posterity.calendars.finding.openings import find_opening, rare_days
+from posterity.calendars.finding.time_sample import Sample
 from posterity.calendars.grids import Even, Grid, month_of
-from posterity.calendars.matching import PERFECT, Match
-from posterity.calendars.openings import find_opening, rare_days
 from posterity.calendars.parsing import DAY, Frequency
-from posterity.calendars.sample import Sample
 from posterity.calendars.text.descriptions import duration, rough_duration
 from posterity.calendars.timeline import Timeline
 from posterity.errors import PosterityError

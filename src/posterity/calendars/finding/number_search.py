@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars.calendar import YEAR
-from posterity.calendars.numbers import NumberCalendar, as_numbers
+from posterity.calendars.finding.time_sample import Numbers, Sample
+from posterity.calendars.number_calendar import NumberCalendar, as_numbers
 from posterity.calendars.parsing import Frequency
-from posterity.calendars.sample import Numbers, Sample
 from posterity.errors import PosterityError
 from posterity.runtime.compiled import Ints
 

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars.calendar import DAYS_IN, YEAR, Calendar, count_between, days_in
+from posterity.calendars.finding.time_sample import Numbers
 from posterity.calendars.parsing import DAY, parse_when
-from posterity.calendars.sample import Numbers
 from posterity.calendars.text.descriptions import every_months, every_span
 from posterity.errors import PosterityError
 from posterity.runtime.compiled import Floats, Ints

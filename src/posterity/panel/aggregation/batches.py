@@ -25,7 +25,7 @@ class Tallier:
     def of(cls, head: pl.DataFrame, choices: dict[str, Any], aggregation: Aggregation) -> "Tallier":
         reading = tidy(head, **choices)
         settled = {"dates": reading.order} if reading.order else {}
-        if not choices.get("counts") and reading.value in head.columns:
+        if aggregation.how != "count" and reading.value in head.columns:
             settled["value"] = str(reading.value)
         if not reading.is_split and reading.time in head.columns:
             settled["time"] = str(reading.time)
@@ -48,7 +48,7 @@ def scan_tallies(scan: pl.LazyFrame, choices: dict[str, Any], aggregation: Aggre
     columns = {}
     for name in (*roles.by, str(roles.time), str(roles.value), *covariates):
         if (stored := match_name(head.columns, name)) is None:
-            columns[name] = pl.lit(1) if choices.get("counts") and name == roles.value else None
+            columns[name] = pl.lit(1) if aggregation.how == "count" and name == roles.value else None
         else:
             columns[name] = pl.col(stored) if head[stored].dtype == roles.table[name].dtype else None
     streams = aggregation.how != "last"  # for which polars would hold all the rows

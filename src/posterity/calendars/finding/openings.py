@@ -5,8 +5,8 @@ from math import lgamma, log
 
 import numpy as np
 
+from posterity.calendars.finding.time_sample import Sample
 from posterity.calendars.grids import MONDAY, Even, Grid, Opening
-from posterity.calendars.sample import Sample
 from posterity.calendars.text.descriptions import days_of_week
 from posterity.runtime.compiled import Bools, Floats, Ints
 

@@ -7,6 +7,7 @@ from math import gcd
 import numpy as np
 
 from posterity.calendars.calendar import DAYS_IN
+from posterity.calendars.finding.time_sample import Sample
 from posterity.calendars.grids import (
     DAYS_IN_400_YEARS,
     LAST,
@@ -19,7 +20,6 @@ from posterity.calendars.grids import (
     month_start,
 )
 from posterity.calendars.parsing import DAY, Frequency
-from posterity.calendars.sample import Sample
 from posterity.calendars.timeline import EPOCH
 from posterity.runtime.compiled import Ints
 

@@ -1,0 +1,1 @@
+"""Finding the calendar that some times follow."""
