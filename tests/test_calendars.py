@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from posterity.calendars import calendar_from_json, infer_calendar, row_calendar
@@ -91,7 +91,10 @@ def test_every_frequency_is_found_and_continued(freq, zone):
     seed=st.integers(0, 99),
 )
 def test_gaps_keep_their_places(freq, start, zone, unit, missing, seed):
-    times = column(pd.date_range(start, periods=120, freq=freq, tz=zone and ZoneInfo(zone), unit=unit))
+    skipping = {"tz": zone and ZoneInfo(zone), "ambiguous": "NaT", "nonexistent": "NaT"}
+    times = column(pd.date_range(start, periods=120, freq=freq, unit=unit, **skipping))
+    assume(not times.has_nulls())  # a clock change skipped or repeated one of these midnights
+    assume(zone in (None, "UTC", "Asia/Kolkata") or times.dt.year().max() < 2100)  # polars knows no later clock changes
     kept = np.flatnonzero(np.random.default_rng(seed).random(100) >= missing)
     calendar = find(times[kept])
     steps = calendar.locate(times[kept])

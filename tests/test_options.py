@@ -40,6 +40,14 @@ def test_the_mean_under_a_ceiling_is_that_of_the_censored_t():
     np.testing.assert_allclose(po.fit(SHARE, "trend(1)", upper=100).forecast(8).mean(), expected, atol=5e-3)
 
 
+def test_auto_holds_a_column_of_percentages_under_100(tmp_path):
+    (path := tmp_path / "share.csv").write_text(
+        "day,share\n" + "".join(f"{t + 1},{y:.1f}%\n" for t, y in enumerate(SHARE))
+    )
+    assert po.forecast(path, 24)["upper_95"].max() == 100 < po.forecast(path, 24, upper=None)["upper_95"].max()
+    assert po.forecast(path, 24, "trend(1)")["median"].max() > 100
+
+
 def test_a_ceiling_lasts_through_an_update_and_a_save(tmp_path):
     po.fit(SHARE[:30], "trend(1)", upper=100).save(path := tmp_path / "share.posterity")
     found = po.load(path).update(SHARE[30:]).forecast(20).table()
