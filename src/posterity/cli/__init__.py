@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
-from posterity.cli import evaluating, forecasting, pictures, slope
+from posterity.cli import evaluating, forecasting, monitoring, pictures, slope
 from posterity.cli.output import say, saying_all
 from posterity.errors import PosterityError
 from posterity.runtime.version import __version__
@@ -35,6 +35,8 @@ _COMMANDS: list[Callable[..., None]] = [
     evaluating.backtest,
     slope.slope,
     evaluating.impact,
+    monitoring.attention,
+    monitoring.update,
     forecasting.read,
 ]
 for place, command in enumerate(_COMMANDS):

@@ -73,7 +73,7 @@ def forecast(
         _stream_forecasts(file, model, options, horizon, request, future, table)
         return
     with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # failures are counted once, below
-        fitted = _saved(file, model, options) if is_saved_fit(file) else _fitted(file, model, options)
+        fitted = open_fit(file, model, options)
         calendar = fitted._run.panel.calendar
         steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
         sums = steps.total(*total) if total is not None else steps.peak(*peak) if peak is not None else None
@@ -126,6 +126,13 @@ def read(file: File, /, *, reading: ReadFlags = ReadFlags(), table: TableFlags =
     from posterity.api import tidy_table
 
     show(tidy_table(open_source(file, reading.options())), table, [file])
+
+
+def open_fit(file: str, model: str, options: "Options") -> "Fit":
+    """The fit that a file holds, or that of its data."""
+    from posterity.execution.saving import is_saved_fit
+
+    return (_saved if is_saved_fit(file) else _fitted)(file, model, options)
 
 
 def _fitted(file: str, model: str, options: "Options") -> "Fit":

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -28,8 +28,29 @@ _MOST_CHUNKS = 64  # that a table is left in, after so many updates
 _PLACE = "\0place"
 
 
-def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions) -> tuple[Run, Source]:
-    """The run and the data with more rows."""
+class Addition(NamedTuple):
+    """The data with more rows."""
+
+    panel: Panel
+    source: Source
+    new: Reading  # just those rows
+
+
+def update(
+    run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions, *, replacing: bool = False
+) -> tuple[Run, Source]:
+    """The run and the data with more rows, which may be `replacing` values that it has."""
+    if replacing and (source.tallies or source.reading.time is None):
+        why = "its rows were combined by aggregate=" if source.tallies else "it has no times"
+        raise PosterityError(f"This fit cannot tell which values to replace, as {why}. Fit the corrected data.")
+    more = with_rows(run, source, shaping, rows, options, replacing=replacing)
+    return (run, source) if more is None else (_estimated(run, more.panel, more.new), more.source)
+
+
+def with_rows(
+    run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadOptions, *, replacing: bool = False
+) -> Addition | None:
+    """The run's data with these rows, or None if there are none."""
     if fixed := options.keys() - (ReadOptions.__annotations__.keys() - {"freq", "aggregate"}):
         raise PosterityError(
             f"An update takes only options for reading the rows, not {min(fixed)}=; fit again for that."
@@ -39,21 +60,21 @@ def update(run: Run, source: Source, shaping: Shaping, rows: Any, options: ReadO
     options = cast(ReadOptions, source.spelling | options)
     if tallies := source.tallies:
         if (more := _new_tallies(rows, tallies, options)) is None:
-            return run, source
+            return None
         source = source.combined(replace(tallies, roles=replace(tallies.roles, notes=())).merged(more))
         reading = source.reading
         new = _differences(old, reading.table)
         reported(reading, from_file=False)
     elif (added := _new_rows(rows, old, [*covariates, *shaping.columns(old.by)], options)) is None:
-        return run, source
+        return None
     else:
-        new, reading = added, replace(old, table=_merged(old, added))
+        new, reading = added, replace(old, table=_merged(old, added, replacing))
     panel = build_panel(reading, covariates, shaping)
     if panel.calendar == run.panel.calendar and run.is_part and panel.present < run.panel.present:
         panel = build_panel(reading, covariates, shaping, calendar=panel.calendar, present=run.panel.present)
     retyped = {name for name, dtype in old.table.schema.items() if reading.table[name].dtype != dtype}
     kind = replace(source.kind, dtypes={name: each for name, each in source.kind.dtypes.items() if name not in retyped})
-    return _estimated(run, panel, replace(old, table=new)), replace(source, reading=reading, kind=kind)
+    return Addition(panel, replace(source, reading=reading, kind=kind), replace(old, table=new))
 
 
 def _new_tallies(rows: Any, old: Tallies, options: ReadOptions) -> pl.DataFrame | None:
@@ -137,8 +158,8 @@ def _sort_of(column: pl.Series) -> str:
     return "text" if is_text(column) else "numbers"
 
 
-def _merged(old: Reading, new: pl.DataFrame) -> pl.DataFrame:
-    """All the rows. A new row at the time of an old one fills it in, so long as only one of them has a value."""
+def _merged(old: Reading, new: pl.DataFrame, replacing: bool) -> pl.DataFrame:
+    """All the rows. A new row at the time of an old one fills it in. Only if `replacing` may both have a value."""
     table = stack([old.table, new])
     table = table.rechunk() if table.n_chunks() > _MOST_CHUNKS else table
     if old.time is None or not new[old.time].count():
@@ -155,12 +176,13 @@ def _merged(old: Reading, new: pl.DataFrame) -> pl.DataFrame:
     if not len(pairs):
         return table
     before, after = table[pairs[_PLACE]], table[pairs[f"{_PLACE}_right"]]
-    if len(twice := np.flatnonzero(~np.isnan(as_numbers(before[value]) + as_numbers(after[value])))):
+    twice = np.flatnonzero(~np.isnan(as_numbers(before[value]) + as_numbers(after[value])))
+    if len(twice) and not replacing:
         row = before.row(int(twice[0]), named=True)
         series = "".join(f", for {key}={row[key]}" for key in old.by)
         raise PosterityError(
             f"The fit already has a value at {time_text(row[old.time])}{series}. Give only rows that are new; to "
-            "change a value, fit the corrected data."
+            f"change a value, update the fit with replace=True (--replace)."
         )
     filled = pl.DataFrame([each.zip_with(_is_known(each), before[each.name]) for each in after])
     is_paired = np.zeros(len(table), np.bool_)

@@ -121,6 +121,11 @@ def backtest(
     check_horizon(horizon)
     shaping, settings = shaping_of(options), settings_of(options)
     plans = _plans(against, models)
+    if plans and (how := options.get("aggregate")) not in (None, "mean"):
+        raise PosterityError(
+            f'Under aggregate="{how}" the column {plans[0]!r} would be averaged, and so be no forecast of the value. '
+            "Give a table that has one row for each period."
+        )
     covariates = list(dict.fromkeys([*(name for each in models.values() for name in each.covariates), *plans]))
     source = load(data, options, covariates).own(covariates)
     panel = panel_of(source, covariates, shaping)

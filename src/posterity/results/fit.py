@@ -28,6 +28,7 @@ from posterity.presentation.reports.page import Page
 from posterity.presentation.summary import summary
 from posterity.presentation.wording import pick_text
 from posterity.results.forecast import Forecast
+from posterity.results.monitoring import Attention
 from posterity.results.result import Result
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage
@@ -153,13 +154,18 @@ class Fit(Result):
             report_problems(run.panel, problems)
         return Forecast(run, source, horizon, problems)
 
-    def update(self, new_rows: Any, **options: Unpack[ReadOptions]) -> "Fit":
+    def attention(self) -> Table:
+        """keys, reason: every series that needs a look, the worst first. It takes about four more fits."""
+        return self._out(self._attention().rows)
+
+    def update(self, new_rows: Any, *, replace: bool = False, **options: Unpack[ReadOptions]) -> "Fit":
         """The fit of the rows so far and `new_rows`, which may be of new series, or fill in gaps and future covariates.
 
         It equals fitting all the rows again. `options` say how to read a file, where that is ambiguous.
+        With `replace`, a row's value takes the place of one that the fit has for its time; otherwise that is refused.
         """
         self._check_stands_alone("be updated")
-        run, source = updating.update(self._run, self._source, self._shaping, new_rows, options)
+        run, source = updating.update(self._run, self._source, self._shaping, new_rows, options, replacing=replace)
         report_problems(run.panel, run.problems)
         return Fit(run, source, self._shaping)
 
@@ -202,8 +208,13 @@ class Fit(Result):
         future: Any = None,
         seed: Seed = 0,
     ) -> Picture:
+        if kind == "attention":
+            return self._attention()._picture()
         run, horizon = self._reaching(horizon, future)
         return fit_picture(run, kind, horizon, level, draws, seed)
+
+    def _attention(self) -> Attention:
+        return Attention(self._run, self._source, self._problems)
 
     def _glance(self) -> Picture:
         run = self._run

@@ -56,6 +56,14 @@ def _set_moments(rows: Floats, means: Floats, deviations: Floats) -> None:
         deviations[s] = np.sqrt(squares / max(count, 1))
 
 
+def quantile_of(values: Floats, q: Floats | float) -> Floats:
+    """A quantile along the last axis, without NaNs; NaN of none. `q` may differ along the other axes."""
+    place = (q * np.maximum((~np.isnan(values)).sum(axis=-1) - 1, 0))[..., None]
+    ordered = np.sort(values, axis=-1)
+    low, high = (np.take_along_axis(ordered, each(place).astype(np.int64), axis=-1) for each in (np.floor, np.ceil))
+    return np.asarray(low + place % 1 * (high - low))[..., 0]
+
+
 def range_of(values: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest along the last axis, without NaNs."""
     return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)

@@ -11,14 +11,14 @@ from posterity.execution import fit_tables
 from posterity.execution.forecast_tables import LEVELS, Request, forecast_table
 from posterity.execution.loop import Run
 from posterity.io.wide import SERIES
+from posterity.monitoring.attention import JUMP, SET_ASIDE, WILD, Signs
 from posterity.options import Source
 from posterity.presentation import fit_pictures
+from posterity.presentation.charts.picture import Picture
 from posterity.presentation.forecast_pictures import MULTIPLES, forecast_picture
-from posterity.presentation.reports import sections, signs
+from posterity.presentation.reports import sections
 from posterity.presentation.reports.page import Aside, Grid, Item, Page, Section
-from posterity.presentation.reports.signs import SET_ASIDE, WILD, Sign
 from posterity.presentation.wording import chart_title, model_text, pick_text, range_text, rounded, steps_text
-from posterity.runtime.compiled import Floats
 
 _SUMMED_UP = 2_000  # the most series whose coefficients are
 
@@ -30,37 +30,37 @@ def overview(
 ) -> Page:
     """The page of a panel, with its forecast if the series that `failed` to have one are given."""
     panel, problems, ahead = run.panel, run.problems if failed is None else failed, 0 if failed is None else horizon
-    measures = signs.measure(run, ahead)
-    for sizes in measures.values():
-        sizes[list(problems)] = np.nan
-    passed = {sign: sizes > sign.threshold for sign, sizes in measures.items()}
-    flagged = int(np.any(list(passed.values()), axis=0).sum())
-    verdict = f"{flagged:,} of them need{'s' * (flagged == 1)} a look" if flagged else "None of them stands out"
+    signs = Signs.of(run, ahead, problems)
     did = f"forecast {steps_text(horizon, panel.calendar)} ahead" if ahead else "fitted"
     keys = panel.keys.columns
     of_what = "" if keys == [SERIES] else f" of {panel.value}, by {', '.join(keys)},"
-    answer = (
-        f"{len(panel) - len(problems):,} series{of_what} were {did} with "
-        f"{model_text(run)}. {verdict}{f', and {len(problems):,} more failed' if problems else ''}."
+    answer = f"{len(panel) - len(problems):,} series{of_what} were {did} with {model_text(run)}. {verdict_text(signs)}"
+    counts = Grid(
+        ("Sign", "Series"), [(sign.name, f"{count:,}") for sign in signs.sizes if (count := len(signs.showing(sign)))]
     )
-    counts = Grid(("Sign", "Series"), [(sign.name, f"{each.sum():,}") for sign, each in passed.items() if each.any()])
     cautions, trust = sections.trust(run, source, horizon, problems)
+    picture, more = close_up(run, signs, ahead, levels)
     parts = [
-        _close_up(run, measures, problems, ahead, levels),
+        Section(picture.title, [sections.untitled(picture), *more]),
         sections.failures(panel, problems),
         trust,
         _coefficients(run),
         sections.reading(source, panel),
     ]
     title = f"{'Forecasts' if ahead else 'Models'} of {panel.value}"
-    return Page(title, source.path, answer, [*cautions, counts] if flagged else cautions, parts, call)
+    return Page(title, source.path, answer, [*cautions, counts] if counts.rows else cautions, parts, call)
 
 
-def _close_up(
-    run: Run, measures: dict[Sign, Floats], problems: Mapping[int, str], horizon: int, levels: Levels
-) -> Section:
-    """The series that most need a look, and as many of the first as fill the picture."""
-    panel, reasons = run.panel, signs.most_in_need(measures, MULTIPLES)
+def verdict_text(signs: Signs) -> str:
+    """How many series need a look, and how many failed."""
+    flagged, failed = len(signs.flagged), len(signs.problems)
+    verdict = f"{flagged:,} of them need{'s' * (flagged == 1)} a look" if flagged else "None of them stands out"
+    return f"{verdict}, and {failed:,} more failed." if failed else f"{verdict}."
+
+
+def close_up(run: Run, signs: Signs, horizon: int, levels: Levels = LEVELS) -> tuple[Picture, list[Item]]:
+    """The series that most need a look, and as many of the first as fill the picture; and what a page adds to it."""
+    panel, problems, reasons = run.panel, signs.problems, signs.most_in_need(MULTIPLES)
     others = (each for each in panel.widest_first().tolist() if each not in problems and each not in reasons)
     shown = [*reasons, *islice(others, MULTIPLES - len(reasons))]
     few = run.take(np.array(shown)).keep()
@@ -78,13 +78,16 @@ def _close_up(
     charts = []
     for place, series in enumerate(shown):
         sign = reasons.get(series)
-        chart = (whole if sign in (WILD, SET_ASIDE) else recent).charts[place]
-        note = sign.detail.format(measures[sign][series]) if sign else "Nothing stands out." * bool(reasons)
+        chart = (whole if sign in (WILD, SET_ASIDE, JUMP) else recent).charts[place]
+        note = signs.details(sign, [series])[0] if sign else "Nothing stands out." * bool(reasons)
         charts.append(replace(chart, title=chart_title(panel, series), note=note))
-    more = Aside(f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series.")
-    picture = replace(recent, title="", caption="Each is on its own scale.", charts=charts)
+    more = Aside(
+        f"In Python, {pick_text(panel, shown[0])}.report(path) writes the whole report of one series, "
+        "and fit.attention() lists all that need a look."
+    )
     which = "The first series" if len(shown) + len(problems) < len(panel) else "The series"
-    return Section("The series that most need a look" if reasons else which, [picture, *ends, more])
+    title = "The series that most need a look" if reasons else which
+    return replace(recent, title=title, caption="Each is on its own scale.", charts=charts), [*ends, more]
 
 
 def _coefficients(run: Run) -> Section:
