@@ -512,6 +512,7 @@ REFUSED = {
     "20,000 columns": "1," * 1_000_000,
     "unpacks to over": gzip.compress(b"0" * 20_000_000, 6),
     "nested too deeply": "[" * 200_000,
+    "'value' has no values": json.dumps([{"2020": None, "2021": None}]),
     "holds 2 files": zipped(a=CLEAN, b=CLEAN),
 }
 

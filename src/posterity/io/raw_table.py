@@ -34,8 +34,8 @@ class RawTable:
     percents: set[str] = field(default_factory=set)  # the columns that are written with percent signs
 
     def series(self) -> pl.Series:
-        """Each row's keys, so that a guess about a series can rest on its own cells alone."""
-        keys = self.table[list(self.keys)].to_struct() if self.keys else pl.zeros(self.table.height, eager=True)
+        """A number for each row's series, so that a guess about one can rest on its own cells alone."""
+        keys = self.table[list(self.keys)].hash_rows() if self.keys else pl.zeros(self.table.height, eager=True)
         return keys.alias("series")
 
     def row_numbers(self) -> pl.Series:

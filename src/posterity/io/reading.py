@@ -156,7 +156,7 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
         values = (stack_series(raw, values, {time, *named}),)
     type_numbers(raw, [*values, *covariates], decimal, na)
     value, percent = values[0] if values else None, bool(values) and raw.percents.issuperset(values)
-    if period and time and value and not raw.typed:
+    if period and time and value and not raw.typed and raw.table[value].count():
         drop_total(raw, time, value)
     if len(values) > 1:
         value = stack_series(raw, values, {time, *named})

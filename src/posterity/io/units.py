@@ -17,11 +17,12 @@ def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataF
     """`size`, with magnitudes multiplied out. `parts` are the groups that the cells' `text` matched."""
     rows = parts.select("currency", "unit", "flag", "word", size=size, series=raw.series()).with_row_index()
     cells = rows.filter(_SIZE > 0)  # zero is zero in any unit
+    is_uniform = cells.select(pl.all_horizontal(pl.col("currency", "unit", "flag", "word").n_unique() <= 1)).item()
     percent, flagged = _UNIT.eq_missing("%"), pl.col("flag").is_not_null()
 
     def refuse_if(mixed: pl.Expr, kind: pl.Expr, what: tuple[str, str] = ("units", "others")) -> None:
-        if len(found := cells.filter(mixed.over("series"))):
-            found = found.filter(found["series"].eq_missing(found["series"][:1]))
+        if not is_uniform and len(found := cells.filter(mixed.over("series"))):
+            found = found.filter(series=found["series"][0])
             ends = (found.filter(side)["index"][0] for side in (kind, ~kind))
             one, other = (raw.first(rows["index"] == at, text) for at in ends)
             raise PosterityError(
@@ -37,11 +38,11 @@ def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataF
     leap = (_SIZE / _SIZE.shift()).log(FLAGGED_LEAP).abs().filter(flagged != flagged.shift()).median()
     marked, bare = _SIZE.filter(flagged), _SIZE.filter(~flagged)
     refuse_if((leap > 1) & ((marked.min() > bare.max()) | (marked.max() < bare.min())), flagged)
-    if cells.select((percent.sum() > 0.5 * pl.len()).over("series").all()).item() and len(cells):
+    if len(cells) and cells.group_by("series").agg(share=percent.mean())["share"].gt(0.5).all():
         raw.percents.add(text.name)
 
     words, varies = rows["word"].drop_nulls().unique(maintain_order=True), _WORD.n_unique() > 1
-    if not cells.select(varies.over("series").any()).item():
+    if is_uniform or not cells.select(varies.over("series").any()).item():
         raw.notes += [f"the unit {listed(words, 4)} ignored in {text.name!r}"] * bool(len(words))
         return size
     factor = _WORD.replace_strict(MAGNITUDES, default=1.0)

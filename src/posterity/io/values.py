@@ -103,34 +103,37 @@ def _without_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
     """A code such as -999 is far beyond the other values of its series. Among values like it, it may be one of them."""
     if not any(isinstance(end, int | float) and not -99 < end < 999 for end in (numbers.min(), numbers.max())):
         return numbers
-    known = [round(float(code), 3) for code in (*CODES, *LIKELY_VALUES)]
-    suspects = numbers.filter((numbers <= -99) | (numbers >= 999)).cast(pl.Float64)
-    if not (present := suspects.filter(suspects.is_in(known)).unique(maintain_order=True).to_list()):
+    floats = numbers.cast(pl.Float64)
+    is_suspect = floats.is_in([round(float(code), 3) for code in (*CODES, *LIKELY_VALUES)])
+    if not is_suspect.any():
         return numbers
-    cells = pl.DataFrame({"series": raw.series(), "number": numbers.cast(pl.Float64)})
-    others, coded, doubtful = pl.col("number").filter(~pl.col("number").is_in(present)), {}, {}
-    for code in present:
-        is_code, share = pl.col("number") == code, others / code
-        if code in LIKELY_VALUES:
-            far, in_doubt = share.max() < 0.1, pl.lit(True)
-        else:  # a price recurs, but a whole number seldom does by chance
-            end_alike = ((others - code).round(6) % 1 == 0).filter(share > 0.1).mean() > 0.5
-            far, in_doubt = (share < 0.5).all(), end_alike & ((is_code.sum() == 1) | bool(code % 1)) | raw.is_summed
-        coded[code], doubtful[code] = cells.select(
-            coded=is_code & far.over("series"), doubtful=is_code & (far & in_doubt).over("series")
-        ).fill_null(False)
-    for code, rows in doubtful.items():
-        if rows.any():
-            codes = [int(each) if each % 1 == 0 else each for each, where in coded.items() if where.any()]
-            rest = [each for each in codes if each != code]
-            raise PosterityError(
-                f"In column {numbers.name!r}, {code:.10g} in {raw.first(rows)} could be a value, or a code "
-                f"for a missing one. Give {option_text('na', rest or 'none')} for the first, "
-                f"{option_text('na', codes)} for the second."
-            )
-    for rows in coded.values():
-        numbers = _blank(raw, numbers, rows, " (--na none keeps it)")
-    return numbers
+    cells = pl.DataFrame({"series": raw.series(), "code": floats, "other": floats.set(is_suspect, None)})
+    ranges = cells.group_by("series").agg(least=pl.min("other"), most=pl.max("other"))
+    code, is_likely = pl.col("code"), pl.col("code").is_in([float(each) for each in LIKELY_VALUES])
+    reach = pl.max_horizontal(pl.col("least") / code, pl.col("most") / code)
+    is_far = pl.when(is_likely).then(reach < 0.1).otherwise(reach.fill_null(0) < 0.5)
+    suspects = cells.with_row_index().filter(is_suspect).join(ranges, on="series", maintain_order="left")
+    if (found := suspects.filter(is_far)).is_empty():
+        return numbers
+
+    # Among values that end alike, a price recurs, but a whole number seldom does by chance.
+    pairs = found.group_by("series", "code").len().join(cells.select("series", "other").drop_nulls(), on="series")
+    end_alike = ((pl.col("other") - code).round(6) % 1 == 0).filter(pl.col("other") / code > 0.1).mean() > 0.5
+    plausible = pairs.group_by("series", "code").agg(
+        alike=end_alike & ((pl.first("len") == 1) | (code.first() % 1 != 0))
+    )
+    found = found.join(plausible, on=["series", "code"], how="left", maintain_order="left")
+    if len(doubtful := found.filter(is_likely | pl.col("alike") | raw.is_summed)):
+        codes = [int(each) if each % 1 == 0 else each for each in found["code"].unique(maintain_order=True)]
+        rest = [each for each in codes if each != doubtful["code"][0]]
+        row = raw.row_numbers()[doubtful["index"][0]]
+        raise PosterityError(
+            f"In column {numbers.name!r}, {doubtful['code'][0]:.10g} in row {row} could be a value, or a code for a "
+            f"missing one. Give {option_text('na', rest or 'none')} for the first, {option_text('na', codes)} for the "
+            "second."
+        )
+    coded = pl.repeat(False, len(numbers), eager=True).scatter(found["index"], True)
+    return _blank(raw, numbers, coded, " (--na none keeps it)")
 
 
 def _blank(raw: RawTable, cells: pl.Series, coded: pl.Series, remedy: str = "") -> pl.Series:

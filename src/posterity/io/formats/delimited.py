@@ -66,7 +66,7 @@ def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as
     if raw is None:
         text, found = decode(path.read_bytes(), encoding)
         separator, tail = _sniff(text[:HEAD_BYTES]), text[-TAIL_BYTES:]
-        if not is_large and (separator != " " or sheet is not None):
+        if sheet is not None or (not is_large and _has_breaks(text, separator)):
             rows = list(_split(text, separator))
             if chosen := choose_table(rows, sheet):
                 head, tail = _Head(separator, rows := rows[chosen[0]], find_header(rows, separator == " ")), ""
@@ -86,6 +86,12 @@ def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as
     if head.separator != "," and len(head.header.names) > 1:
         raw.notes.insert(0, f"separated by {SEPARATORS[head.separator]}")
     return raw
+
+
+def _has_breaks(text: str, separator: str) -> bool:
+    """Whether some line is empty, a title or a comment, and so may part two tables."""
+    lines = text.rstrip().splitlines()[1:]
+    return separator != " " and any(separator not in line.strip(separator) or line[0] in "#%/" for line in lines)
 
 
 def _read_head(text: str, separator: str) -> _Head:

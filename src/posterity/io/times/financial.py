@@ -43,7 +43,7 @@ def _first_month(raw: RawTable, days: pl.Series) -> int | None:
         wrap = size - 12 if size > 0 else size + 12
         if (steps == wrap).any() and steps.is_in([size, wrap]).sum() >= 0.8 * len(steps) and (steps == size).any():
             latest = months.filter(pl.col("year") == pl.max("year").over("series"))
-            latest = latest.filter(latest["series"].eq_missing(latest["series"][:1]))
+            latest = latest.filter(series=latest["series"][0])
             return int(latest["month"][0 if size > 0 else -1])
     return None
 
