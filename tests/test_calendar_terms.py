@@ -158,6 +158,17 @@ def test_a_horizon_may_be_a_length_of_time(times, horizon, last, rng, tmp_path):
         assert table["date"][-1] == last
 
 
+def test_a_backtest_takes_lengths_of_time(rng, caplog):
+    data = pl.DataFrame({"date": days("2023-01-01", "2023-12-31"), "y": rng.normal(size=365)})
+    data = data.with_columns(plan=pl.when(pl.int_range(365) > 200).then(0.5))
+    tests = (
+        po.backtest(data, horizon, "trend(1)", step=step, against="plan")
+        for horizon, step in (("2 weeks", "1w"), (14, 7))
+    )
+    assert_frame_equal(*(test.scores() for test in tests))
+    assert "leaves out" not in caplog.text
+
+
 @pytest.mark.parametrize(("horizon", "cause"), [("soon", "3 months"), ("3m", "3 months"), ("2 days", "less than one")])
 def test_other_horizons_are_refused(horizon, cause):
     with pytest.raises(po.PosterityError, match=cause):

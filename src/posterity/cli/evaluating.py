@@ -14,10 +14,10 @@ def backtest(
     file: File,
     /,
     *,
-    horizon: int,
+    horizon: str,
     model: list[str] | None = None,
     windows: int | None = None,
-    step: int = 1,
+    step: str = "1",
     level: Levels = None,
     against: list[str] | None = None,
     show_: Annotated[Literal["scores", "steps", "series", "forecasts"], Parameter(name="--show")] = "scores",
@@ -30,7 +30,7 @@ def backtest(
     """Can I trust it? Forecast from past cutoffs, and score that against what happened.
 
     Args:
-        horizon: How many steps ahead to forecast from each cutoff.
+        horizon: How many steps ahead to forecast from each cutoff, or how long, as "3 months".
         model: A model to test; repeat it to compare several. By default auto().
         windows: How many cutoffs. By default 20, or as many as leave half of the series to fit.
         step: The periods between cutoffs. By default 1.

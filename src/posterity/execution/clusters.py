@@ -48,7 +48,7 @@ def forecast(data: Any, task: Task, future: Any, options: Options) -> Any:
     work = _Work(task := task.on(plan.calendar, plan.last, future), plan)
     # One row shows the types of the result, and brings out a faulty model here rather than on a worker.
     example = work.plan.panel(layout.roles, sort=True)
-    whole = replace(example, last=np.array([plan.last]))
+    whole = replace(example, last=np.array([plan.last]), values=example.values * np.nan)  # no rows to count
     for note in (*task.model.notes(whole), *task.model.notes(whole, task.steps)):
         LOG.warning(note)
     columns = next(task.tables([example], work.plan.prior, 1, Failures())).clear()

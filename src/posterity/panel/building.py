@@ -84,7 +84,6 @@ def build_panel(
             notes = (*notes, "The hour that repeats when clocks go back was averaged.")
     numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     numbers |= {name: np.nan_to_num(numbers[name]) for name in flags}
-    notes += tuple(checks.blank_covariates(numbers, flags, levels, values))
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
     groups = None
     if shaping.groups and reading.by:

@@ -7,14 +7,15 @@ from typing import Any, Unpack, cast
 import polars as pl
 
 from posterity.api import DEFAULT_MODEL, ModelLike
-from posterity.errors import PosterityError
+from posterity.calendars.horizons import Horizon, check_length, steps_in
+from posterity.errors import LOG, PosterityError
 from posterity.execution.backtesting import (
     NAIVE,
     Trials,
     run_trials,
 )
 from posterity.execution.failures import report_problems
-from posterity.execution.forecast_tables import LEVELS, check_horizon
+from posterity.execution.forecast_tables import LEVELS, steps_ahead
 from posterity.execution.loop import Run
 from posterity.io.frames import Table
 from posterity.options import Options, Source, load, panel_of, settings_of, shaping_of
@@ -98,11 +99,11 @@ class Backtest(Result):
 @fork_safe
 def backtest(
     data: Any,
-    horizon: int,
+    horizon: Horizon,
     model: ModelLike | Sequence[ModelLike] = DEFAULT_MODEL,
     *,
     windows: int | None = None,
-    step: int = 1,
+    step: Horizon = 1,
     levels: float | Sequence[float] = LEVELS,
     against: str | Sequence[str] | None = None,
     **options: Unpack[Options],
@@ -111,6 +112,7 @@ def backtest(
 
     The `windows` cutoffs are `step` periods apart, and the last is a horizon before the end of the data.
     By default there are 20, or as many as leave half of the series to fit. It takes the options of `fit`.
+    The horizon and the step may be lengths of time, like "3 months".
     `against` names a column of someone's forecasts, or several. Each is scored as a model of that name, and then all
     models are scored on just the values that it has a forecast for.
     """
@@ -118,7 +120,7 @@ def backtest(
     models = {each.strip() if isinstance(each, str) else str(each): as_model(each) for each in given}
     if not models:
         raise PosterityError('Give at least one model, like model="auto()".')
-    check_horizon(horizon)
+    check_length(horizon)
     shaping, settings = shaping_of(options), settings_of(options)
     plans = _plans(against, models)
     if plans and (how := options.get("aggregate")) not in (None, "mean"):
@@ -129,6 +131,10 @@ def backtest(
     covariates = list(dict.fromkeys([*(name for each in models.values() for name in each.covariates), *plans]))
     source = load(data, options, covariates).own(covariates)
     panel = panel_of(source, covariates, shaping)
+    for note in dict.fromkeys(note for each in models.values() for note in each.notes(panel)):
+        LOG.warning(note)
+    horizon = steps_ahead(horizon, next(iter(models.values())), panel.calendar, panel.usual_last, has_future=False)
+    step = steps_in(step, panel.calendar, panel.usual_last) if isinstance(step, str) else step
     trials = run_trials(panel, models, settings, horizon, windows=windows, step=step, levels=levels, against=plans)
     report_problems(panel, trials.problems)
     asked: dict[str, object] = {"model": list(models), "windows": windows, "step": step, "levels": levels}

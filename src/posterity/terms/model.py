@@ -14,6 +14,7 @@ from posterity import limits
 from posterity.errors import PosterityError
 from posterity.panel import Panel
 from posterity.panel.block import Block
+from posterity.panel.checks import blank_covariates
 from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
 from posterity.runtime.compiled import Bools, Floats
 
@@ -259,7 +260,10 @@ class Model:
 
     def notes(self, panel: Panel, horizon: int = 0) -> list[str]:
         """What the user should know of the columns: over the history or, given a `horizon`, over those steps."""
-        return list(dict.fromkeys(note for term in self.factors for note in term.notes(panel, horizon)))
+        names = () if horizon else (*(name for name, _ in self.inputs), *filter(None, [self.weights]))
+        covariates = {name: panel.rows.covariates[name] for name in names}
+        blanks = blank_covariates(covariates, panel.flags, panel.levels, panel.values)
+        return list(dict.fromkeys([*blanks, *(note for term in self.factors for note in term.notes(panel, horizon))]))
 
     def precisions(self, block: Block) -> Floats | None:
         """(S, T): each row's weight, or NaN where it has none above zero. A future row that gives none has 1."""
