@@ -21,21 +21,24 @@ _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is out
 _NOTHING = -100.0  # a log weight this far under the greatest counts as none at all
 _FEWEST_CELLS = 0.3  # of a grid must be inside it
 _TAILS = 12.0  # the degrees of freedom of a cloud of points
+_WIDER = 1.2
 _EVEN, _USABLE = 0.65, 0.2  # effective shares of a cloud's points
 _PATIENCE = 3  # usable rounds in a row, after which a cloud will get no more even
 _DROPPED = 1e-6  # the most probability that thinning lets go
 
 
-def integrate(integrand: Integrand[Result], series: Ints, dimensions: int, count: int) -> Iterator[tuple[Ints, Result]]:
+def integrate(
+    integrand: Integrand[Result], series: Ints, dimensions: int, count: int, last: int
+) -> Iterator[tuple[Ints, Result]]:
     """Round by round, the series whose points now resolve their mass, and the integrand's result in that round.
 
-    A series has `count` points in one dimension, and more in several.
+    A series has `count` points for each dimension. In several, it has `last` for each once its mass has been found.
     """
     if dimensions == 0:
         return iter([(series, integrand(series, np.empty((len(series), 1, 0)), np.zeros((len(series), 1)))[1])])
     if dimensions == 1:
         return _zoom(integrand, series, count)
-    return _follow(integrand, series, dimensions, count * min(dimensions, 8))
+    return _follow(integrand, series, dimensions, count * min(dimensions, 8), last * min(dimensions, 8))
 
 
 def shares(log_weights: Floats) -> tuple[Floats, Floats]:
@@ -94,31 +97,41 @@ def _zoom(integrand: Integrand[Result], series: Ints, count: int) -> Iterator[tu
         series, low, width = series[more], (low + first * width)[more], (width * (stop - first) / count)[more]
 
 
-def _follow(integrand: Integrand[Result], series: Ints, dimensions: int, count: int) -> Iterator[tuple[Ints, Result]]:
+def _follow(
+    integrand: Integrand[Result], series: Ints, dimensions: int, count: int, last: int
+) -> Iterator[tuple[Ints, Result]]:
     """Importance weights on an even cloud of normal scores, which takes on the posterior's mean and covariance.
 
-    While few points carry the weight, the cloud follows a flattened posterior, and so closes in without collapsing.
+    While few points carry the weight, the cloud follows a tempered posterior, and so closes in without collapsing.
     """
-    weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, count)
-    log_volume = np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS)
+
+    def weigh(series: Ints, centre: Floats, root: Floats, count: int) -> tuple[Floats, Floats, Floats, Result]:
+        weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, count)
+        scores, log_volume = (
+            centre + root @ cloud,
+            np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS),
+        )
+        log_stretch = np.log(root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
+        log_stretch = log_stretch + log_density((scores**2).sum(axis=1), dimensions, np.inf)
+        return weights, scores, *integrand(series, ndtr(scores.clip(-5.5, 5.5)).mT, log_volume + log_stretch)
+
     centre, root = np.zeros((len(series), dimensions, 1)), np.tile(np.eye(dimensions), (len(series), 1, 1))
     streak, rounds = np.zeros(len(series), np.int64), 0
     while len(series):
-        scores, rounds = centre + root @ cloud, rounds + 1
-        log_stretch = np.log(root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
-        log_stretch = log_stretch + log_density((scores**2).sum(axis=1), dimensions, np.inf)
-        log_mass, result = integrand(series, ndtr(scores.clip(-5.5, 5.5)).mT, log_volume + log_stretch)
-        mass, usable = _flattened(log_mass, weights)
+        (weights, scores, log_mass, result), rounds = weigh(series, centre, root, count), rounds + 1
+        mass, usable = _tempered(log_mass, weights)
         streak = (streak + 1) * usable
         more = ~(usable & _is_even(mass, weights, _EVEN)) & (streak < _PATIENCE) & (rounds < _ROUNDS)
-        yield series[~more], result
-        series, streak, scores, mass, root = series[more], streak[more], scores[more], mass[more], root[more]
         centre = scores @ mass[..., None]
         covariance = (scores - centre) * mass[:, None] @ (scores - centre).mT
-        root = np.linalg.cholesky(covariance + 0.03 * root @ root.mT)  # a memory of the last cloud keeps it round
+        root[:] = np.linalg.cholesky(covariance + 0.03 * root @ root.mT)  # a memory of the last cloud keeps it round
+        if not more.all():  # bounds lie in the tails, so the last cloud is wider than the posterior
+            done = series[~more]
+            yield done, result if last == count else weigh(done, centre[~more], _WIDER * root[~more], last)[3]
+        series, streak, centre, root = series[more], streak[more], centre[more], root[more]
 
 
-def _flattened(log_mass: Floats, weights: Floats) -> tuple[Floats, Bools]:
+def _tempered(log_mass: Floats, weights: Floats) -> tuple[Floats, Bools]:
     """Each series' shares (S, N), drawn toward the cloud's own `weights` until they are usable; and which ones were."""
     log_weights, mass = np.log(weights), shares(log_mass)[0]
     usable = _is_even(mass, weights, _USABLE)

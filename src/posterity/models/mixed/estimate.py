@@ -31,6 +31,7 @@ from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.terms import Changepoint, Columns, Cycle, Model, Ridge
 from posterity.terms.unknowns import PERIOD, STEP
 
+_FOR_ROWS = 256  # components, for forecasts and curves
 _PERSISTENCE = ("noise_autocorrelation", "p_random_walk")
 
 
@@ -283,7 +284,7 @@ class Mixed(Estimate):
 
     def _for_rows(self, mixture: Mixture) -> Mixture:
         """Fewer: forecasts and curves differ far less between components than the size of a change or a cycle does."""
-        return mixture.thinned(384 if self.structure.cycle and self.structure.change else 256)
+        return mixture.thinned(_FOR_ROWS * (1 if self.structure.is_simple else 4 if self.structure.change else 2))
 
     def _one(self, block: Block, series: int) -> FittedMixture:
         return next(self._with_rows(block, [self._for_rows(self._mixture(series))]))[1]

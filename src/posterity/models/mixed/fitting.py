@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity import limits
 from posterity.models.mixed.sample import NUMBERS_AT_ONCE, Sample
-from posterity.models.mixed.search import GRID, Search, most_components
+from posterity.models.mixed.search import GRID, Search, last_round, most_components
 from posterity.models.mixed.structure import GIVEN, ColumnPriors, Structure, stray_prior
 from posterity.panel.block import Block
 from posterity.regression.basis import NO_ANCHOR, unshifted
@@ -111,7 +111,8 @@ def _matrices(structure: Structure, priors: ColumnPriors) -> int:
 
 def _batches(structure: Structure, matrices: int, columns: int, count: int, length: int) -> list[Ints]:
     """Runs of the series. Each series takes room for its rows, for its components, and for their `matrices`."""
-    components = int(most_components(length)) if structure.varying else max(matrices, GRID)
+    matrices *= last_round(structure.noise.order, True) if structure.noise else 1
+    components = int(most_components(length, structure)) if structure.varying else max(matrices, GRID)
     most = max(1, NUMBERS_AT_ONCE // ((columns + 4) * (length + components + matrices * columns)))
     return np.split(np.arange(count), range(most, count, most))
 

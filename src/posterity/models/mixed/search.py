@@ -58,7 +58,11 @@ class Search:
         for s in whole if self._both else ():
             whole[s][CycleScan.name] = _reweighted(self._proposals[s], mixture.between(s, s))
         rows = self.sample.rows.take(mixture.members)
-        return Found(mixture.thinned(most_components(rows.ends)), whole, mixture.log_evidence(rows.seen.sum(axis=1)))
+        return Found(
+            mixture.thinned(most_components(rows.ends, self.structure)),
+            whole,
+            mixture.log_evidence(rows.seen.sum(axis=1)),
+        )
 
     @property
     def _both(self) -> bool:
@@ -83,12 +87,14 @@ class Search:
             for kind in noise_kinds(noise, spacing):
                 yield from integrate(partial(self._weigh, kind), np.array(some), *self._grid(kind, short))
 
-    def _grid(self, kind: NoiseKind, short: bool) -> tuple[int, int]:
-        """How many axes the cube has, and how many candidates go to each."""
+    def _grid(self, kind: NoiseKind, short: bool) -> tuple[int, int, int]:
+        """How many axes the cube has, and how many candidates go to each: at first, and in the last round."""
         dimensions = kind.dimensions + self.sample.medians.shape[1] + self.sample.has_given + self._both
         if self._both:  # the frequency's axis may have many peaks
-            return dimensions, GRID * (4 if dimensions == 1 else 2)
-        return dimensions, GRID * (2 if (short and kind.order > 1) or self.sample.has_given else 1)
+            count = GRID * (2 if dimensions > 1 else 16 if short else 4)
+            return dimensions, count, count
+        count = GRID * (2 if self.sample.has_given else 1)
+        return dimensions, count, count * last_round(kind.order, short)
 
     def _weigh(self, kind: NoiseKind, series: Ints, points: Floats, log_volume: Floats) -> tuple[Floats, Weighed]:
         count, owner = log_volume.size, series.repeat(log_volume.shape[1])
@@ -163,9 +169,18 @@ class Search:
         return replace(sample, rows=rows._replace(values=values), flat=sample.flat + columns.shape[1])
 
 
-def most_components(rows: Ints | int) -> Ints:
-    """How many components series of so many rows may keep. Short ones keep fewer, as a block holds more of them."""
-    return np.asarray(np.clip(4 * rows, COMPONENTS // 4, COMPONENTS))
+def last_round(order: int, short: bool) -> int:
+    """How many times more candidates the last round has, for noise of this order."""
+    return 1 if order < 2 else 2 if not short else 8 if order == 2 else 16
+
+
+def most_components(rows: Ints | int, structure: Structure) -> Ints:
+    """How many components series of so many rows may keep. Short ones keep fewer, as a block holds more."""
+    return np.asarray(
+        np.clip(4 * rows, COMPONENTS // 4, COMPONENTS)
+        if structure.is_simple
+        else np.full(np.shape(rows), 2 * COMPONENTS)
+    )
 
 
 def _collected(rounds: Iterator[tuple[Ints, Weighed]]) -> tuple[Mixture | None, Mapping[int, list[Histogram]]]:

@@ -44,6 +44,11 @@ class Structure:
         return 2 * bool(self.cycle) + bool(self.change)
 
     @property
+    def is_simple(self) -> bool:
+        """Whether a few hundred components can stand for all, as they cannot for several kinds of unknown at once."""
+        return (self.noise.order if self.noise else 0) + bool(self.change) + bool(self.cycle) <= 1
+
+    @property
     def bends(self) -> bool:
         """Whether there is a change, and it is one of slope."""
         return self.change is not None and self.change.kind == "slope"

@@ -121,9 +121,13 @@ class Mixture:
         """
         weights, stops = self.weights, np.append(self.starts[1:], len(self))
         emphasis = (np.add.reduceat(weights, self.leaders)[self.group] + _RARE) ** -0.5
+        width = np.ones(len(self))
         if self.border.size:
-            emphasis *= np.cbrt(self.squares * self.border[:, -1, -1] ** 2)  # the last coefficient's variance
-        some, kept = thin(weights * emphasis, stops, np.full(len(stops), count))
+            width = np.cbrt(self.squares * self.border[:, -1, -1] ** 2)  # of the last coefficient's variance
+            emphasis *= width
+        order = np.lexsort((np.round(3 * np.log(width + 1e-300)), self.series))  # so that each width gets its due
+        some, kept = thin((weights * emphasis)[order], stops, np.full(len(stops), count))
+        some, kept = np.sort(order[some]), kept[order[some].argsort()]
         return replace(self.take(some), log_weight=np.log(kept / emphasis[some]))
 
     def assuming(self, **unknowns: Floats) -> "Mixture":

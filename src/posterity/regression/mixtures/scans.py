@@ -91,7 +91,7 @@ class Scan(ABC):
         weights, log_mass = shares(log_weight)
         each, log_total = shares(log_mass)
         weights *= each[:, None]
-        count = min(max(weights.size // _CELLS_A_PICK, FEWEST_PICKS), MOST_PICKS)
+        count = min(max(weights.size // _CELLS_A_PICK, FEWEST_PICKS * (1 if len(weights) == 1 else 4)), MOST_PICKS)
         picked, kept = thin(weights.ravel(), np.array([weights.size]), np.array([count]))
         which, cell = np.divmod(picked, len(values))
         picks = Picks(which, values[cell], np.log(kept) + log_total, self._sums(which, values[cell]))
