@@ -161,6 +161,13 @@ def test_a_log_is_refused_with_advice_that_runs(stamp, tmp_path, capsys):
     assert main([*command, *shlex.split(advice)]) == 0
 
 
+def test_growing_amounts_are_not_totalled_over_made_up_steps():
+    rows = LOG.filter(shop="c").select("at", amount=pl.int_range(pl.len()) + pl.col("price"))
+    with pytest.raises(po.PosterityError, match="aggregate="):
+        po.fit(rows, "trend(1)").forecast(5).total()
+    assert len(po.fit(rows, "trend(1)", freq="irregular").forecast(5).total().table()) == 1
+
+
 def test_advice_on_keys_runs_whatever_their_names(tmp_path, capsys):
     for name in ("Product group", "it's $x", "a, b", "-x"):
         po.read(LOG, **DAILY).rename({"shop": name}).write_csv(path := tmp_path / "in.csv")

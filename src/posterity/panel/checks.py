@@ -204,7 +204,7 @@ def _for_option(reading: Reading, name: str) -> str | int:
 def aggregation_text(times: pl.Series) -> str:
     """How to combine the rows of these times."""
     if not times.dtype.is_temporal():
-        return "Otherwise keep one row for each time, or give dates and combine the rows with aggregate= (--aggregate)."
+        return "Keep one row for each step, or give dates and combine the rows with aggregate= (--aggregate)."
     days = times.head(100_000).drop_nulls().unique()
     freq = "daily"
     if times.dtype == pl.Date and len(days) > 2:  # such rows keep the calendar that they have

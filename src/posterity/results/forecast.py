@@ -12,6 +12,7 @@ from posterity import limits
 from posterity.distributions.mixture import Distributions
 from posterity.distributions.uncertain import Uncertain, tails
 from posterity.distributions.validation import Seed, check_size, generator
+from posterity.errors import PosterityError
 from posterity.execution.failures import report_problems
 from posterity.execution.forecast_tables import (
     LEVELS,
@@ -24,6 +25,7 @@ from posterity.io.frames import Table
 from posterity.io.writing import PathLike
 from posterity.monitoring.crossing import DATES, Limit
 from posterity.options import Source
+from posterity.panel.checks import aggregation_text
 from posterity.presentation import forecast_pictures
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
@@ -95,6 +97,12 @@ class Forecast(Uncertain, Result):
         Args:
             per: The period, or None for the whole horizon.
         """
+        run, calendar = self._run, self._run.panel.calendar
+        if not (calendar.regular or run.panel.future or run.model.inputs or self._source.options.get("freq")):
+            raise PosterityError(
+                "The times are on no grid, so a total would be over made-up steps. "
+                f"{aggregation_text(calendar.times(run.panel.first[:1]))}"
+            )
         total = Total(self._run, self._source, self.horizon, per, self._problems)
         report_problems(self._run.panel, total._unknown_starts())
         return total
