@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import posterity as po
+from posterity.cli import main
 
 T = np.arange(1.0, 61)
 
@@ -139,3 +140,13 @@ def test_a_series_that_one_model_cannot_take_has_nulls_and_the_reason(rng, tmp_p
 def test_what_cannot_be_compared_is_refused(y, models, message):
     with pytest.raises(po.PosterityError, match=message):
         po.compare(y, models)
+
+
+def test_the_command_compares_and_a_prior_goes_to_the_models_that_have_its_column(rng, tmp_path):
+    table = pd.DataFrame({"x": rng.normal(size=40), "y": rng.gamma(20, size=40)})
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    flags = ["--model", "x", "--model", "log(y) ~ 1", "--prior", "x=0,0.001", "--output", str(tmp_path / "out.csv")]
+    assert main(["compare", str(path), "--value", "y", "--start", "6", *flags]) == 0
+    found = pd.read_csv(tmp_path / "out.csv").set_index("model").log_score
+    expected = scores(po.compare(table.y, ["1", "log(y) ~ 1"], start=6))
+    np.testing.assert_allclose([found["x"], found["log(y) ~ 1"]], [expected["1"], expected["log(y) ~ 1"]], atol=0.01)

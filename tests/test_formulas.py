@@ -145,3 +145,25 @@ def test_objects_equal_text():
 def test_a_model_that_cannot_work_is_refused(model, message):
     with pytest.raises(po.PosterityError, match=message):
         po.fit(shop(), model, value="y", time="t")
+
+
+@pytest.mark.parametrize("model", ["log(price)", "auto() + lag(log(price), 2)", "ridge(sky:log(price))"])
+def test_a_value_outside_a_function_fails_its_series_by_name(model):
+    table = pd.concat(
+        [shop().assign(id="good"), shop().assign(id="bad", price=lambda each: each.price.where(each.t != 5, 0))]
+    )
+    with pytest.warns(
+        po.PosterityWarning, match=r"id=bad: 'price' is 0 at 5, but log\(price\) needs values above zero"
+    ):
+        found = po.forecast(table, 2, model, value="y", time="t", by="id")
+    assert found["median"].isna().to_list() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"), [("price", "'price' is -1 at 91"), ("store", "a level that the history lacks")]
+)
+def test_a_future_that_the_terms_cannot_take_is_refused(column, message):
+    table = shop()
+    table.loc[ROWS, column] = -1
+    with pytest.raises(po.PosterityError, match=message):
+        po.fit(table, "sqrt(price) + category(store)", value="y", time="t").forecast(2)

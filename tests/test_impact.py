@@ -6,6 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import posterity as po
+from posterity.cli import main
 
 
 @pytest.fixture
@@ -150,3 +151,10 @@ def test_a_treated_series_that_is_not_there_is_refused(rng, launch):
         po.impact(launch, "2024-03", value="sales", treated="CA")
     with pytest.raises(po.PosterityError, match="treated="):
         po.impact(launch, "2024-03", value="sales").placebos()
+
+
+def test_the_command_shows_the_placebos(rng, tmp_path):
+    long(markets(rng, 5, 30)[0]).to_csv(path := tmp_path / "long.csv", index=False)
+    flags = ["--by", "id", "--time", "t", "--treated", "2", "--show", "placebos", "--output", str(tmp_path / "out.csv")]
+    assert main(["impact", str(path), "--start", "25", *flags]) == 0
+    assert pd.read_csv(tmp_path / "out.csv").id.to_list() == [0, 1, 3, 4]

@@ -47,6 +47,8 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
         upper: A ceiling for forecasts, or None for none. auto() holds percentages from 0 to 100 under 100.
         share: The columns that group series which learn from each other first, under auto(); False for no sharing.
         totals: The sums to forecast too, each by the keys that it keeps, like [["state"], []]; or "all".
+        weights: A column of precisions: a row's variance is σ² over its weight. A future row has 1 by default.
+        prior: Normal priors, like {"price": (-1, 0.4)}: a mean and a standard deviation, in the coefficient's units.
         origin: The last time to use; forecasts start after it.
         dates, decimal, na, sheet, encoding: How to read a file that is ambiguous; see `read`.
     """

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -23,7 +23,7 @@ from posterity.panel import Panel, Shaping, build_panel
 from posterity.panel.aggregation import Aggregation, Tallies
 from posterity.panel.aggregation.batches import scan_tallies
 from posterity.panel.series import Groupings
-from posterity.terms.arguments import as_moment, several
+from posterity.terms.arguments import as_moment, as_number, several
 
 _POWERS = {None: None, "log": 0.0, "sqrt": 0.5}
 
@@ -54,6 +54,8 @@ class Options(ReadOptions, total=False):
     lower: float | Literal["auto"] | None
     upper: float | Literal["auto"] | None
     origin: Any
+    weights: str | None
+    prior: Mapping[str, tuple[float, float]] | None
     share: bool | str | Sequence[str] | None
     totals: str | Sequence[str | Sequence[str]] | None
 
@@ -216,6 +218,7 @@ def shaping_of(options: Options) -> Shaping:
         exclude_by=tuple(str(ends[0]) for ends in excluded if _is_column(ends)),
         groups=tuple(map(str, groups)),
         totals=_totals(options.get("totals")),
+        weights=_weights(options),
     )
 
 
@@ -239,7 +242,36 @@ def settings_of(options: Options) -> Settings:
     lower, upper = _bound(options, "lower", "floor", -np.inf), _bound(options, "upper", "ceiling", np.inf)
     if lower is not None and upper is not None and lower >= upper:
         raise PosterityError(f"lower= must be below upper=; got {lower:g} and {upper:g}.")
-    return Settings(_POWERS[transform], lower, upper, share=options.get("share") is not False)
+    return Settings(
+        _POWERS[transform],
+        lower,
+        upper,
+        options.get("share") is not False,
+        _weights(options),
+        _priors(options.get("prior")),
+    )
+
+
+def _weights(options: Options) -> str | None:
+    name = options.get("weights")
+    if name is not None and not (isinstance(name, str) and name):
+        raise PosterityError(f'weights= is the name of a column, like "n"; got a {type(name).__name__}.')
+    if name and options.get("totals"):
+        raise PosterityError("A total has no weights of its own; leave out weights= or totals=.")
+    return name
+
+
+def _priors(prior: object) -> dict[str, tuple[float, float]]:
+    example = 'prior= gives coefficients a mean and a standard deviation above zero, like {"price": (-1, 0.4)}'
+    if not isinstance(prior, Mapping | None):
+        raise PosterityError(f"{example}; got {prior!r}.")
+    priors = {}
+    for name, pair in (prior or {}).items():
+        numbers = [float(number) for each in several(pair) if (number := as_number(each)) is not None]
+        if len(numbers) != 2 or len(several(pair)) != 2 or numbers[1] <= 0:
+            raise PosterityError(f"{example}; got {pair!r} for {name!r}.")
+        priors[str(name)] = numbers[0], numbers[1]
+    return priors
 
 
 def _bound(options: Options, name: str, meaning: str, unbounded: float) -> float | None:

@@ -33,10 +33,12 @@ _COMMANDS: list[Callable[..., None]] = [
     forecasting.forecast,
     forecasting.fit,
     evaluating.backtest,
+    evaluating.compare,
     slope.slope,
     evaluating.impact,
     monitoring.attention,
     monitoring.update,
+    forecasting.adjusted,
     forecasting.read,
 ]
 for place, command in enumerate(_COMMANDS):

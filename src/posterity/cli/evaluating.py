@@ -1,4 +1,4 @@
-"""The commands backtest and impact."""
+"""The commands backtest, compare and impact."""
 
 from typing import Annotated, Literal
 
@@ -54,6 +54,32 @@ def backtest(
     show(rows, table, [file], [result._passages()[0], rows])
 
 
+def compare(
+    file: File,
+    /,
+    *,
+    model: list[str],
+    start: str | None = None,
+    reading: ReadFlags = ReadFlags(),
+    fitting: FitFlags = FitFlags(),
+    table: TableFlags = TableFlags(),
+    pictures: PictureFlags = PictureFlags(),
+) -> None:
+    """Which model is best? Score each by how well it predicts every value from those before it.
+
+    Args:
+        model: A model to score; give two or more. One may have its own transform, as "log(y) ~ trend(1)".
+        start: The first time to score. By default the first at which every model has learned enough.
+    """
+    from posterity.questions import compare
+
+    check_pictures(pictures, [file])
+    options = reading.options() | fitting.options()
+    result = compare.compare(open_source(file, options, compare.covariates_of(model)), model, start=start, **options)
+    write_pictures(pictures, [file], result)
+    show(result.table(), table, [file], result._passages())
+
+
 def impact(
     file: File,
     /,
@@ -61,11 +87,12 @@ def impact(
     start: str,
     end: str | None = None,
     controls: list[str] | None = None,
+    treated: list[str] | None = None,
     model: ModelText = "auto()",
     level: Level = 0.95,
     above: float | None = None,
     below: float | None = None,
-    show_: Annotated[Literal["total", "percent", "steps"], Parameter(name="--show")] = "total",
+    show_: Annotated[Literal["total", "percent", "steps", "placebos"], Parameter(name="--show")] = "total",
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
     table: TableFlags = TableFlags(),
@@ -77,9 +104,10 @@ def impact(
         start: The first time that the change could have had an effect.
         end: The last time to count. By default the end of the data.
         controls: Columns that move with the series but that the change did not touch, as north,south.
+        treated: The key of the series that was changed, as CA or CA,shoes; the others are its controls. Repeat it.
         above: Add the probability of a summed effect above this.
         below: Add the probability of a summed effect below this; with --above, between the two.
-        show_: The summed effect, that in percent, or the effect at each step.
+        show_: The summed effect, that in percent, the effect at each step, or the placebos of --treated.
     """
     import posterity
     from posterity.terms import as_model
@@ -87,10 +115,13 @@ def impact(
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     source = open_source(file, options, [*as_model(model).covariates, *listed(controls)])
-    result = posterity.impact(source, start, end, controls=listed(controls), model=model, level=level, **options)
+    keys = [tuple(listed([key])) if len(source.reading.by) > 1 else key for key in treated] if treated else None
+    result = posterity.impact(
+        source, start, end, controls=listed(controls), treated=keys, model=model, level=level, **options
+    )
     write_pictures(pictures, [file], result)
     if show_ == "total":
         rows = result.table(above=above, below=below)
     else:
-        rows = result.percent() if show_ == "percent" else result.steps()
+        rows = {"percent": result.percent, "steps": result.steps, "placebos": result.placebos}[show_]()
     show(rows, table, [file], [result._passages()[0], rows])

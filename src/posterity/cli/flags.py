@@ -76,6 +76,10 @@ class FitFlags:
     "A ceiling for forecasts, or none. auto() holds percentages that are all from 0 to 100 under 100."
     origin: str | None = None
     "The last time to use; forecasts start after it."
+    weights: str | None = None
+    "A column of precisions: a row's variance is sigma squared over its weight."
+    prior: list[str] | None = None
+    "A coefficient's normal prior, by mean and standard deviation, as price=-1,0.4. Repeat it for several."
     share: list[str] | None = None
     "The columns that group series which learn from each other first, or none for no sharing. By default all share."
     totals: list[str] | None = None
@@ -88,6 +92,8 @@ class FitFlags:
             given["exclude"] = [tuple(end.strip() for end in _RANGE.split(text)) for text in self.exclude]
         for name in given.keys() & {"lower", "upper"}:
             given[name] = None if given[name].casefold() == "none" else number(f"--{name}", given[name])
+        if self.prior:
+            given["prior"] = dict(map(_prior, self.prior))
         if self.totals:
             kept = [[] if text in ("", "total") else listed([text]) for text in self.totals]
             given["totals"] = "all" if ["all"] in kept else kept
@@ -130,6 +136,13 @@ def number(flag: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise PosterityError(f"{flag} takes a number; got {text!r}.") from None
+
+
+def _prior(text: str) -> tuple[str, list[float]]:
+    name, _, numbers = text.rpartition("=")
+    if not name or numbers.count(",") != 1:
+        raise PosterityError(f"--prior takes a name, a mean and a standard deviation, as price=-1,0.4; got {text!r}.")
+    return name.strip(), [number("--prior", each) for each in numbers.strip("() ").split(",")]
 
 
 def levels_of(texts: list[str] | None) -> list[float]:

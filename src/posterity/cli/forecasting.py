@@ -1,7 +1,8 @@
 """The commands forecast, fit and read."""
 
 import warnings
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -98,27 +99,54 @@ def fit(
     save: Annotated[
         str | None, Parameter(help="Keep the fit in this file, which forecast takes in place of data.")
     ] = None,
+    kind: Annotated[
+        Literal["curve", "components", "coefficients", "residuals", "predictive"], Parameter(help="What --plot draws.")
+    ] = "curve",
+    arviz: Annotated[str | None, Parameter(help="Write draws for ArviZ to this netCDF file.")] = None,
     reading: ReadFlags = ReadFlags(),
     fitting: FitFlags = FitFlags(),
     table: TableFlags = TableFlags(),
     pictures: PictureFlags = PictureFlags(),
 ) -> None:
     """Fit a model, and print its coefficients, its checks and what it found."""
+    from posterity.io.writing import whole_file
     from posterity.presentation.summary import panel_lead, summary
 
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
-    only_table = table.output is not None and save is None and pictures == PictureFlags()
+    only_table = table.output is not None and save is None and arviz is None and pictures == PictureFlags()
     if only_table and _stream_coefficients(file, model, options, level, table):
         return
     fitted = _fitted(file, model, options)
     if save is not None:
         fitted.save(save)
         say(f"Saved the fit to {save}")
+    if arviz is not None:
+        with whole_file(arviz, file) as draft:
+            fitted.to_arviz().to_netcdf(str(draft))
+        say(f"Wrote draws to {arviz}")
+    if kind != "curve" and pictures.plot is not None:
+        fitted.plot(pictures.plot, kind=kind, level=level)
+        say(f"Wrote a chart to {pictures.plot}")
+        pictures = replace(pictures, plot=None)
     run, rows = fitted._run, fitted.coefficients(level)
     passages = summary(run, level) if len(run.panel) == 1 else [*panel_lead(run), *([rows] if len(rows) else [])]
     write_pictures(pictures, [file], fitted, level)
     show(rows, table, [file], passages)
+
+
+def adjusted(
+    file: File,
+    /,
+    *,
+    model: ModelText = "auto()",
+    reading: ReadFlags = ReadFlags(),
+    fitting: FitFlags = FitFlags(),
+    table: TableFlags = TableFlags(),
+) -> None:
+    """Print the series without its seasons and calendar effects."""
+    rows = _fitted(file, model, reading.options() | fitting.options()).adjusted()
+    show(rows, table, [file], [rows])
 
 
 def read(file: File, /, *, reading: ReadFlags = ReadFlags(), table: TableFlags = TableFlags()) -> None:
@@ -143,8 +171,6 @@ def _fitted(file: str, model: str, options: "Options") -> "Fit":
 
 
 def _saved(file: str, model: str, options: "Options") -> "Fit":
-    from dataclasses import replace
-
     from posterity import api
     from posterity.io.frames import Kind
 

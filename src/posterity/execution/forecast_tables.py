@@ -75,7 +75,7 @@ def forecast_rows(horizon: int, request: Request, job: Job) -> Answer:
     block, estimate = job.block, job.estimate
     columns = request.columns(estimate.forecast(block, horizon))
     unknown = dict.fromkeys(np.flatnonzero(np.isnan(columns["median"]).any(axis=1)).tolist(), _UNKNOWN)
-    failed = unknown | check_future(block, horizon, job.run.model.inputs) | dict(estimate.problems)
+    failed = unknown | _unusable_future(job, horizon) | dict(estimate.problems)
     for column in columns.values():
         column[list(failed)] = np.nan
     steps = block.steps_at(block.ahead(horizon))
@@ -108,11 +108,17 @@ def ended_early(panel: Panel, horizon: int) -> dict[int, str]:
     return {series: messages[each] for series, each in zip(early.tolist(), which.tolist(), strict=True)}
 
 
+def _unusable_future(job: Job, horizon: int) -> dict[int, str]:
+    """The series whose future covariates are missing, or are such as the terms cannot take."""
+    model = job.run.estimator.model
+    return check_future(job.block, horizon, model.inputs) | model.refusals(job.block, horizon)
+
+
 def future_problems(run: Run, horizon: int) -> dict[int, str]:
     """Why each series that can have no forecast can have none, without making any."""
     problems: dict[int, str] = {}
-    if inputs := run.model.inputs:
-        for lacking in run.each(lambda job: job.placed(check_future(job.block, horizon, inputs)), horizon):
+    if run.model.inputs or run.settings.weights:
+        for lacking in run.each(lambda job: job.placed(_unusable_future(job, horizon)), horizon):
             problems |= lacking
     return run.with_their_totals(problems) | run.problems
 

@@ -109,7 +109,7 @@ class Run:
     def estimate(self, series: Ints, block: Block) -> Estimate:
         """The second stage, for the block of these series. A total has neither their prior nor their bounds."""
         if self.panel.is_total is None or not self.panel.is_total[series[0]]:
-            return under_ceiling(self.estimator.estimate(block, self.prior), self.upper)
+            return under_ceiling(self.estimator.fit(block, self.prior), self.upper)
         lower = self.settings.lower
         settings = replace(self.settings, lower=-np.inf if lower is not None and lower < 0 else lower, upper=np.inf)
         return estimator_of(self.model, settings).estimate(block, {})

@@ -165,7 +165,7 @@ def make_plan(table: Large, layout: Layout, options: Options, estimator: Estimat
             distinct = table.sift([time], partial(pl.DataFrame.unique, maintain_order=True))
             layout = replace(layout, spellings=_spellings(distinct, options))
         sample = replace(layout, columns={name: name for name in rows.columns}).reading(rows)
-    panel = build_panel(sample, (), replace(shaping, exclude_by=(), groups=()))
+    panel = build_panel(sample, (), replace(shaping, exclude_by=(), groups=(), weights=None))
     plan = Plan(layout, shaping, panel.calendar, panel.present, panel.usual_last)
     if shaping.missing == "zero" and time is not None and panel.present > -np.inf:
         rows = table.sift([time, value], partial(_latest_rows, plan=plan))
@@ -181,7 +181,9 @@ def make_plan(table: Large, layout: Layout, options: Options, estimator: Estimat
         plan = replace(plan, flags=tuple(name for name in layout.ones if is_flag(rows[layout.columns[name]])))
     if by and estimator.settings.share and (size := estimator.sample_size(plan.calendar)):
         rows = table.sift(layout.stored, partial(_sample_rows, plan=plan, size=size))
-        if replace(shaping, exclude_by=()).columns(by):  # a piece in which a series' group is blank has let it go
+        if replace(shaping, exclude_by=(), weights=None).columns(
+            by
+        ):  # a piece in which a series' group is blank has let it go
             rows = table.sift(layout.stored, partial(_rows_of, keys=rows[:, list(by)].unique()))
         plan = replace(plan, prior=learn(estimator, plan.panel(layout.reading(rows), sort=False)))
     return plan

@@ -46,6 +46,8 @@ _ADDED_IN_2 = {
     "groups": (),
     "totals": (),
     "share": True,
+    "weights": None,
+    "coefficient_priors": {},
     "prior": None,
     "present": None,
     "flags": (),
@@ -140,6 +142,7 @@ def _description(run: Run, source: Source, shaping: Shaping) -> dict[str, Any]:
         "lower": _bound_json(settings.lower),
         "upper": _bound_json(settings.upper),
         "share": settings.share,
+        "coefficient_priors": dict(settings.prior),
         "prior": run.prior if run.is_part else None,
         "present": _bound_json(panel.present),
         "calendar": panel.calendar.to_json(),
@@ -163,10 +166,12 @@ def _restored(fields: dict[str, Any], table: pl.DataFrame) -> tuple[Run, Source,
         origin=fields["origin"],
         exclude_by=tuple(fields["exclude_by"]),
         groups=tuple(fields["groups"]),
+        weights=fields["weights"],
         totals="all" if fields["totals"] == "all" else tuple(map(tuple, fields["totals"])),
     )
     lower, upper = _bound(fields["lower"], -math.inf), _bound(fields["upper"], math.inf)
-    settings = Settings(fields["power"], lower, upper, bool(fields["share"]))
+    priors = {name: (float(mean), float(deviation)) for name, (mean, deviation) in fields["coefficient_priors"].items()}
+    settings = Settings(fields["power"], lower, upper, bool(fields["share"]), shaping.weights, priors)
     calendar = calendar_from_json(fields["calendar"])
     levels = {name: tuple(each) for name, each in fields["levels"].items()}
     present = _bound(fields["present"], -math.inf)

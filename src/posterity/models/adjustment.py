@@ -44,27 +44,29 @@ def _calendar_effects(model: Model, estimate: Estimate, block: Block) -> Floats:
         own = np.array([each == term for each in columns.terms])
         effect = (coef[:, None, own] @ matrix[:, own])[:, 0]
         effects += _centred(effect, block) if _counts_days(term) else effect
-    is_lag = columns.design.kind == LAG
+    is_lag, is_calendar = columns.design.kind == LAG, [bool(term and _is_calendar(term)) for term in columns.terms]
     for s in range(len(block) if is_lag.any() else 0):
         own_rows = effects[s, : block.lengths[s]]
-        own_rows[:] = _through_lags(np.nan_to_num(own_rows), columns.design.index[is_lag], coef[s, is_lag])
+        span = np.nan_to_num(matrix[s % len(matrix), is_calendar, : len(own_rows)]).T
+        own_rows[:] = _through_lags(np.nan_to_num(own_rows), span, columns.design.index[is_lag], coef[s, is_lag])
     return effects
 
 
-def _through_lags(inputs: Floats, lags: Ints, coefficients: Floats) -> Floats:
-    """(T,): the smallest s with s[t] = inputs[t] + Σ coefficient · s[t − lag].
+def _through_lags(inputs: Floats, span: Floats, lags: Ints, coefficients: Floats) -> Floats:
+    """(T,): the s with s[t] = inputs[t] + Σ coefficient · s[t − lag] that lies nearest the `span` (T, any).
 
-    Beside lags, a season's columns move only the next step, and the lags carry that on.
+    Beside lags, a season's columns move only the next step, and the lags carry that on. What a season settles
+    into is again a sum of its columns, which tells how it must have started.
     """
     from scipy.signal import lfilter
 
     feedback = np.zeros(lags.max() + 1)
     feedback[0], feedback[lags] = 1, -coefficients
-    responses = lfilter([1], feedback, np.vstack([inputs, np.eye(lags.max(), len(inputs))]))
-    forced, free = responses[0], responses[1:].T  # the second are what any start would add
+    responses = lfilter([1], feedback, np.vstack([inputs, np.eye(lags.max(), len(inputs))])).T  # and those of any start
     if not np.isfinite(responses).all():
         return np.full(len(inputs), np.nan)
-    return np.asarray(forced - free @ np.linalg.lstsq(free, forced)[0])
+    outside = responses - span @ np.linalg.lstsq(span, responses)[0]
+    return np.asarray(responses[:, 0] - responses[:, 1:] @ np.linalg.lstsq(outside[:, 1:], outside[:, 0])[0])
 
 
 def _is_calendar(term: Term) -> bool:

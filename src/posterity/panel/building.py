@@ -37,10 +37,12 @@ class Shaping:
     exclude_by: tuple[str, ...] = ()  # columns that mark rows to leave out
     groups: tuple[str, ...] = ()  # the keys or columns of share=
     totals: Groupings | Literal["all"] = ()
+    weights: str | None = None  # a column that the panel holds among its covariates
 
     def columns(self, by: Sequence[str]) -> list[str]:
         """The columns that these choices read, beside the keys."""
-        return [name for name in (*self.exclude_by, *self.groups) if match_name(by, name) is None]
+        names = (*self.exclude_by, *self.groups, self.weights)
+        return [name for name in names if name and match_name(by, name) is None]
 
 
 def build_panel(
@@ -84,6 +86,7 @@ def build_panel(
             notes = (*notes, "The hour that repeats when clocks go back was averaged.")
     numbers = {name: as_numbers(grouped.table[name], levels.get(name)) for name in covariates}
     numbers |= {name: np.nan_to_num(numbers[name]) for name in flags}
+    numbers |= {shaping.weights: as_numbers(grouped.table[shaping.weights])} if shaping.weights else {}
     problems = checks.infinite_covariates(numbers, grouped, reading.time)
     groups = None
     if shaping.groups and reading.by:
@@ -157,6 +160,8 @@ def used_columns(reading: Reading, covariates: Sequence[str], shaping: Shaping) 
     """Keys, time, value, covariates, and the columns that options name."""
     if reading.value in covariates:
         raise PosterityError(f"{reading.value!r} is the value, so it cannot be a covariate; for its past, use ar(1).")
+    if shaping.weights and match_name([*reading.by, str(reading.value)], shaping.weights):
+        raise PosterityError(f"weights= needs a column of its own, and {shaping.weights!r} is a key or the value.")
     if keys := [name for name in shaping.exclude_by if match_name(reading.by, name)]:
         raise PosterityError(f"{keys[0]!r} is a key, so it cannot mark rows to exclude; filter the table instead.")
     names = dict.fromkeys((*reading.by, reading.time, reading.value, *covariates, *shaping.columns(reading.by)))

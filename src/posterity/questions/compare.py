@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from posterity import limits
 from posterity.api import ModelLike, prepare
-from posterity.errors import PosterityError
+from posterity.errors import LOG, PosterityError
 from posterity.execution.assembly import long_table, piece
 from posterity.execution.failures import report_problems
 from posterity.execution.loop import Job, Run
@@ -179,7 +179,7 @@ def compare(data: Any, models: Sequence[ModelLike], *, start: object = None, **o
     given = cast(list[ModelLike], several(models))
     transforms = several(options.get("transform"))
     responses = [_response(each) for each in given]
-    every = Model(tuple(dict.fromkeys(column(name) for *_, model in responses for name in model.covariates)))
+    every = Model(tuple(map(column, covariates_of(given))))
     whole, source = prepare(data, every, options | {"transform": None})
     panel, runs = whole.panel, dict[str, Run]()
     for text, own, model in responses:
@@ -189,6 +189,8 @@ def compare(data: Any, models: Sequence[ModelLike], *, start: object = None, **o
             runs[text if own is None and (len(transforms) == 1 or transform is None) else label] = Run(
                 panel, model, settings
             )
+    for note in dict.fromkeys(note for *_, model in responses for note in model.notes(panel)):
+        LOG.warning(note)
     if len(runs) < 2:
         raise PosterityError('Give at least two different models to compare, like ["trend(1)", "trend(2)"].')
     limits.check_count("The number of models", len(runs), _MOST_MODELS)
@@ -207,6 +209,11 @@ def compare(data: Any, models: Sequence[ModelLike], *, start: object = None, **o
     asked = {"models": [each if isinstance(each, str) else str(each) for each in given], "start": start}
     source = replace(source, options=options)
     return Comparison(first, source, problems, tuple(runs), scores, densities[0], asked)
+
+
+def covariates_of(models: Sequence[ModelLike]) -> list[str]:
+    """The columns that any of the models reads."""
+    return list(dict.fromkeys(name for model in models for name in _response(model)[2].covariates))
 
 
 def _response(model: ModelLike) -> tuple[str, list[str | None] | None, Model]:
@@ -234,7 +241,7 @@ def _densities(job: Job, runs: Mapping[str, Run], begin: Ints | None) -> tuple[F
     """(S, M, T): the log densities at the rows that every model predicts, or NaN; and why some series fail."""
     block, failed, each = job.block, dict[int, str](), []
     start = _start(block, list(runs.values())) if begin is None else begin[job.series]
-    estimates = {label: run.estimator.fit(block, run.prior) for label, run in runs.items()}
+    estimates = {label: run.estimate(job.series, block) for label, run in runs.items()}
     for label, estimate in reversed(estimates.items()):
         failed |= {place: f"Under {label}: {why}" for place, why in estimate.problems.items()}
     for label, estimate in estimates.items():

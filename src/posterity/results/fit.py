@@ -27,6 +27,7 @@ from posterity.presentation.reports.fits import fit_page
 from posterity.presentation.reports.page import Page
 from posterity.presentation.summary import summary
 from posterity.presentation.wording import pick_text
+from posterity.results.arviz import to_arviz
 from posterity.results.forecast import Forecast
 from posterity.results.monitoring import Attention
 from posterity.results.result import Result
@@ -57,11 +58,24 @@ class Fit(Result):
     @property
     def posterior(self) -> Any:
         """The joint posterior of one series' coefficients: a `Posterior`, or a mixture of them."""
-        if len(self._run.panel) > 1:
-            raise PosterityError(
-                f"This fit has {len(self._run.panel):,} series; pick one, as {pick_text(self._run.panel)}.posterior."
-            )
-        return self._run.kept[0][1].posterior(0)
+        return self._only("posterior").kept[0][1].posterior(0)
+
+    def to_arviz(self, draws: int = 1000, seed: Seed = 0) -> Any:
+        """One series' posterior, posterior predictive, log likelihood and data, for ArviZ, which is an extra.
+
+        Under auto() it has the posterior of the coefficients and of the curve, and the data.
+
+        Args:
+            draws: How many independent draws each of four chains has.
+            seed: None draws other ones each time.
+        """
+        return to_arviz(self._only("to_arviz()"), draws, seed)
+
+    def _only(self, wanted: str) -> Run:
+        """The run, if it is of one series."""
+        if len(panel := self._run.panel) > 1:
+            raise PosterityError(f"This fit has {len(panel):,} series; pick one, as {pick_text(panel)}.{wanted}.")
+        return self._run
 
     def __getitem__(self, key: object) -> "Fit":
         """The fit of the series with this key, or tuple of keys."""
@@ -111,6 +125,10 @@ class Fit(Result):
     def residuals(self) -> Table:
         """keys, time, actual, residual (standardised), influence (Cook's distance)."""
         return self._out(fit_tables.residuals(self._run))
+
+    def adjusted(self) -> Table:
+        """keys, time, actual, adjusted: the values without the model's seasons, holidays, events and working days."""
+        return self._out(fit_tables.adjusted(self._run))
 
     def diagnostics(self) -> Table:
         """A row of checks for each series: its fit, its residuals' autocorrelation, its influential points."""
@@ -186,12 +204,12 @@ class Fit(Result):
         seed: Seed = 0,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """The data with curves drawn from the posterior; or the "components", "coefficients" or "residuals".
+        """The data with curves drawn from the posterior; or another kind of picture.
 
         It gives a matplotlib figure, or draws on `ax`. A `path` ending in .png, .svg or .pdf saves it.
 
         Args:
-            kind: Which picture to draw.
+            kind: "curve", "components", "coefficients", "residuals", or "predictive" for a posterior predictive check.
             draws: How many curves to draw from the posterior.
             level: The probability that the bounds hold.
             horizon, future: How far to continue past the data, as in `fitted`.

@@ -246,7 +246,7 @@ class Model:
                     owners.append(member)
                     columns.append(column._replace(shrunk=term.shared_prior) if term.shared_prior else column)
                     numbers += np.size(column.source)
-                    _check_size(len(columns), numbers, term)
+                    _check_size(len(columns), max(numbers, len(columns) * block.values.shape[1]), term)
             spans[term] = slice(start, len(columns))
             if len(columns) > start:
                 _add_group(groups, term.component, spans[term])
