@@ -21,7 +21,7 @@ _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is out
 _NOTHING = -100.0  # a log weight this far under the greatest counts as none at all
 _FEWEST_CELLS = 0.3  # of a grid must be inside it
 _TAILS = 12.0  # the degrees of freedom of a cloud of points
-_WIDER = 1.2
+_WIDER, _REACH = 1.2, 0.8  # the last cloud is so much wider, and its first axis follows sinh(reach · z) / reach
 _EVEN, _USABLE = 0.65, 0.2  # effective shares of a cloud's points
 _PATIENCE = 3  # usable rounds in a row, after which a cloud will get no more even
 _DROPPED = 1e-6  # the most probability that thinning lets go
@@ -105,12 +105,14 @@ def _follow(
     While few points carry the weight, the cloud follows a tempered posterior, and so closes in without collapsing.
     """
 
-    def weigh(series: Ints, centre: Floats, root: Floats, count: int) -> tuple[Floats, Floats, Floats, Result]:
-        weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, count)
-        scores, log_volume = (
-            centre + root @ cloud,
-            np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS),
-        )
+    def weigh(series: Ints, centre: Floats, root: Floats, size: int) -> tuple[Floats, Floats, Floats, Result]:
+        weights, (cloud,) = t_points(np.array([_TAILS]), dimensions, size)
+        scores = centre + root @ cloud
+        log_volume = np.log(weights) - log_density((cloud**2).sum(axis=0), dimensions, _TAILS)
+        if size > count:  # the first axis may have a far shelf, as noise has toward a unit root
+            reach = np.clip(_REACH * cloud[0], -20, 20)
+            scores[:, 0] = centre[:, 0] + root[:, 0, :1] * np.sinh(reach) / _REACH
+            log_volume += np.log(np.cosh(reach))
         log_stretch = np.log(root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         log_stretch = log_stretch + log_density((scores**2).sum(axis=1), dimensions, np.inf)
         return weights, scores, *integrand(series, ndtr(scores.clip(-5.5, 5.5)).mT, log_volume + log_stretch)

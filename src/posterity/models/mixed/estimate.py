@@ -284,7 +284,10 @@ class Mixed(Estimate):
 
     def _for_rows(self, mixture: Mixture) -> Mixture:
         """Fewer: forecasts and curves differ far less between components than the size of a change or a cycle does."""
-        return mixture.thinned(_FOR_ROWS * (1 if self.structure.is_simple else 4 if self.structure.change else 2))
+        structure = self.structure
+        return mixture.thinned(
+            _FOR_ROWS * (1 if structure.is_simple else 4 * (1 + structure.varying * bool(structure.change)))
+        )
 
     def _one(self, block: Block, series: int) -> FittedMixture:
         return next(self._with_rows(block, [self._for_rows(self._mixture(series))]))[1]

@@ -171,7 +171,7 @@ class Search:
 
 def last_round(order: int, short: bool) -> int:
     """How many times more candidates the last round has, for noise of this order."""
-    return 1 if order < 2 else 2 if not short else 8 if order == 2 else 16
+    return (2, 2, 4, 12)[min(order, 3)] if short else 1 + (order > 1)
 
 
 def most_components(rows: Ints | int, structure: Structure) -> Ints:

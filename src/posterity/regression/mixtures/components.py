@@ -125,7 +125,9 @@ class Mixture:
         if self.border.size:
             width = np.cbrt(self.squares * self.border[:, -1, -1] ** 2)  # of the last coefficient's variance
             emphasis *= width
-        order = np.lexsort((np.round(3 * np.log(width + 1e-300)), self.series))  # so that each width gets its due
+        # Along one unknown the components are in order already. Along several, each width has to be given its due.
+        is_ordered = len(self.unknowns.keys() & {"partials", "change", "frequency"}) < 2
+        order = np.arange(len(self)) if is_ordered else np.lexsort((np.round(3 * np.log(width + 1e-300)), self.series))
         some, kept = thin((weights * emphasis)[order], stops, np.full(len(stops), count))
         some, kept = np.sort(order[some]), kept[order[some].argsort()]
         return replace(self.take(some), log_weight=np.log(kept / emphasis[some]))

@@ -16,6 +16,7 @@ from posterity.runtime.compiled import Bools, Floats, Ints, kernel
 OVERSAMPLING = 4  # frequencies in the first grid for each one that the series' length tells apart
 FEWEST_PICKS, MOST_PICKS = 1024, 8192
 _CELLS_A_PICK = 4  # between those, so that picks take about as long as the scan did
+_SHARING = 6  # regressions share the fewest picks
 _SPLIT = 8  # the cells that a cell is refined into
 _MOST_SPLIT = 48  # in one round
 _ROUGH = 2e-3  # the probability that a cell may misplace before it is refined
@@ -91,7 +92,9 @@ class Scan(ABC):
         weights, log_mass = shares(log_weight)
         each, log_total = shares(log_mass)
         weights *= each[:, None]
-        count = min(max(weights.size // _CELLS_A_PICK, FEWEST_PICKS * (1 if len(weights) == 1 else 4)), MOST_PICKS)
+        count = min(max(weights.size // _CELLS_A_PICK, FEWEST_PICKS), MOST_PICKS)
+        if len(weights) > 1:  # each regression needs enough of its own
+            count = max(count, min(FEWEST_PICKS * len(weights) // _SHARING, _SHARING * MOST_PICKS))
         picked, kept = thin(weights.ravel(), np.array([weights.size]), np.array([count]))
         which, cell = np.divmod(picked, len(values))
         picks = Picks(which, values[cell], np.log(kept) + log_total, self._sums(which, values[cell]))
