@@ -124,7 +124,7 @@ def _backtest(run: Run) -> Floats:
         return measures
     horizon = min(usual_horizon(panel.calendar), int(np.median(panel.lengths[tested])) // (2 * _WINDOWS))
     for series in np.array_split(tested, -(-len(tested) * horizon * _WINDOWS // _TESTED_AT_ONCE)):
-        some = replace(panel.take(series), keys=pl.DataFrame(), future=None)
+        some = replace(panel.take(series), keys=pl.DataFrame({"series": series}), future=None)
         trials = run_trials(some, {"": run.model}, run.settings, horizon, windows=_WINDOWS, step=horizon, levels=0.95)
         scores = trials.scores("series").select(pl.col("mase", "coverage_95").cast(pl.Float64)).to_numpy()
         (errors, held), (naive, _) = scores.reshape(2, -1, 2).transpose(0, 2, 1)
