@@ -55,7 +55,9 @@ def against_statsmodels(panel, model, formula, weights):
     theirs = seconds(lambda: peer(sample, formula, weights), 1) / SAMPLED
     many = seconds(lambda: po.forecast(panel, HORIZON, model, by="id", **options), 1)
     report(f"{name}, {SERIES:,} series", many, "statsmodels", theirs * SERIES / 2)
-    report(f"{name}, one series", seconds(lambda: po.forecast(one, HORIZON, model, **options), 3), "statsmodels", theirs)
+    report(
+        f"{name}, one series", seconds(lambda: po.forecast(one, HORIZON, model, **options), 3), "statsmodels", theirs
+    )
 
 
 def against_fits(table, models):

@@ -158,3 +158,11 @@ def test_the_command_shows_the_placebos(rng, tmp_path):
     flags = ["--by", "id", "--time", "t", "--treated", "2", "--show", "placebos", "--output", str(tmp_path / "out.csv")]
     assert main(["impact", str(path), "--start", "25", *flags]) == 0
     assert pd.read_csv(tmp_path / "out.csv").id.to_list() == [0, 1, 3, 4]
+
+
+def test_controls_take_weights_and_an_exact_fit_has_no_effect(launch):
+    plain, weighted = (
+        po.impact(launch.assign(n=4), "2024-03", controls="north", value="sales", weights=each) for each in (None, "n")
+    )
+    np.testing.assert_allclose(weighted.interval(), plain.interval(), rtol=1e-6)
+    assert "No clear effect" in repr(po.impact(launch.assign(sales=0.3 * launch.north), "2024-03", controls="north"))

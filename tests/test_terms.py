@@ -139,9 +139,16 @@ def test_design_holds_the_columns(rng):
 
 def test_too_many_columns_are_refused(rng):
     with pytest.raises(po.PosterityError, match="limit"):
-        po.fit(rng.normal(size=100), "ar(1500) + season(5000, harmonics=1000)")
+        po.fit(rng.normal(size=100), "ar(900) + season(5000, harmonics=1000)")
 
 
 def test_dates_need_no_quotes():
     bare = as_model("step(2020-03) + event([2021-11-26, 2022-Q1]) + column('2020-11')")
     assert bare == as_model("step('2020-03') + event(['2021-11-26', '2022-Q1']) + column('2020-11')")
+
+
+def test_lags_count_toward_the_limits():
+    with pytest.raises(po.PosterityError, match="from 1 to 1,000"):
+        as_model("ar(1999)")
+    with pytest.raises(po.PosterityError, match="over 100,000,000 numbers"):
+        po.fit(np.zeros(1_000_000), "ar(101)")

@@ -5,6 +5,7 @@ from posterity.errors import PosterityError
 MODEL_CHARACTERS = 20_000
 MODEL_COLUMNS = 2_000
 DEGREE = 20
+LAGS = 1_000  # in one ar()
 NOISE_ORDER = 12
 SEASONS = 5  # of auto()
 AUTO_COLUMNS = 400  # added to auto()

@@ -34,7 +34,9 @@ _REPLICATES = 400
 _SHOWN_MASS = 0.998  # of the posterior of a date or a period
 _REPEATING = ("season", "sinusoid", "cycle")
 # Coefficients that mean little one by one, or that are in other units than an effect.
-_STRUCTURAL = re.compile(r"intercept|t(\^\d+)?|ar\d+|(season\(|sinusoid\(|cycle\.|changepoint\.|noise\.).*")
+_STRUCTURAL = re.compile(
+    r"intercept|t(\^\d+)?|ar\d+|(season\(|sinusoid\(|cycle\.|changepoint\.|noise\.).*|.*(:season\(|\.bend\d).*"
+)
 
 
 def fit_picture(run: Run, kind: Kind, horizon: int, level: float, draws: int, seed: Seed) -> Picture:

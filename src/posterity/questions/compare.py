@@ -196,12 +196,13 @@ def compare(data: Any, models: Sequence[ModelLike], *, start: object = None, **o
     limits.check_count("The number of models", len(runs), _MOST_MODELS)
     runs = _with_own_priors({label: replace(run, learned=run.prior) for label, run in runs.items()})
     begin = None if start is None else panel.rows_before(panel.calendar.span(as_moment(start))[0])
+    is_mixed = np.array([run.estimator.model.is_mixture and not run.estimator.is_adaptive for run in runs.values()])
     shape = len(panel), len(runs)
     scores = _Scores(np.empty(shape), np.empty(shape), np.empty(len(panel), np.int64), np.empty(len(panel)))
     problems, first, densities = dict[int, str](), next(iter(runs.values())), np.empty((0, 0, 0))
     for job, (densities, failed) in first.each(lambda job: (job, _densities(job, runs, begin))):
         problems |= job.placed(failed)
-        for array, some in zip(scores, _summed(densities, job.block), strict=True):
+        for array, some in zip(scores, _summed(densities, job.block, is_mixed), strict=True):
             array[job.series] = some
     problems |= panel.problems
     scores.log_score[list(problems)] = scores.stderr[list(problems)] = np.nan
@@ -257,8 +258,12 @@ def _densities(job: Job, runs: Mapping[str, Run], begin: Ints | None) -> tuple[F
     return np.where(scored[:, None], stacked, np.nan), failed
 
 
-def _summed(densities: Floats, block: Block) -> _Scores:
-    """The standard error of a sum of n differences is √n times their standard deviation."""
+def _summed(densities: Floats, block: Block, is_mixed: Bools) -> _Scores:
+    """The standard error of a sum of n differences is √n times their standard deviation.
+
+    A mixed model's rows do not show the noise of learning its unknowns. So a difference d that involves one is given at
+    least the variance 2|d|, which the log ratio of two like densities has.
+    """
     scored, series = ~np.isnan(densities[:, 0]), np.arange(len(densities))
     terms, count = np.where(scored[:, None], densities, 0.0), scored.sum(axis=1)
     totals = terms.sum(axis=2)
@@ -266,7 +271,8 @@ def _summed(densities: Floats, block: Block) -> _Scores:
     with np.errstate(all="ignore"):
         variance = (np.vecdot(terms, terms) - terms.sum(axis=2) ** 2 / count[:, None]) / (count[:, None] - 1)
     first = block.steps_at(scored.argmax(axis=1)[:, None])[:, 0]
-    return _Scores(totals, np.sqrt(count[:, None] * np.maximum(variance, 0)), count, first)
+    least = 2 * (totals.max(axis=1, keepdims=True) - totals) * (is_mixed | is_mixed[totals.argmax(axis=1), None])
+    return _Scores(totals, np.sqrt(np.maximum(count[:, None] * variance, least)), count, first)
 
 
 def _start(block: Block, runs: Sequence[Run]) -> Ints:

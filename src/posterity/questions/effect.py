@@ -35,7 +35,12 @@ class Effect(Uncertain, Result):
     def _table(self, level: float | None = None) -> pl.DataFrame: ...
 
     def table(self, level: float | None = None, *, above: float | None = None, below: float | None = None) -> Table:
-        """keys, estimate, lower, upper, p_positive; on request, the probability above or below a threshold."""
+        """keys, estimate, lower, upper, p_positive; on request, the probability above or below a threshold.
+
+        Args:
+            level: The probability that the bounds hold. By default that of the call.
+            above, below: A threshold, or two for the probability of lying between them.
+        """
         table = self._table(level)
         if above is not None or below is not None:
             chance = np.atleast_1d(self.probability(above=above, below=below))

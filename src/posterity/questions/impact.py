@@ -53,15 +53,27 @@ class Impact(Effect):
     _summaries: dict[float, Floats] = field(default_factory=dict, init=False)  # by level, as each takes many paths
 
     def percent(self, level: float | None = None) -> Table:
-        """The same columns, in percent of the sum that was expected. They are null if that sum may well be zero."""
+        """The same columns, in percent of the sum that was expected. They are null if that sum may well be zero.
+
+        Args:
+            level: The probability that the bounds hold. By default that of the call.
+        """
         return self._out(self._rows(self._summary(level)[:, 1]))
 
     def steps(self, level: float | None = None) -> Table:
-        """keys, time, actual, expected, estimate, lower, upper, p_positive: the effect at each step."""
+        """keys, time, actual, expected, estimate, lower, upper, p_positive: the effect at each step.
+
+        Args:
+            level: The probability that the bounds hold. By default that of the call.
+        """
         return self._out(self._steps(level))
 
     def placebos(self, level: float | None = None) -> Table:
-        """keys, estimate, lower, upper, p_positive: the same analysis of each control series, as if it were treated."""
+        """keys, estimate, lower, upper, p_positive: the same analysis of each control series, as if it were treated.
+
+        Args:
+            level: The probability that the bounds hold. By default that of the call.
+        """
         if self._study.donors is None:
             raise PosterityError("Placebos are the other series of a long table; name the changed one with treated=.")
         return self._out(self._placebos._table(level) if self._placebos else self._rows(np.zeros((1, 4))).clear())
@@ -121,6 +133,7 @@ class Impact(Effect):
 
         def summarise(_: Job, actual: Floats, sums: Distributions) -> Floats:
             expected = sums.quantile(1 - fractions)[:, 0]
+            expected = np.where(np.isclose(expected, actual, rtol=1e-13, atol=0), actual, expected)  # an exact fit
             with np.errstate(all="ignore"):
                 percent = 100 * (actual - expected) / np.abs(expected)
             percent[:, 1:].sort()  # it rises or falls with the expected sum, so long as that keeps its sign
@@ -312,7 +325,7 @@ def impact(
     run, source = prepare(data, written + Model(tuple(term for term in named if term not in present)), options)
     panel, series, pooled, donors = run.panel, np.arange(len(run.panel)), list[str](), None
     if written.find(Auto):
-        pooled, others = split_controls(run.estimator.model, panel)
+        pooled, others = split_controls(replace(run.model, prior=run.settings.prior), panel)
         run = replace(run, model=others)
     if treated is not None:
         series = _places_of(treated, panel)

@@ -31,6 +31,7 @@ from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage, number_text, percent_text, time_text, transformed_text
 from posterity.terms import Model, Season, noise, season, trend
 from posterity.terms.arguments import as_moment
+from posterity.terms.model import in_history
 
 _FEWEST = 6  # values, and one more for each control
 _CYCLES = 1.5  # of a season that the values must span, or it could not be told from the trend
@@ -50,7 +51,11 @@ class Slope(Effect):
     _slopes: tuple[tuple[Ints, Marginals], ...]  # (S, 1) for each block, per step
 
     def line(self, level: float | None = None) -> Table:
-        """keys, time, actual, estimate, lower, upper: the trend through the data's middle, at the slope's bounds."""
+        """keys, time, actual, estimate, lower, upper: the trend through the data's middle, at the slope's bounds.
+
+        Args:
+            level: The probability that the bounds hold. By default that of the call.
+        """
         return self._out(self._line(level))
 
     def _table(self, level: float | None = None) -> pl.DataFrame:
@@ -67,8 +72,7 @@ class Slope(Effect):
                 middle, height = (np.nansum(x, axis=1) / np.isfinite(y).sum(axis=1) for x in (block.t + 0 * y, y))
                 lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[job.series, None]
                 lines = untransform(np.dstack([lines[..., 0], np.sort(lines[..., 1:])]), power)
-            shown = np.arange(y.shape[1]) < block.lengths[:, None]
-            return timed_piece(self._run.panel, job, block.steps, {"actual": block.values, **band(lines)}, shown)
+            return timed_piece(self._run.panel, job, block.steps, {"actual": block.values, **band(lines)}, in_history(block))
 
         return long_table(self._run.panel, self._run.each(rows))
 
@@ -156,10 +160,16 @@ def slope(
     level: float = 0.95,
     **options: Unpack[Options],
 ) -> Slope:
-    """The straight trend from `start` to `end`, both included; by default over all of the data.
+    """The straight trend: per year, or per step without dates.
 
-    It allows for the calendar's seasons, for autocorrelated noise up to a random walk, and for the `controls`: columns
-    whose effect is not to count as trend. It takes the options of `fit`.
+    It allows for the calendar's seasons, and for autocorrelated noise up to a random walk.
+
+    Args:
+        data: One series, or many in a long table.
+        start, end: The first and the last time to count, both included. By default all of the data counts.
+        controls: Columns whose effect is not to count as trend.
+        level: The probability that the interval holds.
+        options: Those of `fit`.
     """
     tails(level)
     rest = Model((*control_terms(controls), noise(ar=1, white=True)))

@@ -30,7 +30,8 @@ class Posteriors(Solution):
     def linear(self, design: Design, y: Floats, columns: slice | Bools = slice(None)) -> tuple[Floats, Floats]:
         """(S, T) each: the location and the t's scale of the fitted curve, or of the part that some columns give.
 
-        The parts are in the user's units, so they add up to the curve. A source's powers must stay together.
+        For a row x they are x'b and σ √(x'(X'X)⁻¹x). The parts are in the user's units, so they add up to the curve.
+        A source's powers must stay together.
         """
         series, length = y.shape
         chosen = np.zeros(len(design.kind), np.bool_)

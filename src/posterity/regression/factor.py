@@ -1,4 +1,7 @@
-"""From the products of a batch's columns to each series' posterior, or the reason that it has none."""
+"""From the products of a batch's columns to each series' posterior, or the reason that it has none.
+
+b = (X'X)⁻¹X'y, S = y'y − b'X'y and σ² = S / (n − p). The coefficients are t(n − p) about b, with scale σ² (X'X)⁻¹.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace

@@ -99,7 +99,11 @@ class Posterior(StudentMargins):
         return float(self._solution.sigma[0])
 
     def sigma_interval(self, level: float = 0.95) -> Floats:
-        """(2,): the central interval of the noise's standard deviation."""
+        """(2,): the central interval of the noise's standard deviation.
+
+        Args:
+            level: The probability that it holds.
+        """
         chi_squared = cast(Floats, special.chdtri(self._df, tails(level)))
         return np.sqrt(self._df / chi_squared) * self.sigma
 
@@ -131,7 +135,12 @@ class Posterior(StudentMargins):
         return both
 
     def sample(self, count: int = 1000, seed: Seed = None) -> Draws:
-        """Independent joint draws: `.coef` (count, p) and `.sigma` (count,)."""
+        """Independent joint draws: `.coef` (count, p) and `.sigma` (count,).
+
+        Args:
+            count: How many draws.
+            seed: A number or a generator. By default the draws are fresh.
+        """
         count = limits.check_count("count", count, limits.DRAWS)
         check_size("The draws", count, len(self._location))
         source = generator(seed)
@@ -152,7 +161,11 @@ class Posterior(StudentMargins):
         return StudentT.from_root(self._location, self._root, math.inf)
 
     def update(self, y_new: ArrayLike, X_new: ArrayLike) -> "Posterior":
-        """The posterior after more rows, as if all had been fitted at once. The earlier rows are not needed."""
+        """The posterior after more rows, as if all had been fitted at once. The earlier rows are not needed.
+
+        Args:
+            y_new, X_new: The new values (m,), and their rows (m, p).
+        """
         before = self._solution.gram
         values, matrix = _as_rows(y_new, np.atleast_2d(self._rows("X_new", X_new)))
         design = _design(matrix, before.power)

@@ -49,7 +49,10 @@ class Fitted:
         return RecursiveForecast(self.recursion(horizon, noise), horizon, exact)
 
     def total(self, weights: Floats) -> Marginals | None:
-        """(S, G): sums of the steps ahead by `weights` (S, G, horizon), or None if there are lags."""
+        """(S, G): sums of the steps ahead by `weights` (S, G, horizon), or None if there are lags.
+
+        With x = Σ a[h] x[h], a sum is t(df) about x'b, with scale² σ² (Σ a[h]² / w[h] + x'(X'WX)⁻¹x).
+        """
         if len(self.lags):
             return None
         posteriors = self.posteriors

@@ -3,7 +3,7 @@
 import numpy as np
 
 from posterity.distributions.points import t_points
-from posterity.runtime.compiled import Floats, Ints, kernel
+from posterity.runtime.compiled import Floats, Ints, vector_kernel
 
 _POINTS = 2048
 _WORK = 2**30  # a test costs the square of the longest lag, so very long lags get fewer points
@@ -17,11 +17,11 @@ def explosive_probability(lags: Ints, coefficients: Floats, df: Floats) -> Float
     for each in np.unique(df[np.isfinite(df)]):
         weights, points = t_points(np.array([each]), len(lags), count)
         series = np.flatnonzero(df == each)
-        probability[series] = _explosive_weight(lags, reach, coefficients[series], points[0], weights)
+        probability[series] = _explosive_weight(lags, reach, coefficients[series], points[0].T.copy(), weights)
     return probability.clip(max=1)
 
 
-@kernel
+@vector_kernel
 def _explosive_weight(lags: Ints, reach: int, coefficients: Floats, points: Floats, weights: Floats) -> Floats:
     total, polynomial = np.zeros(len(coefficients)), np.empty(reach + 1)
     for s in range(len(coefficients)):
@@ -32,7 +32,7 @@ def _explosive_weight(lags: Ints, reach: int, coefficients: Floats, points: Floa
             for j, lag in enumerate(lags):
                 value = coefficients[s, j, 0]
                 for axis in range(len(lags)):
-                    value += coefficients[s, j, 1 + axis] * points[axis, k]
+                    value += coefficients[s, j, 1 + axis] * points[k, axis]
                 polynomial[lag] = value
                 size += abs(value)
             # Levinson's recursion, run backward: the series is stable if every partial autocorrelation is below 1.

@@ -162,7 +162,12 @@ def column(name: "str | Covariate") -> Covariate:
 
 
 def lag(name: str | Covariate, steps: int | Iterable[int] = 1) -> Covariate:
-    """A column as it was `steps` earlier, or at each of several such lags."""
+    """A column as it was `steps` earlier, or at each of several such lags.
+
+    Args:
+        name: The column, or its log or square root.
+        steps: How many steps back, or a list of such numbers.
+    """
     covariate = column(name)
     if covariate.lags != (0,):
         raise PosterityError(f"{covariate} is lagged already; give one lag with all the steps.")
@@ -170,22 +175,39 @@ def lag(name: str | Covariate, steps: int | Iterable[int] = 1) -> Covariate:
 
 
 def poly(name: str | Covariate, degree: int) -> Covariate:
-    """A column and its powers up to `degree`."""
+    """A column and its powers up to `degree`.
+
+    Args:
+        name: The column, or its lag, log or square root.
+        degree: The highest power.
+    """
     return replace(column(name), degree=limits.check_count("A polynomial's degree", degree, limits.DEGREE))
 
 
 def log(name: str | Covariate) -> Covariate:
-    """The natural logarithm of a column, whose values must be above zero."""
+    """The natural logarithm of a column, whose values must be above zero.
+
+    Args:
+        name: The column.
+    """
     return _under("log", name)
 
 
 def sqrt(name: str | Covariate) -> Covariate:
-    """The square root of a column, whose values must not be negative."""
+    """The square root of a column, whose values must not be negative.
+
+    Args:
+        name: The column.
+    """
     return _under("sqrt", name)
 
 
 def category(name: str | Covariate) -> Category:
-    """A dummy for each number in a column after the least."""
+    """A dummy for each number in a column after the least.
+
+    Args:
+        name: The column.
+    """
     covariate = column(name)
     if covariate != Covariate(covariate.name):
         raise PosterityError(f"category() takes a plain column, like category(store); got {covariate}.")
@@ -193,15 +215,21 @@ def category(name: str | Covariate) -> Category:
 
 
 def interaction(first: Term | str, second: Term | str, /, *more: Term | str) -> Term:
-    """The products of these terms' columns, which model text writes as a:b. Text names a column."""
+    """The products of these terms' columns, which model text writes as a:b. Text names a column.
+
+    Args:
+        first, second, more: Terms, or the names of columns.
+    """
     return product_of(each if isinstance(each, Term) else column(each) for each in (first, second, *more))
 
 
 def ar(lags: int | Iterable[int] = 1) -> Ar:
     """The series' last `lags` values, or its values at just the listed lags."""
     if isinstance(lags, Iterable):
-        return Ar(as_lags(lags))
-    return Ar(tuple(range(1, limits.check_count("The order of ar", lags, limits.MODEL_COLUMNS) + 1)))
+        steps = as_lags(lags)
+        limits.check_count("The number of lags in ar", len(steps), limits.LAGS)
+        return Ar(steps)
+    return Ar(tuple(range(1, limits.check_count("The order of ar", lags, limits.LAGS) + 1)))
 
 
 def _under(function: Literal["log", "sqrt"], name: str | Covariate) -> Covariate:

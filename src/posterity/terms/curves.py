@@ -65,7 +65,12 @@ class Season(Term):
 
 
 def trend(degree: int = 1, knots: object = ()) -> Trend:
-    """t, t², … up to `degree`, and a change of slope at each knot: a date, a value of a numeric time, or else t."""
+    """t, t², … up to `degree`, and a change of slope at each knot: a date, a value of a numeric time, or else t.
+
+    Args:
+        degree: The highest power of t.
+        knots: The times at which the slope may change.
+    """
     degree = limits.check_count("A trend's degree", degree, limits.DEGREE, least=0)
     return Trend(degree, tuple(dict.fromkeys(as_moment(knot) for knot in several(knots))))
 
@@ -74,6 +79,10 @@ def season(period: Period, harmonics: int | None = None) -> Season:
     """Cosines and sines of a period in steps, or of an "hour", "day", "week", "month" or "year".
 
     By default it has every harmonic up to a period of 24 steps, and 10 beyond.
+
+    Args:
+        period: A number of steps, or a unit of the calendar.
+        harmonics: How many pairs of a cosine and a sine. More follow a sharper pattern.
     """
     if harmonics is not None:
         harmonics = limits.check_count("harmonics", harmonics, limits.MODEL_COLUMNS // 2)
@@ -81,7 +90,11 @@ def season(period: Period, harmonics: int | None = None) -> Season:
 
 
 def sinusoid(period: Period) -> Season:
-    """One cosine and one sine."""
+    """One cosine and one sine.
+
+    Args:
+        period: A number of steps, or a unit of the calendar.
+    """
     return season(period, harmonics=1)
 
 

@@ -236,7 +236,11 @@ def event(dates: object, *, name: str | None = None, before: int = 0, after: int
 
 
 def step(date: object) -> Step:
-    """A lasting change of level from this date, or this value of t, on."""
+    """A lasting change of level from this date, or this value of t, on.
+
+    Args:
+        date: The first time at the new level.
+    """
     return Step(as_moment(date))
 
 

@@ -100,14 +100,22 @@ def cycle() -> Cycle:
 
 
 def changepoint(kind: str = "slope") -> Changepoint:
-    """A change of "slope" or of "level" at an unknown time."""
+    """A change of "slope" or of "level" at an unknown time.
+
+    Args:
+        kind: "slope" for a bend, or "level" for a jump.
+    """
     if kind not in ("slope", "level"):
         raise PosterityError(f'A changepoint is one of "slope" or "level"; got {kind!r}.')
     return Changepoint(kind)
 
 
 def ridge(terms: Term | Model | str) -> Ridge:
-    """These terms, shrunk together by an amount that is integrated out."""
+    """These terms, shrunk together by an amount that is integrated out.
+
+    Args:
+        terms: A sum of terms. Their columns are standardised for the prior, and reported in their own units.
+    """
     shrunk = Model((Model() + terms).terms)  # without the 0 that Python's sum() starts from
     if not shrunk.terms:
         raise PosterityError("ridge() takes a sum of terms, like ridge(price + promo).")

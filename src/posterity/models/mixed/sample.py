@@ -79,7 +79,7 @@ class Sample:
         if not len(given):
             return precision, None
         mean[:, self.flat + given], deviation = self.given[series][..., given].swapaxes(0, 1)
-        precision[:, self.flat + given] = (unknowns["sigma"][:, None] / deviation).clip(1e-100, 1e100) ** 2
+        precision[:, self.flat + given] = (deviation / unknowns["sigma"][:, None]).clip(1e-100, 1e100) ** -2.0
         return precision, mean
 
     @cached_property

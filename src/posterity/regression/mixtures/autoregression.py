@@ -1,5 +1,8 @@
 """Autoregressive noise, up to a random walk, where each series has candidates of its own.
 
+The noise is u[t] = Σ φ[j] u[t − j] + shock, seen with white noise on top. Whitening gives each value's innovation over
+its standard deviation, so that the products are X'K⁻¹X, and log |K| is the sum of the innovations' log variances.
+
 This is the Kalman filter for a state that is the last few values. It takes eight of a series' candidates at a time, and
 sums the products of the whitened columns as it goes, so that they are never written out.
 """

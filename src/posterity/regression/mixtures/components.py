@@ -275,6 +275,7 @@ def _opens_run(labels: Ints) -> Bools:
 def share_left(squares: Floats, sums: Floats) -> Floats:
     """(K, M): the share of `squares` (K,) that each of M choices of one or two more columns leaves.
 
+    It is 1 − r'Z (Z'Z)⁻¹ Z'r / S, for residuals r and for new columns Z made orthogonal to the old ones.
     `sums` (K, any, j, M) is as in `Mixture.bordered`. Where the other columns already span a choice, the share is
     infinite, which gives it no weight.
     """
