@@ -72,7 +72,9 @@ class Slope(Effect):
                 middle, height = (np.nansum(x, axis=1) / np.isfinite(y).sum(axis=1) for x in (block.t + 0 * y, y))
                 lines = height[:, None, None] + (block.t - middle[:, None])[..., None] * slopes[job.series, None]
                 lines = untransform(np.dstack([lines[..., 0], np.sort(lines[..., 1:])]), power)
-            return timed_piece(self._run.panel, job, block.steps, {"actual": block.values, **band(lines)}, in_history(block))
+            return timed_piece(
+                self._run.panel, job, block.steps, {"actual": block.values, **band(lines)}, in_history(block)
+            )
 
         return long_table(self._run.panel, self._run.each(rows))
 
