@@ -147,6 +147,8 @@ def test_a_treated_series_that_is_not_there_is_refused(rng, launch):
         po.impact(table, 15, by="id", time="t", treated=9)
     with pytest.raises(po.PosterityError, match="No other series can be a control"):
         po.impact(table[(table.id == 0) | (table.t < 12)], 15, by="id", time="t", treated=0)
+    with pytest.raises(po.PosterityError, match="leave out totals="):
+        po.impact(table, 15, by="id", time="t", treated=0, totals="all")
     with pytest.raises(po.PosterityError, match="by="):
         po.impact(launch, "2024-03", value="sales", treated="CA")
     with pytest.raises(po.PosterityError, match="treated="):

@@ -13,7 +13,7 @@ from posterity.runtime.compiled import Floats, Ints
 from posterity.terms import Ar, Model, Season, ar, noise
 from posterity.terms.curves import period_in_steps
 
-_RARE = 0.003  # for each test of size and shape, so that together they doubt about one sound model in a hundred
+_RARE = 0.007  # for each test of size and shape, so that together they doubt about one sound model in a hundred
 _FEWEST = 20  # residuals for those tests
 _UNEVEN = 1.3  # a smaller ratio of sizes hardly moves an interval
 _HEAVY = 1.03  # likewise, of the standard deviation over the mean size, against a normal's

@@ -320,6 +320,8 @@ def impact(
     """
     tails(level)
     as_moment(start)
+    if treated is not None and options.get("totals"):
+        raise PosterityError("A total holds the treated series, so it cannot be a control; leave out totals=.")
     written, named = as_model(model), control_terms(controls)
     present = {member for term in written.terms for member in term.members}
     run, source = prepare(data, written + Model(tuple(term for term in named if term not in present)), options)
