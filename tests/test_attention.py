@@ -29,7 +29,7 @@ def test_each_kind_of_trouble_is_named_and_the_worst_come_first(values, model):
     values[10, -20:] = 0
     values[11, -15:] = np.nan
     values[12, 70:] += 25
-    reasons = po.fit(table_of(values), model, by="shop").attention().set_index("shop").reason
+    reasons = po.fit(table_of(values), model, by="shop", share=False).attention().set_index("shop").reason
     assert reasons.index[0] == 140
     assert list(reasons.index).index(30) < list(reasons.index).index(20) < list(reasons.index).index(12)
     assert "A latest value" in reasons[20]

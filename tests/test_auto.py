@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import posterity as po
-from posterity.models.auto.priors import current_priors
+from posterity.models.auto.structural.priors import current_priors
 
 BAND = [0.025, 0.5, 0.975]
 MONTHS = np.arange(132)
@@ -143,7 +143,7 @@ def test_a_handful_of_values_gives_sane_bounds(y):
 def test_too_few_values_fail_that_series_alone(sales):
     y = np.stack([sales, np.where(MONTHS[:120] < 2, sales, np.nan)])
     with pytest.warns(po.PosterityWarning, match="at least 3 values"):
-        fit = po.fit(table(y), by="id")
+        fit = po.fit(table(y), by="id", share=False)
     assert_array_equal(np.isnan(fit.forecast(2).quantile(0.5)), [[False, False], [True, True]])
 
 
@@ -175,7 +175,12 @@ def test_the_floor_can_be_lifted():
 def test_a_wild_value_is_set_aside(sales, row, value):
     clean = band(table(sales))
     sales[row] = value
-    assert_allclose(band(table(sales)), clean, atol=2.5)
+    found = band(table(sales))
+    if row == 119 and value < 1e6:  # a last value may be the new level, so the bound on its side reaches it
+        side = 2 * (value > 0)
+        assert abs(found[0, side] - value) < 15
+        found[:, side] = clean[:, side]
+    assert_allclose(found, clean, atol=2.5)
 
 
 @pytest.mark.parametrize(("start", "stop"), [(86, 101), (110, 114), (60, 90)])
@@ -217,12 +222,12 @@ def test_units_do_not_matter(sales, unit):
     assert_allclose(band(table(sales * unit)) / unit, band(table(sales)), rtol=1e-7)
 
 
-def test_a_series_does_not_depend_on_its_neighbours(rng):
+def test_a_series_that_shares_nothing_does_not_depend_on_its_neighbours(rng):
     y = TRUTH[:120] + rng.normal(0, 2, (6, 120))
     y[1, 90:], y[2, 30], y[3, 50], y[4] = np.nan, np.nan, 500, y[4] - 120
     promo = (rng.random(y.shape) < 0.2) * 1.0
-    together = band(table(y), by="id")
-    effects = po.fit(table(y, promo=promo), "auto() + promo", by="id").coefficients()["estimate"]
+    together = band(table(y), by="id", share=False)
+    effects = po.fit(table(y, promo=promo), "auto() + promo", by="id", share=False).coefficients()["estimate"]
     for s in range(len(y)):
         assert_array_equal(band(table(y[s])), together[s])
         assert po.fit(table(y[s], promo=promo[s]), "auto() + promo").coefficients()["estimate"][0] == effects[s]

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cleaning import shocks
-from posterity.models.auto.priors import family_of
+from posterity.models.auto.adjusting.departures import departures
 from posterity.models.auto.seasons import Season, Shape, calendar_shape, detect_periods
+from posterity.models.auto.structural.candidates import Candidates
+from posterity.models.auto.structural.priors import family_of
 from posterity.statespace.filter import predict
 
 
 def test_the_monthly_candidates_have_the_documented_covariance(rng):
-    family, t = family_of(None, "monthly"), np.arange(40)
+    family, t = family_of("monthly"), np.arange(40)
     system = Candidates(family, Shape("monthly", (Season("year", 12, "year"),))).system(40)
     y, apart, (layer,), j = rng.normal(size=40), abs(t[:, None] - t), family.layers, np.arange(1.0, 7)
     found = predict(system, y[None, None], np.array([40]), keep_errors=True)
@@ -56,12 +56,12 @@ def test_periods_are_detected(rng, length, periods):
 def test_noise_and_walks_seldom_have_a_period_or_a_shock(rng):
     y = rng.normal(size=(200, 120))
     y[100:] = y[100:].cumsum(axis=1)
-    wild, jumps = shocks(y, np.full(200, 120), (12,))
+    found = departures(y, np.full(200, 120), (12,), (12,))
     assert sum(bool(detect_periods(each)) for each in y) <= 4
-    assert (wild | jumps).any(axis=1).sum() <= 4
+    assert (found.aside | found.restarts).any(axis=1).sum() <= 4
 
 
 def test_a_peak_that_comes_every_year_is_no_shock(rng):
     y = 100 + rng.normal(size=(1, 800))
     y[0, [100, 465, 600]] = 200
-    assert np.flatnonzero(shocks(y, np.array([800]), (7, 365.25))[0]).tolist() == [600]
+    assert np.flatnonzero(departures(y, np.array([800]), (7, 365.25), (365.25,)).aside).tolist() == [600]

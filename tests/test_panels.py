@@ -32,24 +32,25 @@ MODELS = [
 ]
 
 
-def answers(data, model):
+def answers(data, model, **options):
     """Tables with the key first, for every kind of result that involves a choice of points or draws."""
-    fit = po.fit(data, model, **ROLES)
+    fit = po.fit(data, model, **ROLES, **options)
     steps = fit.forecast(5, FUTURE if "price" in model else None)
     paths = fit.keys.hstack(pl.DataFrame(steps.paths(4, seed=7).reshape(len(fit.keys), -1)))
     return [fit.coefficients(), steps.table(mean=True), steps.total().table(), paths]
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_result_depends_only_on_its_series(model, monkeypatch):
+@pytest.mark.parametrize("share", [True, False])
+def test_a_result_depends_only_on_its_series_and_what_is_shared(model, share, monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
-    expected = answers(DATA, model)
+    expected = answers(DATA, model, share=share)
 
     def check(data):
-        for actual, whole in zip(answers(data, model), expected, strict=True):
+        for actual, whole in zip(answers(data, model, share=share), expected, strict=True):
             assert_same(actual, whole.filter(pl.col("shop").is_in(data["shop"].unique().implode())), 1e-9)
 
-    for shop in ("shop 004", "shop 001 whole"):
+    for shop in () if share and "auto" in model else ("shop 004", "shop 001 whole"):
         check(DATA.filter(shop=shop))
     monkeypatch.setattr(series, "_FEW_BLOCKS", 1)
     check(shuffled(DATA))
@@ -75,9 +76,11 @@ def test_bad_series_change_nothing_for_the_rest(model):
         "twice": pl.concat([one, one[3]]),
         "untimed": one.with_columns(date=pl.when(pl.int_range(pl.len()) != 5).then("date")),
     }
+    if model == "auto()":  # which forecasts a new series from the others
+        del faults["empty"]
     bad = [table.with_columns(shop=pl.lit(name)) for name, table in faults.items()]
     data = pl.concat([*bad, DATA], how="vertical_relaxed")
-    with pytest.warns(po.PosterityWarning, match="5 of 17 series failed") as warned:
+    with pytest.warns(po.PosterityWarning, match=f"{len(faults)} of {12 + len(faults)} series failed") as warned:
         table, again = (po.forecast(each, 3, model, **ROLES) for each in (data, shuffled(data)))
     assert [each.filename for each in warned] == [__file__] * 2
     assert_same(again, table)

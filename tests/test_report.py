@@ -98,7 +98,7 @@ def test_a_large_panel_stays_small_and_finds_what_needs_a_look(model, path):
         .alias("sales")
     )
     with pytest.warns(po.PosterityWarning):
-        fit = po.fit(data.filter((store != 555) | (date.dt.year() < 2015)), model, by="store")
+        fit = po.fit(data.filter((store != 555) | (date.dt.year() < 2015)), model, by="store", share=False)
     text = words(fit.report(path))
     assert "1,499 series of sales" in text
     assert "store=1234 A latest value" in text

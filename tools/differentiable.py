@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from benchmarks.sets import QUANTILES
-from posterity.models.auto.candidates import harmonics_of
-from posterity.models.auto.weighing import ABSOLUTE_TO_SIGMA, FEWEST_DF, MOST_DF
+from posterity.models.auto.seasons import harmonics_of
+from posterity.models.auto.structural.weighing import ABSOLUTE_TO_SIGMA, FEWEST_DF, MOST_DF
 from tools.toeplitz import Whiten
 
 LEVELS = torch.tensor(QUANTILES, dtype=torch.float32)

@@ -15,20 +15,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-import posterity.models.auto
+import posterity.models.auto.structural
 from benchmarks.sets import mean_change
-from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cleaning import shocks
-from posterity.models.auto.cohort import Observations, fit_cohort
-from posterity.models.auto.history import History
-from posterity.models.auto.priors import family_of
+from posterity.models.auto.adjusting.departures import departures
 from posterity.models.auto.seasons import CYCLES, Season, Shape
-from posterity.models.auto.weighing import traits_of
+from posterity.models.auto.structural.candidates import Candidates
+from posterity.models.auto.structural.history import History
+from posterity.models.auto.structural.predictive import predictives
+from posterity.models.auto.structural.priors import family_from
+from posterity.models.auto.structural.weighing import traits_of
 from tools.differentiable import LEVELS, Batch, forecast, quantiles, whitening
 from tools.first_guess import CANDIDATES, PLANS, Plan, first_guess
 from tools.training import FAR, PERIODS, Source, sources
 
-PRIORS = Path(posterity.models.auto.__file__).with_name("priors.json")
+PRIORS = Path(posterity.models.auto.structural.__file__).with_name("priors.json")
 SCORES = torch.tensor([0.22, 0.5, 0.28])  # the shares of MASE, SQL and MSIS in the loss
 
 
@@ -77,7 +77,8 @@ def cut(values: np.ndarray, back: int, source: Source, name: str) -> Cut | None:
     if len(y) < fewest or np.isnan(y).mean() > 0.3 or np.isnan(values[end:][: source.horizon]).all():
         return None
     actual[: min(back, len(actual))] = values[end:][: len(actual)]
-    wild, jumps = (each[0] for each in shocks(y[None], np.array([len(y)]), periods))
+    found = departures(y[None], np.array([len(y)]), periods, periods)
+    wild, jumps = found.aside[0], found.restarts[0]
     known, t = ~np.isnan(y) & ~wild, np.arange(len(y))
     scale = mean_change(values[: max(end, source.lag + 12)], source.lag)
     if not scale > 0 or np.ptp(y[known]) == 0:
@@ -113,7 +114,7 @@ def batch_of(chosen: list[Cut], name: str, horizon: int, transforms: bool = True
     y, counted, jumps = (np.array([each[field][-n:] for each in chosen]) for field in range(3))
     unit = abs(y).mean(axis=1, keepdims=True) + 1e-300
     allowed = np.stack([np.ones(len(y), bool), (y.min(1) >= 0) & transforms, (y.min(1) > 0) & transforms], axis=1)
-    history = History(y / unit, np.empty((len(y), 0, n)), allowed, jumps)
+    history = History(y / unit, allowed, jumps)
     z, cycle = history.transformed(), cycle_of(name, n)
     changes = np.diff(z)
     for s, t in zip(*np.nonzero(jumps[:, 1:]), strict=True):  # nearly what the filter's fresh level does
@@ -165,11 +166,11 @@ def check_against_auto(scorer: Scorer, name: str, chosen: list[Cut]) -> None:
     length, horizon, batch = len(one.history), PLANS[name].reach, batch_of([one], name, PLANS[name].reach)
     periods = {role: period for role, period in PERIODS[name].items() if length >= CYCLES * period}
     twin = forecast(scorer.family, batch, *whitening(scorer.family, periods, length + horizon))
-    family = family_of({name: as_json(scorer.family, torch.arange(CANDIDATES))}, name)
+    family = family_from(as_json(scorer.family, torch.arange(CANDIDATES)))
     shape = Shape(name, tuple(Season(role, period, role) for role, period in periods.items()))
-    rows = Observations(one.history[None], np.empty((1, 0, length)), np.array([length]), None)
-    cohort = fit_cohort(Candidates(family, shape), rows, batch.allowed.numpy(), np.empty(0, int), horizon)
-    found = cohort.weights.powers, cohort.ready[:, 0], cohort.ready[:, 1], cohort.weights.df
+    history, _ = History.of(one.history[None], batch.allowed.numpy(), one.jumps[None])
+    (own,) = predictives(Candidates(family, shape), history, length + np.arange(horizon)[None], np.array([-1]))
+    found = own.weights.powers, own.location, own.scale, own.weights.df
     for ours, theirs in zip(found, twin, strict=False):
         np.testing.assert_allclose(theirs, ours, rtol=0.03, atol=1e-3)
 

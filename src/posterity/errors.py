@@ -4,6 +4,7 @@ import logging
 
 # Python shows a library's warnings on standard error by default, so whatever was skipped or retyped gets said.
 LOG = logging.getLogger("posterity")
+CAUTIONS = LOG.getChild("cautions")  # about single forecasts, at the level INFO, which the command shows
 
 
 class PosterityError(ValueError):

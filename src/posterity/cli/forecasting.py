@@ -63,7 +63,7 @@ def forecast(
         below: Add the probability of a value below this; with --above, between the two.
     """
     from posterity.execution.failures import report_problems
-    from posterity.execution.forecast_tables import Request, usual_horizon
+    from posterity.execution.forecast_tables import Request, log_cautions_of, usual_horizon
     from posterity.execution.saving import is_saved_fit
 
     check_pictures(pictures, [file, future])
@@ -78,6 +78,8 @@ def forecast(
         calendar = fitted._run.panel.calendar
         steps = fitted.forecast(usual_horizon(calendar) if horizon is None else horizon, future)
         sums = steps.total(*total) if total is not None else steps.peak(*peak) if peak is not None else None
+    if questions:
+        log_cautions_of(steps._run, steps.horizon)
     if first:
         crossing = steps._crossing(above, below, max(levels_of(level)))
         write_pictures(pictures, [file, future], crossing)

@@ -11,13 +11,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from posterity.cli.flags import TableFlags
-from posterity.errors import LOG, PosterityWarning
+from posterity.errors import CAUTIONS, LOG, PosterityWarning
 
 if TYPE_CHECKING:
     import polars as pl
 
     from posterity.options import Options, Source
     from posterity.runtime.text import Passage
+
+_MOST_CAUTIONS = 5
+_MORE_CAUTIONS = "More series have such notes. `posterity attention` lists those that need a look."
 
 
 def say(message: str) -> None:
@@ -33,8 +36,15 @@ def saying_all() -> Iterator[None]:
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            say(record.getMessage())
+            if record.name != CAUTIONS.name:
+                say(record.getMessage())
+            elif record.getMessage() not in cautions and CAUTIONS.isEnabledFor(logging.INFO):
+                cautions.add(record.getMessage())
+                if len(cautions) > _MOST_CAUTIONS:
+                    CAUTIONS.setLevel(logging.WARNING)
+                say(record.getMessage() if len(cautions) <= _MOST_CAUTIONS else _MORE_CAUTIONS)
 
+    cautions: set[str] = set()
     handler, level = Handler(), LOG.level
     LOG.addHandler(handler)
     LOG.setLevel(logging.INFO)
@@ -45,6 +55,7 @@ def saying_all() -> Iterator[None]:
     finally:
         LOG.removeHandler(handler)
         LOG.setLevel(level)
+        CAUTIONS.setLevel(logging.NOTSET)
 
 
 def open_source(file: str, options: "Options", named: Sequence[str] = ()) -> "Source":

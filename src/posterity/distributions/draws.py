@@ -1,5 +1,6 @@
 """Distributions that are made from draws, or from another distribution."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posterity.distributions.mixture import TRIM, Distributions
-from posterity.runtime.compiled import Floats
+from posterity.runtime.compiled import Floats, Ints
 
 _SHARED_NORMALS = 1 << 19
 
@@ -91,3 +92,26 @@ class Capped(Distributions):
     def mean(self) -> Floats:
         """Where the ceiling is out of reach, the inner distribution may know its mean better than its quantiles do."""
         return np.where(self.inner.cdf(self.upper) >= 1 - TRIM, self.inner.mean(), super().mean())
+
+
+class Assembled(Distributions):
+    """(S, n) distributions whose series come from several others. A series that is in none is NaN."""
+
+    def __init__(self, shape: tuple[int, int], pieces: Sequence[tuple[Ints, Distributions]]) -> None:
+        self.shape, self.pieces = shape, pieces
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return self._joined(lambda _, piece: piece.quantile(q), np.size(q))
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        at = np.broadcast_to(x, self.shape)
+        return self._joined(lambda series, piece: piece.cdf(at[series]))
+
+    def mean(self) -> Floats:
+        return self._joined(lambda _, piece: piece.mean())
+
+    def _joined(self, ask: Callable[[Ints, Distributions], Floats], *more: int) -> Floats:
+        whole = np.full((*self.shape, *more), np.nan)
+        for series, piece in self.pieces:
+            whole[series] = ask(series, piece)
+        return whole

@@ -27,7 +27,7 @@ class Distributions(ABC):
 
     def mean(self) -> Floats:
         """(S, H): the mean of all but the lowest and the highest 0.1%."""
-        q, weights = _trimmed_rule()
+        q, weights = trimmed_rule()
         values = self.quantile(q)
         median = values[..., len(q) // 2]
         deviations = values - median[..., None]
@@ -98,7 +98,7 @@ class Marginals(Distributions):
                 between = self._average((self.location - self._average(self.location)[..., None]) ** 2)
                 spread = np.where(mixed, np.sqrt(within + between) * np.reshape(self.unit, (-1, 1)), spread)
             if (transformed := (live & (self.power != 1)).any(axis=1, keepdims=True)).any():
-                q, weights = _trimmed_rule()
+                q, weights = trimmed_rule()
                 squares = (self.quantile(q) - self.mean()[..., None]) ** 2
                 spread = np.where(transformed, np.sqrt((squares * weights).sum(axis=-1)), spread)
         return spread
@@ -165,7 +165,7 @@ def _distinct(df: Floats) -> tuple[Floats, Ints]:
 
 
 @cache
-def _trimmed_rule() -> tuple[Floats, Floats]:
+def trimmed_rule() -> tuple[Floats, Floats]:
     """Probabilities and weights that average a quantile function: Gauss and Legendre's rule in the normal score."""
     nodes, weights = np.polynomial.legendre.leggauss(49)
     scores = nodes * ndtri(1 - TRIM)

@@ -1,5 +1,6 @@
 """The table of a run's forecast, and the horizons that it may have."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from posterity.calendars.horizons import steps_in
 from posterity.distributions.mixture import Distributions
 from posterity.distributions.uncertain import Uncertain
 from posterity.distributions.validation import check_size
-from posterity.errors import LOG, PosterityError
+from posterity.errors import CAUTIONS, LOG, PosterityError
 from posterity.execution.assembly import Answer, level_fractions, long_tables, timed_piece
 from posterity.execution.loop import Job, Run
 from posterity.io.advice import option_text
@@ -73,13 +74,29 @@ def forecast_table(run: Run, horizon: int, request: Request) -> tuple[pl.DataFra
 def forecast_rows(horizon: int, request: Request, job: Job) -> Answer:
     """One block's share of that."""
     block, estimate = job.block, job.estimate
-    columns = request.columns(estimate.forecast(block, horizon))
+    columns = request.columns(forecast := estimate.forecast(block, horizon))
+    log_cautions(job, forecast)
     unknown = dict.fromkeys(np.flatnonzero(np.isnan(columns["median"]).any(axis=1)).tolist(), _UNKNOWN)
     failed = unknown | _unusable_future(job, horizon) | dict(estimate.problems)
     for column in columns.values():
         column[list(failed)] = np.nan
     steps = block.steps_at(block.ahead(horizon))
     return timed_piece(job.run.panel, job, steps, columns, np.ones(steps.shape, bool)), job.placed(failed)
+
+
+def log_cautions(job: Job, forecast: Distributions) -> None:
+    """They are sought only while somebody listens."""
+    for s, sentence in job.estimate.cautions(job.block, forecast) if CAUTIONS.isEnabledFor(logging.INFO) else ():
+        label = job.run.panel.label(int(job.series[s]))
+        CAUTIONS.info(f"For {label}: {sentence}" if label else sentence)
+
+
+def log_cautions_of(run: Run, horizon: int) -> None:
+    """Those of a forecast whose table of steps is not made."""
+    if run.estimator.is_adaptive:
+        for _ in run.each(lambda job: log_cautions(job, job.estimate.forecast(job.block, horizon)), horizon):
+            if not CAUTIONS.isEnabledFor(logging.INFO):
+                break
 
 
 def with_problems(table: pl.DataFrame, panel: Panel, problems: dict[int, str]) -> pl.DataFrame:

@@ -80,7 +80,7 @@ class Run:
     _agreed: dict[int, Agreement] = field(default_factory=dict, init=False)  # at the latest horizon
 
     def __post_init__(self) -> None:
-        if self.panel.unstarted and self.estimator.takes_unstarted:
+        if self.panel.unstarted and self.estimator.takes_unstarted and self.settings.share:
             object.__setattr__(self, "panel", self.panel.with_unstarted())
 
     @property

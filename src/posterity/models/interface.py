@@ -172,6 +172,10 @@ class Estimate(ABC):
     def findings(self, block: Block, series: int) -> list[str]:
         """Plain sentences for one series' summary: what was found, what was left out, what to beware of."""
 
+    def cautions(self, block: Block, forecast: Distributions) -> Iterator[tuple[int, str]]:
+        """What whoever reads only the numbers of this `forecast` should be told, each with its series."""
+        return iter(())
+
     def answers(self, block: Block, series: int) -> list[str]:
         """The first of the findings, if they answer a question that the model asks. A summary leads with them."""
         return []

@@ -1,1 +1,1 @@
-"""The automatic forecaster: an average over many regressions whose level, slope and seasons may move."""
+"""The automatic forecaster. docs/auto.md follows a series through it."""

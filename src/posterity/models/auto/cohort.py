@@ -1,163 +1,208 @@
-"""The fit of series that share their candidates, and so go through the filter together."""
+"""The fit of series that have the same seasons, and are either all counts or all continuous.
 
-from collections.abc import Iterator
+It finds what is known of a step in advance: closures, the panel's seasons, the effects of added terms, and peaks that
+keep to the calendar. The forecasters are given the series without those.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cleaning import shocks
-from posterity.models.auto.effects import UNSHRUNK, Effects, fit_effects
-from posterity.models.auto.history import POWERS, History, from_z
-from posterity.models.auto.predictive import Predictive, passes, pool
-from posterity.models.auto.weighing import Weights, measure, weigh
+from posterity.models.auto.adjusting.departures import Departures, departures
+from posterity.models.auto.adjusting.drift import drift_of
+from posterity.models.auto.adjusting.recurring import Lifts, Recurring, find_recurring
+from posterity.models.auto.adjusting.shared_seasons import SharedSeason, lend, shareable
+from posterity.models.auto.adjusting.slots import Rules
+from posterity.models.auto.adjusting.zeros import closures
+from posterity.models.auto.effects.basis import Basis, Terms
+from posterity.models.auto.effects.fitting import Borrowed, Effects, fit_effects
+from posterity.models.auto.effects.whitening import SEGMENT, ByFilter, ByProfile, ByRate, Whitening
+from posterity.models.auto.observations import Observations
+from posterity.models.auto.seasons import WORKING_WEEK, Shape
+from posterity.models.auto.structural.candidates import Candidates
+from posterity.models.auto.structural.priors import family_of
+from posterity.panel.block import Labels
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import ends_of, mean_of, on_grid, range_of
+from posterity.runtime.gapped import ends_of, mean_of, range_of
+from posterity.runtime.lanes import LANES
+
+_EFFECT_DAYS = 1100  # of an intraday series, from which effects are learned
+_CLOCK_DAYS = 56  # from which its scheduled peaks are learned; those that keep to the date take at least as many
+_FORECAST_DAYS, _FORECAST_STEPS = 400, 20_000  # and from which it is forecast, whichever is less
 
 
-class Observations(NamedTuple):
-    """S series by the T rows of their block, past and future."""
+class Adjusted(NamedTuple):
+    """S series in their cohort's units, and what was taken out of them at each of G steps."""
 
-    values: Floats  # (S, T), NaN wherever a column is
-    columns: Floats  # (S, p, T)
-    lengths: Ints  # (S,) of the histories
-    places: Ints | None  # (S, T): each row's step on the grid; None where that is the row's own number
-
-    def take(self, series: Ints) -> "Observations":
-        places = None if self.places is None else self.places[series]
-        return Observations(self.values[series], self.columns[series], self.lengths[series], places)
-
-    @property
-    def steps(self) -> Ints:
-        """(S, T): the places, written out."""
-        count, rows = self.values.shape
-        return np.broadcast_to(np.arange(rows), (count, rows)) if self.places is None else self.places
-
-    def gridded(self, values: Floats) -> Floats:
-        """(S, G): `values` (S, T) at their places."""
-        return values if self.places is None else on_grid(values, self.places, ~np.isnan(self.values))
+    values: Floats  # (S, G)
+    closed: Bools  # (S, G)
+    seasons: list[Floats]  # (S, G) each: the log of a shared season's factor
+    effects: Floats | None  # (S, 3, G)
+    lifts: list[Lifts]
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """The posteriors of S series. It holds no data: `Observations` bring that."""
+    """It holds no data: `Observations` bring that."""
 
-    candidates: Candidates
-    unit: Floats  # (S,): the mean size of each series
-    allowed: Bools  # (S, 3): its powers
-    shocked: tuple[Ints, ...]  # the series and the steps that were set aside
-    jumps: tuple[Ints, ...]  # and those where the level starts afresh
-    effects: Effects  # of the added columns, and then of the fixed seasons'
-    weights: Weights
-    ready: Floats  # (S, 2, 3, any): the first steps of `forecast`, which spare most forecasts a second pass
+    shape: Shape  # with all its seasons
+    seen: Shape  # with those that the histories are long enough to show
+    allowed: Bools  # (S, 3): the powers that each series may take, if its values do
+    lower: Floats  # (S,): the floor, in the units of y
+    lots: Floats  # (S,): the size of one count, or 0
+    whole: Bools  # (S,): whether forecasts are rounded
+    level_doubt: Floats  # (S,): the standard deviation of the log of the level of a series that has no value yet
+    unit: Floats  # (S,): one lot, or the mean size
+    shared: tuple[SharedSeason, ...] = ()
+    effects: Effects | None = None
+    recurring: tuple[Recurring, ...] = ()
 
-    def history(self, rows: Observations) -> tuple[Observations, History]:
-        """The rows with the fixed seasons' columns, and the history that was fitted."""
-        rows, history = _history(self.candidates, rows, self.unit, self.allowed)
-        history.values[self.shocked], history.jumps[self.jumps] = np.nan, True
-        return rows, history
+    @property
+    def counts(self) -> bool:
+        return bool(self.lots[0])
 
-    def predictives(self, rows: Observations, horizon: int) -> Iterator[Predictive]:
-        """The forecasts, a few series at a time."""
-        rows, history = self.history(rows)
-        ahead = rows.lengths[:, None] + np.arange(horizon)
-        future = np.take_along_axis(rows.columns, ahead[:, None], axis=2)
-        for each in passes(self.candidates, history, self.effects, np.take_along_axis(rows.steps, ahead, axis=1)):
-            yield pool(each, self.weights.take(each.series), future[each.series])
+    @property
+    def floored(self) -> Bools:
+        """(S,): whether the series is never negative, and so may change in proportion to its level."""
+        return np.asarray(self.allowed[:, 1:].any(axis=1))
 
-    def forecast(self, rows: Observations, horizon: int) -> Floats:
-        """(S, 2, 3, horizon): the location and the scale under each power."""
-        if horizon <= self.ready.shape[-1] and rows.places is None:
-            return self.ready[..., :horizon]
-        marginals = np.empty((*self.ready.shape[:-1], horizon))
-        for predictive in self.predictives(rows, horizon):
-            marginals[predictive.source.series] = predictive.marginals
-        return marginals
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates(family_of(self.seen.family), self.seen)
 
+    def recent(self, observed: Observations) -> Observations:
+        """What a forecast is made from."""
+        day = self.shape.day
+        return observed.latest(min(_FORECAST_DAYS * day, max(_FORECAST_STEPS, 30 * day))) if day > 1 else observed
 
-def fit_cohort(candidates: Candidates, rows: Observations, allowed: Bools, groups: Ints, horizon: int) -> Cohort:
-    """Set shocks aside, estimate the effects, and weigh the candidates on what is left of the latest values.
+    def adjust(self, observed: Observations) -> Adjusted:
+        """The series without what has been found so far."""
+        values = observed.values / self.unit[:, None]
+        closed = (
+            np.zeros(values.shape, np.bool_) if self.counts or observed.stride > 1 else closures(values, self.shape)
+        )
+        values[closed] = np.nan
+        seasons = [each.loading[:, None] * each.logs(observed) for each in self.shared]
+        if seasons:
+            values /= np.exp(sum(seasons) * (self.level_doubt == 0)[:, None])
+        effects, lifts = None, [each.lifts(observed) for each in self.recurring]
+        if self.effects:
+            effects = self.effects.at(observed)
+            values = self.effects.shifted(values, -effects)
+        for recurring, lift in zip(self.recurring, lifts, strict=True):
+            values = recurring.remove(values, lift.effect)
+        return Adjusted(np.maximum(values, 0) if self.counts else values, closed, seasons, effects, lifts)
 
-    `groups` (p,) says which added columns shrink together, and `horizon` how far a forecast is expected to reach.
-    """
-    largest = np.maximum(range_of(abs(rows.values))[1], 1e-300)
-    unit = mean_of(abs(rows.values) / largest[:, None]) * largest
-    unit[unit == 0] = 1
-    rows, history = _history(candidates, rows, unit, allowed)
-    wild, history, effects = _clean_and_regress(candidates, history, groups)
-
-    # Errors look smaller than they are where coefficients were chosen to make them so.
-    count = (~np.isnan(history.values)).sum(axis=1)
-    low, high = range_of(np.where(np.isnan(history.values[:, None]), np.nan, history.columns[:, : len(groups)]))
-    free = ((high > low) & (groups == UNSHRUNK)).sum(axis=1)
-    optimism = np.sqrt(count / np.maximum(count - free, count / 4))
-    last_shock = np.where(wild | history.jumps, np.arange(wild.shape[1]), -1).max(axis=1)
-    plain = not rows.columns.size and rows.places is None  # so the forecast needs nothing from the future's rows
-    reach = max(horizon, int(candidates.family.reach * candidates.pace)) if plain else 0
-    order, weighed, ready = [], [], np.empty((len(history), 2, len(POWERS), reach))
-    for each in passes(candidates, history, effects, rows.lengths[:, None] + np.arange(reach)):
-        errors = measure(each.history, each.ends, each.predictions, candidates.span_rates)
-        weights = weigh(candidates.family, errors, each.history, last_shock[each.series] >= each.starts)
-        weighed.append(weights._replace(sigma=weights.sigma * optimism[each.series, None, None]))
-        order.append(each.series)
-        if reach:
-            ready[each.series] = pool(each, weighed[-1], np.empty((len(each.series), 0, reach))).marginals
-    weights = Weights(*map(np.concatenate, zip(*weighed, strict=True))).take(np.argsort(np.concatenate(order)))
-    return Cohort(candidates, unit, allowed, np.nonzero(wild), np.nonzero(history.jumps), effects, weights, ready)
+    def departures(self, values: Floats, observed: Observations) -> Departures:
+        """Counts have none: their distribution allows for lumps."""
+        periods, has_slots = self.seen.periods, self.shape.family in ("daily", "hourly") and observed.days is not None
+        young = tuple(period for period in periods if period < 200 and values.shape[1] < 6 * period)
+        ends = ends_of(values) * (not self.counts)
+        latest = np.take_along_axis(values, np.maximum(ends[:, None] - np.arange(8, 0, -1), 0), axis=1)
+        if len(rising := np.flatnonzero((np.diff(latest) > 0).all(axis=1))):  # exact growth is no surprise
+            ends[rising] *= drift_of(values[rising], self.seen, self.floored[rising]).growth == 0
+        return departures(values, ends, periods, young if has_slots else periods, self.shape.day)
 
 
-def slopes_of(cohort: Cohort, rows: Observations) -> Floats:
-    """(S, 3, p): the change in y for a unit of z, averaged over the history. For a dummy, it is from off to on."""
-    size = rows.columns.shape[1]
-    _, history = cohort.history(rows)
-    z, slopes = history.transformed(), np.empty((len(history), len(POWERS), size))
-    for j in range(size):
-        column = np.where(np.isnan(history.values), np.nan, history.columns[:, j])
-        dummy: Bools = ((column == 0) | (column == 1) | np.isnan(column)).all(axis=1, keepdims=True)
-        for which, power in enumerate(POWERS):
-            effect = cohort.effects.mean[:, which, j, None]
-            step = np.where(dummy & (abs(effect) > 1e-6), effect, 1e-6)
-            off = z[:, which] - np.where(dummy, effect * column, 0)
-            with np.errstate(invalid="ignore"):
-                slopes[:, which, j] = mean_of((from_z(off + step, power) - from_z(off, power)) / step)
-    result: Floats = np.where(history.allowed[..., None], slopes, 0) * cohort.unit[:, None, None]
-    return result
+def fit_cohort(
+    cohort: Cohort, observed: Observations, terms: Terms, groups: Labels, seasons: Mapping[str, Any],
+    borrowed: Borrowed | None,
+) -> Cohort:  # fmt: skip
+    """Find what is known in advance, each thing in what the others leave. `seasons` is the prior's record of them."""
+    day = cohort.shape.day
+    for season in shareable(cohort.shape, observed):
+        if season.name in seasons and (cohort.shape.family != "hourly" or season not in cohort.seen.seasons):
+            rest = replace(observed, values=cohort.adjust(observed).values)
+            cohort = replace(
+                cohort, shared=(*cohort.shared, lend(season, seasons[season.name], rest, groups, cohort.floored))
+            )
+    whole = observed
+    if day > 1:  # hours show the effects as well as finer steps do
+        observed = observed.latest(_EFFECT_DAYS * day)
+        observed = observed.coarsened(max(size for size in range(1, max(day // 24, 1) + 1) if day % size == 0))
+
+    plain, regress = cohort.adjust(observed).values, _regression(cohort, observed, terms, borrowed)
+    if regress:
+        cohort = replace(cohort, effects=regress(plain, np.zeros(plain.shape, np.bool_)))
+    adjusted = cohort.adjust(observed).values if regress else plain
+    cohort = replace(cohort, recurring=_by_date(cohort, replace(observed, values=adjusted)))
+    if regress and day == 1 and not cohort.counts:  # again, without what would mislead it
+        again = cohort.adjust(observed)
+        found = cohort.departures(again.values, observed)
+        misleading = found.aside | np.any([abs(each.effect) > 0.2 for each in again.lifts], axis=0)
+        misleading &= ~(observed.columns[:, terms.is_dated] > 0).any(axis=1)
+        if misleading.any() or found.restarts.any():
+            cohort = replace(cohort, effects=regress(np.where(misleading, np.nan, plain), found.restarts), recurring=())
+            cohort = replace(
+                cohort, recurring=_by_date(cohort, replace(observed, values=cohort.adjust(observed).values))
+            )
+    if day > 1 and whole.day == day:
+        latest = whole.latest(_CLOCK_DAYS * day)
+        latest = replace(latest, values=cohort.adjust(latest).values)
+        by_clock = find_recurring(latest, Rules("clock", day), 0, cohort.floored, np.sign(cohort.lots))
+        cohort = replace(cohort, recurring=(*cohort.recurring, *filter(None, [by_clock])))
+    return cohort
 
 
-def _clean_and_regress(candidates: Candidates, history: History, groups: Ints) -> tuple[Bools, History, Effects]:
-    """The shocks (S, G), the history without them, and the effects of its columns."""
-    added, plain, effects = len(groups), history.values, None
-    if added:  # a promotion is no shock
-        effects = fit_effects(candidates, replace(history, columns=history.columns[:, :added]), groups)
-        plain = _without(effects, history, added)
-    wild, jumps = shocks(plain, ends_of(plain), candidates.shape.periods)
-    history = replace(history, values=np.where(wild, np.nan, history.values), jumps=jumps)
-    if effects is None or candidates.fixed or wild.any() or jumps.any():
-        numbers = np.arange(len(candidates.fixed)) + groups.max(initial=UNSHRUNK) + 1
-        groups = np.append(groups, np.repeat(numbers, candidates.fixed_sizes))
-        effects = fit_effects(candidates if added else candidates.roughened(), history, groups)
-    return wild, history, effects
+def _by_date(cohort: Cohort, observed: Observations) -> tuple[Recurring, ...]:
+    """The peaks that keep to the calendar. Those of intraday data are of whole days."""
+    family, week = cohort.shape.family, cohort.shape.cycles[0]
+    if observed.days is None or not cohort.shape.seasons or (family == "hourly") != bool(observed.day):
+        return ()
+    if observed.day:
+        size, week = observed.day // observed.stride, 7
+        known = replace(observed, values=np.isfinite(observed.values) * 1.0, columns=observed.columns[:, :0])
+        observed = replace(known, values=observed.values).coarsened(size)
+        shares = known.coarsened(size).values[:, : observed.values.shape[1]]
+        shares[:, 0] *= known.first % (size * known.stride) == 0  # the grid may begin and end within a day
+        shares[np.arange(len(shares)), ends_of(observed.values) - 1] = 0
+        observed = replace(
+            observed,
+            values=np.where(
+                (shares > 0.9) & (ends_of(observed.values) >= _CLOCK_DAYS)[:, None], observed.values, np.nan
+            ),
+        )
+    return tuple(filter(None, [find_recurring(observed, Rules(family), week, cohort.floored, np.sign(cohort.lots))]))
 
 
-def _history(candidates: Candidates, rows: Observations, unit: Floats, allowed: Bools) -> tuple[Observations, History]:
-    if candidates.fixed:
-        waves = [candidates.fixed_columns(season, rows.steps) for season in candidates.fixed]
-        rows = rows._replace(columns=np.concatenate([rows.columns, *waves], axis=1))
-    values, columns = rows.gridded(rows.values / unit[:, None]), rows.columns
-    if rows.places is not None:
-        columns = np.empty((*columns.shape[:2], values.shape[1]))
-        for j in range(columns.shape[1]):
-            columns[:, j] = rows.gridded(rows.columns[:, j])
-    return rows, History(values, columns, allowed, np.zeros(values.shape, np.bool_))
+def _regression(
+    cohort: Cohort, observed: Observations, terms: Terms, borrowed: Borrowed | None
+) -> Callable[[Floats, Bools], Effects] | None:
+    """What fits the effects to some values (S, G) and their jumps, if there are any columns."""
+    candidates, ends, day = cohort.candidates, ends_of(observed.values), cohort.shape.day
+    fixed = () if cohort.counts else tuple(each for each in candidates.fixed if day == 1 or each.role == "year")
+    if not terms.names and not fixed:
+        return None
+    by_profile = day > 1 and bool(cohort.seen.seasons) and not cohort.counts
+    basis = Basis.of(observed, terms, fixed, day if by_profile else 1, bending=not cohort.counts)
+
+    def regress(values: Floats, jumps: Bools) -> Effects:
+        least = range_of(values)[0]
+        allowed = cohort.allowed & np.stack([np.ones(len(least), np.bool_), least >= 0, least > 0], axis=1)
+        if cohort.counts:
+            allowed = np.tile([False, False, True], (len(least), 1))
+
+        def whitening(series: Ints) -> Whitening:
+            if cohort.counts:
+                return ByRate(values[series], max(13, 4 * cohort.shape.cycles[0] + 1, 7 * day // observed.stride + 1))
+            if by_profile:
+                steps = day // observed.stride
+                lags = steps * np.array(WORKING_WEEK if observed.day == day else (1,) * 7)
+                return ByProfile(lags, steps, int(observed.first[series[0]]) // observed.stride)
+            pilots = candidates if terms.names else candidates.roughened()
+            return ByFilter(pilots.system(min(int(ends.max()), SEGMENT)).take(np.arange(LANES)), jumps[series])
+
+        fitted = replace(observed, values=values)
+        return fit_effects(fitted, basis, allowed, borrowed, cohort.unit, whitening, by_profile, cohort.counts)
+
+    return regress
 
 
-def _without(effects: Effects, history: History, added: int) -> Floats:
-    """(S, G): each series with its first `added` columns at their means, under its likeliest power."""
-    columns = np.where(np.isnan(history.values[:, None]), np.nan, history.columns[:, :added])
-    z = history.transformed() - effects.at(columns - mean_of(columns)[..., None])
-    plain = np.empty_like(history.values)
-    for place, power in enumerate(POWERS):
-        chosen = effects.evidence.argmax(axis=1) == place
-        plain[chosen] = from_z(z[chosen, place], power)
-    return plain
+def units_of(values: Floats, lots: Floats) -> Floats:
+    """(S,): one lot, or else the mean size, which is found so that no sum overflows."""
+    largest = np.maximum(range_of(abs(values))[1], 1e-300)
+    unit = mean_of(abs(values) / largest[:, None]) * largest
+    return np.where(lots > 0, lots, np.where(unit == 0, 1, unit))

@@ -1,4 +1,4 @@
-"""Models with auto(): from a block to cohorts of series that share their candidates, and from those to answers."""
+"""Models with auto(): from a block to its cohorts, and from those to answers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,177 +6,202 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import stdtrit
 
-from posterity.distributions.mixture import Marginals
-from posterity.distributions.quantiles import LARGEST
-from posterity.distributions.uncertain import median_and_tails
-from posterity.models.auto import description
-from posterity.models.auto.candidates import Candidates
-from posterity.models.auto.cohort import Cohort, Observations, fit_cohort, slopes_of
-from posterity.models.auto.curves import Past, pasts
-from posterity.models.auto.history import POWERS
-from posterity.models.auto.inputs import added_columns, by_shape, floors_and_powers, rows_of, shrinking_groups
-from posterity.models.auto.priors import family_of
+from posterity.calendars import Calendar
+from posterity.distributions.draws import Assembled
+from posterity.distributions.mixture import Distributions, Marginals
+from posterity.errors import PosterityError
+from posterity.models.auto import description, sharing
+from posterity.models.auto.coefficients import Coefficients
+from posterity.models.auto.cohort import Cohort, fit_cohort
+from posterity.models.auto.explanation import Explanation, explanations
+from posterity.models.auto.forecasting.forecast import Forecast, forecast
+from posterity.models.auto.inputs import added_columns, cohorts_of, components_of, observations_of, terms_of
+from posterity.models.auto.observations import Observations
+from posterity.models.auto.sharing import Member, Shared
 from posterity.models.interface import Estimate, Estimator, Prior
+from posterity.models.mixed.structure import stray_prior
 from posterity.models.transforms import transformed
-from posterity.panel.block import Block
+from posterity.panel import Panel
+from posterity.panel.block import Block, Labels
+from posterity.panel.sharing import SampleSize
 from posterity.regression.mixed_posterior import MixedPosterior
-from posterity.runtime.compiled import Floats, Ints
-from posterity.terms import Model
+from posterity.runtime.compiled import Floats, Ints, in_parallel
+from posterity.runtime.gapped import range_of
 
-FEWEST_VALUES = 3
+FEWEST_VALUES = 3  # of a series that has no panel to learn from
+_BINDING = 0.3  # the chance of lying on the floor, from which that is said
 
 
 class AutoEstimator(Estimator):
-    """An average over many state-space models of each series."""
+    """An average of a structural and a direct forecast of each series, after what is known in advance."""
 
-    is_adaptive = True
+    is_adaptive = takes_unstarted = takes_priors = True
+
+    def sample_size(self, calendar: Calendar) -> SampleSize:
+        return SampleSize(series=240, values=80_000, groups=100, group_series=8, group_values=2_000)
+
+    def learn(self, sample: Panel) -> Prior:
+        blocks = [(series, sample.block(series)) for series in self.chunks(sample)]
+
+        def members(shared: Shared, fitted: bool) -> list[Member]:
+            def of_block(job: tuple[Ints, Block]) -> list[Member]:
+                series, block = job
+                cohorts = self._cohorts(block, shared, fitted)[1]
+                return [Member(series[places], _groups(block)[places], *rest) for places, *rest in cohorts]  # type: ignore[arg-type]
+
+            return [member for some in in_parallel(of_block, blocks) for member in some]
+
+        return sharing.learn(members, has_terms=len(self.model.terms) > 1)
 
     def estimate(self, block: Block, prior: Prior) -> "Automatic":
-        model, settings = self.model, self.settings
-        columns = added_columns(model, block)
-        rows = rows_of(columns, block)
-        counts = (~np.isnan(rows.values)).sum(axis=1)
-        need = f"auto() needs at least {FEWEST_VALUES} values{' with their covariates' if columns.names else ''}"
+        problems, cohorts = self._cohorts(block, shared := Shared(prior), fitted=True)
+        names = added_columns(self.model, block).names[1:]
+        coefficients = Coefficients.of(len(block), len(names), cohorts)
+        return Automatic(self, shared, names, problems, tuple(each[:2] for each in cohorts), coefficients)
+
+    def observations(self, block: Block, shared: Shared) -> Observations:
+        levels = shared.levels(_groups(block))
+        columns = added_columns(self.model, block)
+        return observations_of(self.model, self.settings, block, columns, None if levels is None else levels[0])
+
+    def _cohorts(
+        self, block: Block, shared: Shared, fitted: bool
+    ) -> tuple[dict[int, str], list[tuple[Ints, Cohort, Observations]]]:
+        """Why any series cannot be fitted, and the cohorts of the others."""
+        columns, observed, groups = added_columns(self.model, block), self.observations(block, shared), _groups(block)
+        if message := stray_prior(self.model, columns):
+            raise PosterityError(message)
+        terms, counts = terms_of(self.model, columns), np.count_nonzero(~np.isnan(observed.values), axis=1)
+        need = f"auto() needs at least {FEWEST_VALUES} values{' with their covariates' if terms.names else ''}"
         problems = {
-            s: f"{need}, and the series has {counts[s]}; give it a longer history."
-            for s in np.flatnonzero(counts < FEWEST_VALUES).tolist()
+            s: f"{need}, and the series has {counts[s]}; give it a longer history, or other series to learn from."
+            for s in np.flatnonzero(counts < (1 if shared.has_dynamics else FEWEST_VALUES)).tolist()
         }
-        problems |= transformed(block, settings.written_power)[1]
-        lower, allowed = floors_and_powers(block, settings)
-        cohorts, groups = [], shrinking_groups(model, columns)
-        fitted = np.setdiff1d(np.arange(len(block)), list(problems))
-        for shape, places in by_shape(model, block, rows.take(fitted)).items():
-            series, candidates = fitted[places], Candidates(family_of(None, shape.family), shape)
-            cohorts.append((series, fit_cohort(candidates, rows.take(series), allowed[series], groups, block.horizon)))
-        slopes = np.full((len(block), len(POWERS), len(groups)), np.nan)
-        for series, cohort in cohorts if len(groups) else ():
-            slopes[series] = slopes_of(cohort, rows.take(series))
-        return Automatic(model, columns.names, problems, tuple(cohorts), lower, slopes)
+        problems |= transformed(block, self.settings.written_power)[1]
+        chosen, cohorts = np.setdiff1d(np.arange(len(block)), list(problems)), []
+        for series, cohort in cohorts_of(self.model, self.settings, block, observed, chosen, shared.levels(groups)):
+            own = observed.take(series)
+            if fitted:
+                borrowed = shared.effects(terms.names, groups[series], cohort.counts)
+                cohort = fit_cohort(cohort, own, terms, groups[series], shared.seasons(cohort.shape), borrowed)
+            cohorts.append((series, cohort, own))
+        return problems, cohorts
+
+
+def _groups(block: Block) -> Labels:
+    return np.full(len(block), "", object) if block.groups is None else block.groups
 
 
 @dataclass(frozen=True, eq=False)
 class Automatic(Estimate):
-    """An average of many exact posteriors for each series. Its coefficients and components are in the units of y."""
+    """The cohorts of a block. Its coefficients and components are in the units of y."""
 
-    model: Model
+    estimator: AutoEstimator
+    shared: Shared
     names: Sequence[str]
     problems: Mapping[int, str]
     cohorts: tuple[tuple[Ints, Cohort], ...]  # each with its series' places in the block
-    lower: Floats  # (S,)
-    slopes: Floats  # (S, 3, p): what a unit of each coefficient, as transformed, comes to in y
+    named: Coefficients
 
     def coefficients(self) -> Marginals:
-        count, size = len(self.lower), len(self.names)
-        location, scale = np.full((2, count, len(POWERS), size), np.nan)
-        for series, cohort in self.cohorts:
-            location[series] = cohort.effects.mean[..., :size]
-            scale[series] = np.sqrt((cohort.effects.root[:, :, :size] ** 2).sum(axis=-1))
-        location, scale = (np.swapaxes(each * self.slopes, 1, 2) for each in (location, scale))
-        return Marginals(self._each("powers"), location, scale, self._coefficient_df()[:, None])
+        return self.named.marginals()
 
     def posterior(self, series: int) -> MixedPosterior:
         """A mixture over the powers."""
-        cohort, s = next((each, int(places.searchsorted(series))) for places, each in self.cohorts if series in places)
-        weights, size = cohort.weights, len(self.names)
-        used = weights.powers[s] > 0
-        slopes, df = self.slopes[series, used], float(self._coefficient_df()[series])
-        means, roots = cohort.effects.mean[s, used, :size] * slopes, cohort.effects.root[s, used, :size]
-        sigma = (weights.candidates * weights.sigma)[s, used].sum(axis=1) * cohort.unit[s]
-        root = (roots * slopes[..., None]).__getitem__
-        return MixedPosterior(weights.powers[s, used], means, root, df, sigma, self.names, {"power": POWERS[used]})
+        return self.named.posterior(series, self.names)
 
-    def forecast(self, block: Block, horizon: int) -> Marginals:
-        marginals, unit = np.full((len(block), 2, len(POWERS), horizon), np.nan), np.ones(len(block))
-        for series, cohort, rows in self._with_rows(block):
-            marginals[series], unit[series] = cohort.forecast(rows, horizon), cohort.unit
-        location, scale = marginals.transpose(1, 0, 3, 2) * np.where(POWERS == 0.5, 0.5, 1)  # the filter reads 2√y
-        powers = np.tile(POWERS, (len(block), 1))
-        return Marginals(self._each("powers"), location, scale, self._each("df")[:, None], powers, unit, self.lower)
+    def forecast(self, block: Block, horizon: int) -> Distributions:
+        return Assembled(
+            (len(block), horizon), [(series, each.distribution) for series, each in self._forecasts(block, horizon)]
+        )
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         paths = np.full((len(block), count, horizon), np.nan)
-        for series, cohort, rows in self._with_rows(block):
-            for predictive in cohort.predictives(rows, horizon):
-                for place, member in enumerate(predictive.source.series):
-                    s = series[member]
-                    with np.errstate(over="ignore"):
-                        draws = cohort.unit[member] * predictive.paths(place, count, generators[s])
-                    paths[s] = draws.clip(self.lower[s], LARGEST)
+        for series, each in self._forecasts(block, horizon):
+            for place, draws in each.paths(count, [generators[s] for s in series]):
+                paths[series[place]] = draws
         return paths
 
     def curve(self, block: Block, level: float) -> Floats:
         bands = np.full((*block.values.shape, 3), np.nan)
-        for s, past in self._pasts(block):
-            z = _band(past, *past.curve(), level)
-            bands[s, : len(z)] = past.in_units(z).clip(self.lower[s], LARGEST)
+        for s, explained in self.explanations(block):
+            bands[s, : len(explained.steps)] = explained.curve(level)
         return bands
 
     def curve_draws(self, block: Block, series: int, count: int, generator: np.random.Generator) -> Floats:
         draws = np.full((count, block.values.shape[1]), np.nan)
-        for _, past in self._pasts(block, series):
-            draws[:, : len(past.steps)] = past.draws(count, generator).clip(self.lower[series], LARGEST)
+        for _, explained in self.explanations(block, series):
+            draws[:, : len(explained.steps)] = explained.draws(count, generator)
         return draws
 
     def components(self, block: Block, level: float) -> dict[str, Floats]:
-        """Under a transform, a part is what it adds to those before it, so that the medians add up to the curve."""
+        """Each part is what it adds to those before it, so that the estimates add up to the curve."""
         blank = np.zeros((*block.values.shape, 3))
         blank[list(self.problems)] = np.nan
-        bands, spans = defaultdict(blank.copy, level=blank.copy()), added_columns(self.model, block).groups
-        for s, past in self._pasts(block):
-            before = None
-            for name, (mean, variance) in past.parts(spans).items():
-                z = _band(past, mean if before is None else before + mean, variance, level)
-                bands[name][s, : len(z)] = past.in_units(z) - (0 if before is None else past.in_units(before[:, None]))
-                before = z[:, 0]
+        bands, spans = (
+            defaultdict(blank.copy, level=blank.copy()),
+            components_of(added_columns(self.estimator.model, block)),
+        )
+        for s, explained in self.explanations(block):
+            for name, band in explained.components(spans, level):
+                bands[name][s, : len(band)] += band
         return dict(bands)
 
     def residuals(self, block: Block) -> Floats:
         errors = np.full(block.values.shape, np.nan)
-        for s, past in self._pasts(block):
-            errors[s, : len(past.steps)] = past.residuals()
+        for s, explained in self.explanations(block, ahead=False):
+            errors[s, : len(explained.steps)] = explained.residuals()
         return np.where(np.isnan(block.values), np.nan, errors)
 
     def statistics(self, block: Block) -> dict[str, Floats]:
-        aside = np.full(len(block), np.nan)
-        for series, cohort in self.cohorts:
-            aside[series] = np.bincount(cohort.shocked[0], minlength=len(series))
-        weights = self._each("powers")
-        return {"weight_sqrt": weights[:, 1], "weight_log": weights[:, 2], "set_aside": aside}
+        found = np.full((3, len(block)), np.nan)
+        for s, explained in self.explanations(block, ahead=False):
+            found[:, s] = *explained.past.powers[1:], explained.found.aside.sum()
+        return dict(zip(("weight_sqrt", "weight_log", "set_aside"), found, strict=True))
 
     def findings(self, block: Block, series: int) -> list[str]:
         time_of = partial(block.times_text, series)
-        found: list[str] = []
-        for _, past in self._pasts(block, series):
-            values = rows_of(added_columns(self.model, block), block).values[series, : len(past.steps)]
-            aside, jumps = np.isnan(past.z[past.steps]) & ~np.isnan(values), past.jumps[past.steps]
-            found += [*description.level_and_seasons(past), description.transforms(self._each("powers")[series])]
-            found += description.departures(np.flatnonzero(aside), np.flatnonzero(jumps), time_of)
-        return found
+        return [
+            each
+            for _, explained in self.explanations(block, series, False)
+            for each in description.findings(explained, time_of)
+        ]
 
-    def _each(self, weight: str) -> Floats:
-        """One field of the cohorts' weights, for every series of the block."""
-        values = np.full((len(self.lower), len(POWERS)) if weight == "powers" else len(self.lower), np.nan)
-        for series, cohort in self.cohorts:
-            values[series] = getattr(cohort.weights, weight)
-        return values
+    def cautions(self, block: Block, forecast: Distributions) -> Iterator[tuple[int, str]]:
+        binds = (range_of(forecast.cdf(0.0))[1] > _BINDING) & (self.estimator.settings.lower is None)
+        for series, cohort, observed in self._with_observations(block):
+            for place in np.flatnonzero(binds[series] & description.has_untouched_floor(cohort, observed)).tolist():
+                yield int(series[place]), description.FLOOR_BINDS
+            observed = cohort.recent(observed)
+            found = cohort.departures(cohort.adjust(observed).values, observed)
+            for place in np.flatnonzero(found.chance).tolist():
+                s, steps = int(series[place]), observed.steps[place, : observed.lengths[place]]
+                for sentence in description.surprising_end(
+                    found, place, steps, cohort.shape.day, partial(block.times_text, s)
+                ):
+                    yield s, sentence
 
-    def _coefficient_df(self) -> Floats:
-        """(S,): fewer than a count of rows would give, to allow for the doubt about the noise."""
-        return np.maximum(2 * self._each("df"), 5)
+    def explanations(
+        self, block: Block, only: int | None = None, ahead: bool = True
+    ) -> Iterator[tuple[int, Explanation]]:
+        """Each series, or `only` one, taken apart. With `ahead`, its curve goes on through the forecast's median."""
+        horizon = block.horizon * ahead
+        for series, cohort, observed in self._with_observations(block):
+            if only is None or only in series:
+                wanted = np.arange(len(series)) if only is None else np.flatnonzero(series == only)
+                medians = np.empty((len(series), 0))
+                if horizon:
+                    medians = forecast(
+                        cohort, observed, horizon, self.shared.lessons(cohort.shape)
+                    ).distribution.quantile(0.5)[..., 0]
+                for place, explained in explanations(cohort, observed, medians, wanted):
+                    yield int(series[place]), explained
 
-    def _with_rows(self, block: Block) -> Iterator[tuple[Ints, Cohort, Observations]]:
-        rows = rows_of(added_columns(self.model, block), block)
-        return ((series, cohort, rows.take(series)) for series, cohort in self.cohorts)
+    def _forecasts(self, block: Block, horizon: int) -> Iterator[tuple[Ints, Forecast]]:
+        for series, cohort, observed in self._with_observations(block):
+            yield series, forecast(cohort, observed, horizon, self.shared.lessons(cohort.shape))
 
-    def _pasts(self, block: Block, only: int | None = None) -> Iterator[tuple[int, Past]]:
-        for series, cohort, rows in self._with_rows(block):
-            wanted = np.ones(len(series), np.bool_) if only is None else series == only
-            for place, past in pasts(cohort, rows, block.horizon, wanted):
-                yield int(series[place]), past
-
-
-def _band(past: Past, mean: Floats, variance: Floats, level: float) -> Floats:
-    """(T, 3): the median and the bounds, as transformed."""
-    return np.asarray(mean[:, None] + np.sqrt(variance)[:, None] * stdtrit(past.df, median_and_tails(level)))
+    def _with_observations(self, block: Block) -> Iterator[tuple[Ints, Cohort, Observations]]:
+        observed = self.estimator.observations(block, self.shared)
+        return ((series, cohort, observed.take(series)) for series, cohort in self.cohorts)

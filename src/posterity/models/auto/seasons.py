@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.runtime.compiled import Floats
+from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.gapped import mean_of
 
 UNITS = ("day", "week", "year")
 CYCLES = 1.2  # of a season that the history must hold for it to be considered
@@ -20,6 +21,9 @@ ROLES = {  # the seasons that each family has priors for
     "hourly": ("day", "week", "year"),
 }
 
+WORKING_WEEK = (3, 1, 1, 1, 1, 7, 7)  # from Monday on, the days back to the last working day, Saturday or Sunday
+
+_FINEST_DAY = 1440  # the most steps in a day whose profile the direct forecaster follows
 _USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288, 365.25, 1440)
 _SEARCHED_ROWS = 20_000
 _FINE = 16  # points of the periodogram to each independent one
@@ -32,6 +36,11 @@ class Season(NamedTuple):
     period: float  # in steps
     role: str  # the season of its family whose priors it takes
 
+    @property
+    def label(self) -> str:
+        """Its component's."""
+        return f"season({self.name})"
+
 
 class Shape(NamedTuple):
     """All that the candidates for a series depend on."""
@@ -42,6 +51,29 @@ class Shape(NamedTuple):
     @property
     def periods(self) -> tuple[float, ...]:
         return tuple(season.period for season in self.seasons)
+
+    @property
+    def day(self) -> int:
+        """The steps in the first season of an intraday series, if it has a whole number of them. Otherwise 1."""
+        period = self.periods[0] if self.family == "hourly" and self.seasons else 1
+        return int(period) if period % 1 == 0 and 4 <= period <= _FINEST_DAY else 1
+
+    @property
+    def cycles(self) -> tuple[int, int]:
+        """The whole steps in a season like the week, and in one like the year, in whole weeks. 0 for none."""
+        short = next((int(each.period) for each in self.seasons if each.role == "week" and each.period % 1 == 0), 0)
+        long = next((each.period for each in self.seasons if each.role == "year"), 0)
+        long = int(long // (short or 1) * (short or 1)) if long % 1 == 0 or long > 50 else 0
+        return short, long
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the direct forecaster can follow its seasons."""
+        return self.day > 1 or (self.family != "hourly" and sum(map(bool, self.cycles)) == len(self.seasons))
+
+    @property
+    def name(self) -> str:
+        return " ".join([self.family, *(f"{period:g}" for period in self.periods)])
 
     def within(self, span: int) -> "Shape":
         """Without the seasons that a history of `span` steps is too short to show."""
@@ -83,13 +115,34 @@ def found_shape(values: Floats, suggested: Shape | None) -> Shape:
     if suggested is None:
         return given_shape({f"{period:g}": period for period in detect_periods(values)}, None)
     day = suggested.periods[0]
-    periods = detect_periods(values[-int(60 * day) :])
+    values = values[-int(max(min(60 * day, 1440), 4 * day)) :]
+    if day % 1 == 0 and len(values) >= 4 * day:  # the day's own profile may be too sharp to be told from another cycle
+        days = values[len(values) % int(day) :].reshape(-1, int(day))
+        values = (days - mean_of(days.T)).ravel()
+    periods = detect_periods(values)
     if periods and periods[0] < day / 24.5:  # too quick for the day's harmonics, like an hourly cycle in minutes
-        return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None).within(len(values))
+        return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None)
     turns = day / np.array(periods)
     if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
-        return suggested.within(len(values))
+        return suggested
     return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
+
+
+def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats:
+    """Which of the first `most` harmonics whole steps can show, and no shorter one of the `periods` has."""
+    harmonics = np.arange(1.0, min(most, period // 2) + 1)
+    for shorter in (each for each in periods if each < period):
+        turns = harmonics * shorter / period
+        harmonics = harmonics[abs(turns - turns.round()) > 1e-6]
+    return harmonics
+
+
+def waves_of(period: float, harmonics: Floats, steps: Ints) -> Floats:
+    """The cosines, and then the sines, of these harmonics at `steps`, along a new last axis."""
+    if period % 1 == 0 and steps.size > period:
+        return waves_of(period, harmonics, np.arange(int(period)))[steps % int(period)]
+    angles = 2 * np.pi / period * (steps % period)[..., None] * harmonics
+    return np.concatenate([np.cos(angles), np.sin(angles[..., 2 * harmonics != period])], axis=-1)
 
 
 def _family_of(shortest: float, several: bool) -> str:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from posterity.models.auto.priors import Family, Layer
-from posterity.models.auto.seasons import Season, Shape
+from posterity.models.auto.seasons import Season, Shape, harmonics_of, waves_of
+from posterity.models.auto.structural.priors import Family, Layer
 from posterity.runtime.compiled import Floats, Ints
 from posterity.statespace.system import System
 
@@ -14,7 +14,6 @@ LEVEL, SLOPE, DRIFT, SWING, SWING_SLOPE, MEMORY = range(6)  # the states; the se
 _LINKS = np.array([(LEVEL, SLOPE), (LEVEL, DRIFT), (SWING, SWING_SLOPE), (SWING_SLOPE, SWING)])
 LONGEST_WINDOW = 32_000  # three weeks of minutes
 
-_FIXED_HARMONICS = {"day": 12, "week": 14, "year": 6}
 _FINEST = 4  # steps an hour at which a curve is worked out; it is interpolated between them
 _FLEETING = 0.5  # a rate above which a component is as good as noise
 
@@ -54,18 +53,6 @@ class Candidates:
         longest = max((season.period for season in self.moving), default=0)
         return int(min(max(self.family.window * self.pace, 4 * longest), LONGEST_WINDOW))
 
-    @property
-    def fixed_sizes(self) -> list[int]:
-        """How many columns each fixed season has."""
-        return [len(_places(season.period, self._fixed_harmonics(season))) for season in self.fixed]
-
-    def fixed_columns(self, season: Season, steps: Ints) -> Floats:
-        """(S, harmonics, T) for `steps` (S, T). Higher harmonics are smaller, so that one prior shrinks them more."""
-        harmonics = self._fixed_harmonics(season)
-        waves = _waves(season.period, harmonics, steps)
-        waves /= harmonics[_places(season.period, harmonics)]
-        return np.moveaxis(waves, -1, 1)
-
     @cached_property
     def edges(self) -> Ints:
         """Where the states of the level begin, then those of each moving season, and where the last end."""
@@ -78,7 +65,7 @@ class Candidates:
     def system(self, rows: int) -> System:
         """The candidates over this many rows."""
         first = np.broadcast_to([state in (LEVEL, SWING, MEMORY) for state in range(MEMORY + 1)], (rows, MEMORY + 1))
-        waves = [_waves(season.period, harmonics, np.arange(rows)) for season, _, harmonics in self._layers]
+        waves = [waves_of(season.period, harmonics, np.arange(rows)) for season, _, harmonics in self._layers]
         return replace(self._states, loadings=np.hstack([first, *waves], dtype=float))
 
     @cached_property
@@ -138,20 +125,8 @@ class Candidates:
             return layer.harmonics * (2 if self.pace > 1 else 1)
         return layer.harmonics // (2 if self.pace > 4 else 1)
 
-    def _fixed_harmonics(self, season: Season) -> Floats:
-        return self._harmonics(season, _FIXED_HARMONICS[season.role])
-
     def _harmonics(self, season: Season, most: int) -> Floats:
         return harmonics_of(season.period, most, self.shape.periods)
-
-
-def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats:
-    """Which of the first `most` harmonics whole steps can show, and no shorter one of the `periods` has."""
-    harmonics = np.arange(1.0, min(most, period // 2) + 1)
-    for shorter in (each for each in periods if each < period):
-        turns = harmonics * shorter / period
-        harmonics = harmonics[abs(turns - turns.round()) > 1e-6]
-    return harmonics
 
 
 def spectrum(layer: Layer, period: float, harmonics: Floats) -> tuple[Floats, Floats]:
@@ -164,11 +139,3 @@ def spectrum(layer: Layer, period: float, harmonics: Floats) -> tuple[Floats, Fl
 def _places(period: float, harmonics: Floats) -> list[int]:
     """For each cosine and then each sine, the place of its harmonic. At half the period there is no sine."""
     return [*range(len(harmonics)), *np.flatnonzero(2 * harmonics != period).tolist()]
-
-
-def _waves(period: float, harmonics: Floats, steps: Ints) -> Floats:
-    """Those cosines and sines at `steps`, along a new last axis."""
-    if period % 1 == 0 and steps.size > period:
-        return _waves(period, harmonics, np.arange(int(period)))[steps % int(period)]
-    angles = 2 * np.pi / period * (steps % period)[..., None] * harmonics
-    return np.concatenate([np.cos(angles), np.sin(angles[..., 2 * harmonics != period])], axis=-1)

@@ -71,9 +71,13 @@ def current_priors() -> dict[str, Any]:
     return priors
 
 
-def family_of(priors: Mapping[str, Any] | None, name: str) -> Family:
-    """One family of these priors, or of this release's."""
-    record = (priors or current_priors())[name]
+@cache
+def family_of(name: str) -> Family:
+    """One family of this release's priors."""
+    return family_from(current_priors()[name])
+
+
+def family_from(record: Mapping[str, Any]) -> Family:
     layers = tuple(Layer(**_with_arrays(Layer, layer)) for layer in record["layers"])
     return Family(**_with_arrays(Family, {**record, "layers": layers}))
 

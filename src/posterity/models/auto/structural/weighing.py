@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.distributions.quadrature import shares
-from posterity.models.auto.history import POWERS, History
-from posterity.models.auto.priors import Family
-from posterity.models.auto.sparse import is_sparse
+from posterity.models.auto.structural.history import POWERS, History
+from posterity.models.auto.structural.priors import Family
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
 from posterity.runtime.gapped import deviation_of, mean_of
 from posterity.statespace.filter import SPANS, Predictions
@@ -32,7 +31,6 @@ class Weights(NamedTuple):
     sigma: Floats  # (S, 3, K)
     widening: Floats  # (S, 2): the log of a factor on the scale at the first step, and its growth to far steps
     df: Floats  # (S,)
-    sparse: Bools  # (S,)
 
     def take(self, series: Ints) -> "Weights":
         return Weights._make(each[series] for each in self)
@@ -50,7 +48,7 @@ def measure(history: History, ends: Ints, found: Predictions, rates: Floats) -> 
         found.sizes[:, powers].swapaxes(1, 2) * per_weight[..., None],
         found.log_variances * (per_weight / 2),
         log_size / totals,
-        counted.sum(axis=1, dtype=float),
+        np.maximum(counted.sum(axis=1), 1.0),
     )
 
 
@@ -66,8 +64,11 @@ def traits_of(history: History) -> Floats:
     return np.stack([steadiness, 2 * variation - 1, 4 / np.sqrt(count) - 0.5, growth], axis=1)
 
 
-def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> Weights:
-    """The weights of series that have these errors. `shocked` (S,) marks those that had shocks or jumps."""
+def weigh(family: Family, errors: Errors, history: History, shocked: Bools, moments: bool) -> Weights:
+    """The weights of series that have these errors. `shocked` (S,) marks those that had shocks or jumps.
+
+    With `moments`, the forecast is to have the mean and the variance of the values, and not their quantiles.
+    """
     count, traits = errors.counts[:, None], traits_of(history)
     # A series that never moved says nothing of its scale, but that it is small and the smaller the longer it held.
     still = errors.square[:, 0].max(axis=1) < 1e-26
@@ -85,8 +86,7 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     odds -= (sharpness[..., None, None] * losses).sum(axis=1) + family.scale_penalty[:, None] * np.exp(
         2 * log_scales[:, 0]
     )
-    sparse = is_sparse(history)
-    allowed = history.allowed & ((POWERS == 1) | ~((sparse | still) & history.allowed[:, 0])[:, None])
+    allowed = history.allowed & ((POWERS == 1) | ~((moments | still) & history.allowed[:, 0])[:, None])
     candidates, evidence = shares(odds)
     powers, _ = shares(np.where(allowed, family.decisiveness * evidence, -np.inf))
 
@@ -95,14 +95,14 @@ def weigh(family: Family, errors: Errors, history: History, shocked: Bools) -> W
     each_sign = [np.ones(len(count)), 3 / np.sqrt(errors.counts), 4 * kurtosis, shocked, 2 * unrest, traits[:, 1]]
     signs = np.stack(each_sign, axis=1).clip(-2, 2)
     df = np.minimum(FEWEST_DF + np.exp((signs * family.tails).sum(axis=1)), MOST_DF)
-    df[sparse] = MOST_DF  # their moments are matched to a normal's, and so are left as they were measured
+    if moments:
+        return Weights(powers, candidates, long, np.zeros((len(df), 2)), np.full(len(df), MOST_DF))
     return Weights(
         np.where(powers < 1e-6, 0, powers),
         candidates,
-        np.where(sparse[:, None, None], long, (family.blend[:, None, None] * scales).sum(axis=1)),
-        (signs[:, None] * family.widening).sum(axis=2) * ~sparse[:, None],
+        (family.blend[:, None, None] * scales).sum(axis=1),
+        (signs[:, None] * family.widening).sum(axis=2),
         1 / (np.round(200 / df) / 200),  # quantiles take a table for each distinct df
-        sparse,
     )
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posterity.distributions.mixture import transform, untransform
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import ends_of
+from posterity.runtime.gapped import ends_of, mean_of, range_of
 from posterity.statespace.filter import sharing_order
 from posterity.statespace.system import SEEN, kinds_of
 
@@ -19,9 +20,17 @@ class History:
     """S series on a grid of G steps, in units of their mean size."""
 
     values: Floats  # (S, G), NaN in gaps
-    columns: Floats  # (S, p, G), finite wherever there is a value
     allowed: Bools  # (S, 3): which powers each series can take
     jumps: Bools  # (S, G): where the level starts afresh
+
+    @classmethod
+    def of(cls, values: Floats, allowed: Bools, jumps: Bools) -> tuple["History", Floats]:
+        """The history of `values`, and its unit (S,). A power that they cannot take is no longer `allowed`."""
+        unit, least = mean_of(abs(values)), range_of(values)[0]
+        unit[unit == 0] = 1
+        allowed = allowed & np.stack([np.ones(len(unit), np.bool_), least >= 0, least > 0], axis=1)
+        allowed[:, 0] |= ~allowed.any(axis=1)
+        return cls(values / unit[:, None], allowed, jumps), unit
 
     def __len__(self) -> int:
         return len(self.values)
@@ -29,7 +38,7 @@ class History:
     def take(self, series: Ints) -> "History":
         if len(series) == len(self) == 1:  # a long series is alone, and too large to copy for nothing
             return self
-        return History(self.values[series], self.columns[series], self.allowed[series], self.jumps[series])
+        return History(self.values[series], self.allowed[series], self.jumps[series])
 
     def transformed(self) -> Floats:
         """(S, 3, G): y, 2√y and log y, whose slopes are 1, 1/√y and 1/y. A power not allowed holds y."""
@@ -68,11 +77,16 @@ class History:
             return self, starts, ends
         steps = np.minimum(starts[:, None] + np.arange(ends.max()), known.shape[1] - 1)
         values = np.where(np.arange(ends.max()) < ends[:, None], np.take_along_axis(self.values, steps, 1), np.nan)
-        columns, jumps = np.take_along_axis(self.columns, steps[:, None], 2), np.take_along_axis(self.jumps, steps, 1)
-        return History(values, columns, self.allowed, jumps), starts, ends
+        return History(values, self.allowed, np.take_along_axis(self.jumps, steps, 1)), starts, ends
+
+
+def to_z(y: Floats, power: float) -> Floats:
+    """One of `History.transformed`. The root keeps a negative value's sign."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.copysign(2 * np.sqrt(abs(y)), y) if power == 0.5 else transform(y, power)
 
 
 def from_z(z: Floats, power: float) -> Floats:
-    """The inverse of one of `History.transformed`."""
+    """Its inverse, where the root ends at 0."""
     with np.errstate(over="ignore"):
-        return z if power == 1 else np.exp(z) if power == 0 else np.maximum(z / 2, 0) ** 2
+        return untransform(z / 2 if power == 0.5 else z, power)

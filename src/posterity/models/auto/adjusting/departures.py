@@ -1,0 +1,235 @@
+"""Sudden departures from a series' course: wild values, shocks that are later undone, and jumps that stay."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.runtime.compiled import Bools, Floats, Ints, kernel
+from posterity.runtime.gapped import mean_of, range_of
+
+SUDDEN = 5.5  # a departure is a surprise of this many typical ones, which is 4.4 standard deviations of a normal
+LASTING = 7.5  # as large must it be to count for more than a row
+JUMP = 10.0  # and as large for the level to start afresh
+DOUBTFUL, CERTAIN = 4.0, 8.0  # between these, the chance rises that a surprising end is more than noise
+UNDONE = 0.3  # a shock has passed once this share of its depth is left; it is then followed a little further
+FEWEST = 8  # values from which to tell what is typical
+NEIGHBOURS = 5  # cycles whose median change is the one expected
+RECENT = 40  # steps, or days of an intraday series, after which a departure that has not passed has stayed
+BRIEF = 3  # the most steps in a row that are wild values, and no shock
+_FAR = 6.0  # mean changes from one day to the next, that an intraday departure must exceed
+_RARE = 3  # the most shocks and jumps of an intraday series that is not jumpy by nature
+
+
+class Departures(NamedTuple):
+    """Those of S series. Sizes are of square roots, unless a series is signed."""
+
+    aside: Bools  # (S, G): the values that are better as gaps
+    brief: Bools  # (S, G): those of them that are wild values, and no part of a shock
+    jumps: Floats  # (S, G): how far the level jumped, mostly 0
+    start: Ints  # (S,): where a surprising end begins
+    size: Floats  # (S,): how far it is from what went before
+    chance: Floats  # (S,): that it is a departure at all; mostly 0
+    wandering: Floats  # (S,): from 0 for a series whose changes are undone at once, to 1 for a random walk
+    signed: Bools  # (S,)
+
+    @property
+    def restarts(self) -> Bools:
+        """(S, G): where the level starts afresh, if a surprising end that is more likely than not is taken to stay."""
+        at_end = (np.arange(self.jumps.shape[1]) == self.start[:, None]) & (self.chance > 0.5)[:, None]
+        return np.asarray((self.jumps != 0) | at_end)
+
+    @property
+    def is_jumpy(self) -> Bools:
+        """(S,): whether a series has so many shocks and jumps that they are its nature."""
+        shocks = np.count_nonzero(np.diff(self.aside & ~self.brief, axis=1), axis=1) // 2
+        return np.asarray(shocks + np.count_nonzero(self.jumps, axis=1) > _RARE)
+
+    def take(self, series: Ints) -> "Departures":
+        return Departures._make(each[series] for each in self)
+
+    def levelled(self, values: Floats, jumps: Floats) -> Floats:
+        """`values` (S, G) moved to the level that they end on, as if these `jumps` (S, G) had always been there."""
+        values = values.copy()
+        if len(some := np.flatnonzero(jumps.any(axis=1))):
+            later, y = np.cumsum(jumps[some, ::-1], axis=1)[:, ::-1] - jumps[some], values[some]
+            moved = np.where(self.signed[some, None], y + later, np.maximum(np.sqrt(abs(y)) + later, 0) ** 2)
+            values[some] = np.where(later == 0, y, moved)
+        return values
+
+    def wild(self, values: Floats, s: int) -> Floats:
+        """How far each of a series' wild `values` (G,) lay from the value before it."""
+        return _moves(values, self.aside[s], np.flatnonzero(self.brief[s]))
+
+
+def departures(
+    values: Floats, ends: Ints, periods: tuple[float, ...], recurring: tuple[float, ...], day: int = 1
+) -> Departures:
+    """Those of `values` (S, G) before their `ends`. One that comes again after a `recurring` period is none."""
+    # The root evens out the noise of sales and counts, and unlike the log it takes zeros.
+    signed = range_of(values)[0] < 0
+    roots, (count, size) = np.sqrt(values, where=~signed[:, None], out=values.copy()), values.shape
+    (aside, brief), (sizes, chances, wandering) = np.zeros((2, count, size), np.bool_), np.zeros((3, count))
+    found = Departures(aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, signed)
+    lists = np.array(periods, float), np.array(recurring, float)
+    _find(roots, ends, *lists, RECENT * day, found, np.empty(size), np.empty(NEIGHBOURS))
+    if day > 1:
+        _keep_rare(found, roots, day)
+    return found
+
+
+def _keep_rare(found: Departures, roots: Floats, day: int) -> None:
+    """Intraday series are often jumpy by nature, which the direct forecaster learns. Only rare events are left."""
+    far, is_jumpy = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])), found.is_jumpy
+    for s in np.flatnonzero(found.aside.any(axis=1)).tolist():
+        (steps,) = np.nonzero(found.brief[s])
+        found.brief[s, steps] = abs(_moves(roots[s], found.aside[s], steps)) >= far[s]
+    found.aside[:] = found.brief
+    found.jumps[is_jumpy[:, None] | (abs(found.jumps) < far[:, None])] = 0
+    found.chance[:] *= np.clip(2 * abs(found.size) / (far + 1e-300) - 1, 0, 1) * ~is_jumpy
+
+
+def _moves(values: Floats, aside: Bools, steps: Ints) -> Floats:
+    """How far the values at these `steps` lie from the last one before them that was kept."""
+    kept = np.flatnonzero(~np.isnan(values) & ~aside)
+    return np.asarray(values[steps] - values[kept[np.maximum(np.searchsorted(kept, steps) - 1, 0)]])
+
+
+def chance_of_lasting(age: float, leads: Floats, wandering: float) -> Floats:
+    """The chance that a departure which has lasted `age` steps is still there, `leads` later.
+
+    One in ten stays for good, and more in a series that wanders. Of the others, age^−1.7 last as long as this one has.
+    """
+    for_good, age = 0.1 + 0.85 * wandering, max(age, 1)
+    return np.asarray((for_good + (1 - for_good) * (age + leads) ** -1.7) / (for_good + (1 - for_good) * age**-1.7))
+
+
+@kernel
+def _find(
+    values: Floats, ends: Ints, periods: Floats, recurring: Floats, recent: int, found: Departures,
+    surprises: Floats, nearest: Floats,
+) -> None:  # fmt: skip
+    for series in range(len(values)):
+        y, end = values[series], ends[series]
+        if end < FEWEST:
+            continue
+        cycle = 1  # the longest whole season that the series holds often enough to outvote a shock
+        for period in periods:
+            if period == int(period) and 3 * period <= end:
+                cycle = int(period)
+        _set_surprises(y, end, cycle, surprises, nearest)
+        overall, reach = _typical(surprises, 1, end), max(FEWEST, cycle)
+        row = 1
+        while row < end:
+            size, after = abs(surprises[row]), row + 1
+            if size > DOUBTFUL * overall and not _recurs(surprises, row, end, recurring):
+                size /= max(overall, _typical(surprises, max(row - reach, 1), min(row + reach, end)))
+                back = _recovery(y, surprises, row, end, cycle, size > LASTING) if size > SUDDEN else row
+                if back > row:
+                    for shocked in range(row, back):
+                        found.aside[series, shocked] = not np.isnan(y[shocked])
+                        found.brief[series, shocked] = found.aside[series, shocked] and back - row <= BRIEF
+                    after = back + 1
+                elif row == 1 and size > LASTING:
+                    found.aside[series, 0] = found.brief[series, 0] = True
+                elif (
+                    end - row <= recent and row >= FEWEST and size > DOUBTFUL and _stays(y, surprises, row, end, cycle)
+                ):
+                    chance = min((size - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)
+                    if chance >= found.chance[series]:
+                        found.jumps[series, found.start[series]] = found.size[series] * (found.chance[series] == 1)
+                        found.start[series], found.size[series], found.chance[series] = row, surprises[row], chance
+                        found.wandering[series] = _wandering(surprises, row, SUDDEN * overall)
+                elif size > JUMP:
+                    found.jumps[series, row] = surprises[row]
+            row = after
+
+
+@kernel
+def _stays(y: Floats, surprises: Floats, start: int, end: int, cycle: int) -> bool:
+    """Whether the last value is still about as far from the cycle before the departure as it went."""
+    usual = y[start - cycle + (end - 1 - start) % cycle] if start >= cycle else np.nan
+    return not (y[end - 1] - usual) / surprises[start] < UNDONE or start == end - 1
+
+
+@kernel
+def _wandering(surprises: Floats, end: int, limit: float) -> float:
+    """From the correlation of successive changes, which is −1/2 for noise about a level and 0 for a random walk."""
+    products = squares = 0.0
+    for row in range(2, end):
+        if abs(surprises[row]) < limit and abs(surprises[row - 1]) < limit:
+            products, squares = products + surprises[row] * surprises[row - 1], squares + surprises[row] ** 2
+    return min(max(1 + 4 * products / squares, 0.0), 1.0) * end / (end + 30) if squares > 0 else 0.0
+
+
+@kernel
+def _set_surprises(y: Floats, end: int, cycle: int, surprises: Floats, nearest: Floats) -> None:
+    """Each value's change from the one before, less the median of that change in the nearest cycles."""
+    before = 0
+    for row in range(1, end):
+        count, step = 0, 0
+        while count < len(nearest) and step < 4 * len(nearest):
+            shift = (step // 2 + 1) * cycle * (1 if step % 2 else -1)
+            step += 1
+            if before + shift >= 0 and row + shift < end:
+                change, place = y[row + shift] - y[before + shift], count
+                if not np.isnan(change):
+                    while place > 0 and nearest[place - 1] > change:
+                        nearest[place] = nearest[place - 1]
+                        place -= 1
+                    nearest[place] = change
+                    count += 1
+        expected = (nearest[count // 2] + nearest[(count - 1) // 2]) / 2 if count else np.nan
+        surprises[row] = (y[row] - y[before] - expected) / np.sqrt(row - before)
+        if not np.isnan(y[row]):
+            before = row
+
+
+@kernel
+def _typical(surprises: Floats, start: int, stop: int) -> float:
+    """The mean size of the surprises, without the far larger ones, and without zeros lest every sale look wild."""
+    mean, kept = np.inf, 0
+    while True:
+        total, count = 0.0, 0
+        for row in range(start, stop):
+            if 1e-12 < abs(surprises[row]) < 3.5 * mean:
+                total, count = total + abs(surprises[row]), count + 1
+        if count == kept or count == 0:
+            return mean
+        mean, kept = total / count, count
+
+
+@kernel
+def _recurs(surprises: Floats, row: int, end: int, periods: Floats) -> bool:
+    """Whether a like surprise comes a season before or after, as at Christmas."""
+    for period in periods:
+        slack = 0 if period == int(period) else 1
+        for centre in (row - int(period + 0.5), row + int(period + 0.5)):
+            for other in range(max(centre - slack, 1), min(centre + slack + 1, end)):
+                if 0.5 < surprises[other] / surprises[row] < 2:
+                    return True
+    return False
+
+
+@kernel
+def _recovery(y: Floats, surprises: Floats, start: int, end: int, cycle: int, may_last: bool) -> int:
+    """The first row after the shock that begins at `start`, or `start` if the series stays where it went."""
+    if start == end - 1:
+        return start
+    if surprises[start + 1] / surprises[start] < UNDONE - 1:
+        return start + 1
+    if not may_last or start < max(cycle, FEWEST):
+        return start
+    depth, gone, passed = 0.0, 0.0, start
+    for row in range(start, end):
+        if passed == start and row > start + end // 3:
+            break
+        usual = y[start - cycle + (row - start) % cycle]  # the last cycle before the shock
+        if not np.isnan(y[row] - usual):
+            # The longer it has lasted, the more rows it takes to call it over.
+            gone += (np.sign(surprises[start]) * (y[row] - usual) - gone) / (1 + (row - start) // 12)
+            depth = max(depth, gone)
+            if passed == start and gone <= UNDONE * depth:
+                passed = row
+            if passed > start and (gone < 0.05 * depth or row - passed > (passed - start) / 2 or row == end - 1):
+                return row
+    return passed

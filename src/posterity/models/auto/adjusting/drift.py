@@ -1,0 +1,76 @@
+"""A steady drift, as of a disk that fills or of a count that doubles.
+
+The structural priors of days and hours expect trends to fade, and those of coarser data expect growth to slow. Where a
+history's stretches all move by about the same amount, or the same factor, that is taken out and carried on as it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.models.auto.seasons import Shape
+from posterity.runtime.compiled import Bools, Floats
+from posterity.runtime.gapped import deviation_of, ends_of, mean_of
+
+_STRETCHES = 9
+_LONGEST = 12  # days in a stretch of daily or finer data
+# The mean change between stretches, over its standard deviation, from which a drift counts and from which it counts in
+# full. A random walk's is within 1 of 0 nineteen times in twenty.
+_STEADY = {"daily": (1.3, 2.3), "hourly": (1.3, 2.3)}
+_EXACT = (10.0, 20.0)
+
+
+class Drift(NamedTuple):
+    """Of N series, by the step: (N,) each, and mostly 0."""
+
+    slope: Floats
+    growth: Floats  # of the log
+    doubt: Floats  # the standard deviation of the one that is not 0, as a share of it
+
+    def removed(self, values: Floats) -> Floats:
+        """`values` (N, G) as they would be at the level on which they end."""
+        if not len(some := np.flatnonzero(self.doubt)):
+            return values
+        values, ages = values.copy(), np.maximum(ends_of(values[some])[:, None] - 1 - np.arange(values.shape[1]), 0)
+        values[some] = (
+            values[some] * np.exp(np.minimum(self.growth[some, None] * ages, 200)) + self.slope[some, None] * ages
+        )
+        return values
+
+    def added(self, values: Floats, leads: Floats) -> Floats:
+        """`values` (N, H, K) after so many steps of drift (N, H, K or 1)."""
+        growth = np.minimum(self.growth[:, None, None] * leads, 200)
+        return np.asarray(values * np.exp(growth) + self.slope[:, None, None] * leads)
+
+
+def drift_of(values: Floats, shape: Shape, may_grow: Bools) -> Drift:
+    """That of `values` (N, G), whose stretches hold whole cycles of the seasons that are short enough."""
+    ends = ends_of(values)
+    sizes = np.maximum((ends - np.isnan(values).argmin(axis=1)) // _STRETCHES, 1)
+    if shape.family in _STEADY:
+        sizes = np.minimum(sizes, _LONGEST * shape.day + 2)
+    for period in (int(period) for period in shape.periods if period % 1 == 0):
+        sizes = np.where(sizes >= period, sizes // period * period, sizes)
+    edges = ends[:, None] - sizes[:, None] * np.arange(_STRETCHES, -1, -1)
+    sums, counts = (
+        np.diff(np.take_along_axis(np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))), np.maximum(edges, 0), axis=1))
+        for each in (np.nan_to_num(values), ~np.isnan(values))
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = np.where(counts > sizes[:, None] / 2, sums / counts, np.nan)
+        changes = np.diff([means, np.log(np.where(may_grow[:, None] * means > 0, means, np.nan))])
+        size, spread = mean_of(changes), 1.07 * deviation_of(changes)
+        steadiness = np.nan_to_num(abs(size) / (spread + 1e-9 * abs(size))) * (
+            np.isfinite(changes).sum(axis=2) >= _STRETCHES - 2
+        )
+    # Growth by a factor is the bolder claim, so it must be exact, and plainly steadier than growth by an amount.
+    beliefs = np.array([_ramp(steadiness[0], *_STEADY.get(shape.family, _EXACT)), _ramp(steadiness[1], *_EXACT)])
+    beliefs[1] *= _ramp(steadiness[1] / (steadiness[0] + 1e-9), 2, 4)
+    beliefs[0] *= 1 - beliefs[1]
+    doubt = beliefs.any(axis=0) * (0.02 + 0.5 / np.maximum(steadiness.max(axis=0), 1))
+    slope, growth = beliefs * size / sizes
+    return Drift(slope, growth, doubt)
+
+
+def _ramp(x: Floats, start: float, stop: float) -> Floats:
+    return np.asarray(np.clip((x - start) / (stop - start), 0, 1))

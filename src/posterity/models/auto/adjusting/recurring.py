@@ -1,0 +1,240 @@
+"""Peaks and dips that keep to the calendar, such as each month's last day or 14 February.
+
+A slot has an effect if its values stand out from those around them, more often than the series' other values do by
+chance. Few slots have one, and their share is learned from the series. An effect θ turns the level m into
+m + θ (m + c), where the cushion c lets a series that is otherwise 0 have one. For counts and signed series
+it is m + θ c.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.models.auto.adjusting.slots import Rules
+from posterity.models.auto.observations import Observations
+from posterity.runtime.compiled import Bools, Floats, Ints, inlined, kernel
+from posterity.runtime.gapped import ends_of, mean_of
+
+_SHOWN = 0.92  # the chance that a slot with an effect shows it
+_RULE_CHANCE = 0.02  # that a series follows a given rule, before its values are seen
+_ROUNDS = 4  # the most rules that one series follows
+_CUSHION = 0.03  # of the series' mean size
+_LATEST = 10_000  # steps that are searched
+_EFFECT, _DEVIATION, _ODDS, _COUNT, _SUM = range(5)  # the rows of a rule's table
+
+# The reach of the running median, and the standard deviations from which an effect counts. Coarser data leaves more to
+# its seasons.
+_SEARCHES = {
+    "clock": (3, 8.0),
+    "hourly": (5, 3.0),
+    "daily": (5, 1.0),
+    "weekly": (3, 3.0),
+    "monthly": (2, 5.0),
+    "quarterly": (2, 6.0),
+}
+
+
+class Lifts(NamedTuple):
+    """What the slots do at some steps."""
+
+    effect: Floats  # θ
+    deviation: Floats  # how far one occurrence may be from that
+
+
+@dataclass(frozen=True)
+class Recurring:
+    """The N effects that S series have."""
+
+    rules: Rules
+    cushion: Floats  # (S,)
+    grows: Bools  # (S,): whether effects grow with the level
+    places: Ints  # (N, 3): the series, the rule and the slot
+    sizes: Floats  # (N, 2): θ and its deviation
+
+    def lifts(self, observed: Observations) -> Lifts:
+        """(S, G)."""
+        lifts = Lifts(*np.zeros((2, *observed.values.shape)))
+        _add_lifts(self.places, self.sizes, *self.rules.slots(observed), *lifts)
+        return lifts._replace(effect=np.where(self.grows[:, None], np.maximum(lifts.effect, -1), lifts.effect))
+
+    def remove(self, values: Floats, effect: Floats) -> Floats:
+        """`values` (S, n) without these effects. A day that they all but empty says nothing of the level."""
+        rest = values - effect * self.cushion[:, None]
+        shrunk = np.maximum(rest, 0.1 * values / np.maximum(1 + effect, 1)) / np.where(
+            effect > -0.6, 1 + effect, np.nan
+        )
+        return np.where(self.grows[:, None] & (effect != 0), shrunk, rest)
+
+    def scales(self, levels: Floats, series: Ints) -> Floats:
+        """What an effect of 1 comes to, for some series at these `levels` (N, n)."""
+        return np.asarray(np.maximum(levels, 0) * self.grows[series, None] + self.cushion[series, None])
+
+    def named(self, series: int) -> Iterator[tuple[str, float]]:
+        """A series' slots in words, with their effects, greatest first."""
+        (own,) = np.nonzero(self.places[:, 0] == series)
+        for found in own[np.argsort(-abs(self.sizes[own, 0]), kind="stable")]:
+            _, rule, slot = self.places[found].tolist()
+            yield self.rules.words(rule, slot), float(self.sizes[found, 0])
+
+
+def find_recurring(observed: Observations, rules: Rules, week: int, floored: Bools, lots: Floats) -> Recurring | None:
+    """The effects, if there are any. `week` is its steps, or 0, and `lots` (S,) is a count's size."""
+    (reach, sharpness), grows, values = _SEARCHES[rules.family], floored & (lots == 0), observed.values
+    sharpness = max(sharpness, 2.5 * lots.max())  # counts are skewed
+    cushion = np.maximum(mean_of(abs(values)) * np.where(grows, _CUSHION, 1), 1e-100)
+    slots, days = rules.slots(observed)
+    chosen, found = np.zeros((len(values), _ROUNDS), int), np.zeros((len(values), _ROUNDS, 2, slots.max() + 1))
+    work, tables = np.empty((3, max(min(values.shape[1], _LATEST), 16))), np.empty((5, found.shape[3]))
+    search = slots, week, reach, sharpness, work, tables
+    _search(np.ascontiguousarray(values), days, ends_of(values), cushion, grows * 1.0, lots, *search, chosen, found)
+    series, turn, slot = np.nonzero(found[:, :, _EFFECT])
+    places = np.column_stack([series, chosen[series, turn], slot])
+    return Recurring(rules, cushion, grows, places, found[series, turn, :, slot]) if len(places) else None
+
+
+@kernel
+def _search(
+    values: Floats, days: Ints, ends: Ints, cushion: Floats, grows: Floats, lots: Floats,
+    slots: Ints, week: int, reach: int, sharpness: float, work: Floats, table: Floats, rules: Ints, found: Floats,
+) -> None:  # fmt: skip
+    """The rule with the best evidence goes first, and the next is sought in what that one leaves."""
+    for s in range(len(values)):
+        start = max(ends[s] - _LATEST, 0)
+        day, residuals = days[s, start : ends[s]], work[0, : ends[s] - start]
+        _set_residuals(values[s, start : ends[s]], cushion[s], grows[s], week, reach, residuals, work[1], work[2])
+        noise = max(_noise(residuals), 1e-3, 0.5 * lots[s] / cushion[s])
+        for turn in range(_ROUNDS):
+            best = 0.0
+            for rule in range(len(slots)):
+                evidence = _weigh(residuals, slots[rule], day, noise, sharpness, table, work[1])
+                if evidence > 1.05 * best:  # of rules that fit alike, the first is the likelier
+                    best, rules[s, turn] = evidence, rule
+                    for slot in range(table.shape[1]):
+                        found[s, turn, _EFFECT, slot] = table[_EFFECT, slot]
+                        found[s, turn, _DEVIATION, slot] = table[_DEVIATION, slot]
+            if best == 0:
+                break
+            for t in range(len(day)):
+                own = slots[rules[s, turn], day[t]]
+                if own >= 0 and found[s, turn, _EFFECT, own] != 0:
+                    residuals[t] = np.nan
+
+
+@inlined
+def _set_residuals(
+    y: Floats, cushion: float, grows: float, week: int, reach: int, out: Floats, ratios: Floats, scratch: Floats
+) -> None:
+    """How far each value is from the median of the same weekday in nearby weeks, and then of the nearby steps."""
+    for t in range(len(y)):
+        out[t] = _median_around(y, len(y), t, week if week else 1, 4 if week else reach, scratch)
+        ratios[t] = (y[t] - out[t]) / (grows * out[t] + cushion)
+    for t in range(len(y)):
+        lately = _median_around(ratios, len(y), t, 1, reach, scratch) if week else 0.0
+        base = out[t] + lately * (grows * out[t] + cushion)
+        out[t] = (y[t] - base) / (grows * max(base, 0.0) + cushion)
+
+
+@inlined
+def _median_around(x: Floats, count: int, t: int, stride: int, reach: int, ordered: Floats) -> float:
+    size = 0
+    for near in range(t - reach * stride, min(t + reach * stride + 1, count), stride):
+        if near >= 0 and near != t and not np.isnan(x[near]):
+            size = _insert(ordered, size, x[near])
+    return float((ordered[size // 2] + ordered[(size - 1) // 2]) / 2) if size else np.nan
+
+
+@inlined
+def _insert(ordered: Floats, size: int, value: float) -> int:
+    for i in range(size):
+        ordered[i], value = min(ordered[i], value), max(ordered[i], value)
+    ordered[size] = value
+    return size + 1
+
+
+@inlined
+def _noise(residuals: Floats) -> float:
+    """The standard deviation, from the mean size of all but the far larger ones."""
+    mean = np.inf
+    for _ in range(4):
+        total = count = 0.0
+        for residual in residuals:
+            if abs(residual) <= 3.5 * mean:
+                total, count = total + abs(residual), count + 1
+        mean = total / max(count, 1)
+    return 1.28 * mean
+
+
+@inlined
+def _weigh(
+    residuals: Floats, slots: Ints, day: Ints, noise: float, sharpness: float, table: Floats, ordered: Floats
+) -> float:
+    """Fill one rule's table, and give the log evidence for the rule: 0 if no slot has an effect."""
+    table.fill(0.0)
+    unit = 1 / noise
+    for t in range(len(day)):
+        own = slots[day[t]]
+        if own >= 0 and not np.isnan(residuals[t]):
+            table[_COUNT, own] += 1
+            table[_SUM, own] += min(max(residuals[t] * unit, -sharpness - 2.5), sharpness + 2.5)
+    used = likely = 0
+    for slot in range(table.shape[1]):
+        count, total = table[_COUNT, slot], abs(table[_SUM, slot])
+        used += count >= 2
+        if count >= 2 and total > 3.2 * np.sqrt(count) and total > 0.8 * sharpness * count:
+            _measure(residuals, slots, day, slot, noise, sharpness, table, ordered)
+            likely += 1
+    share = _RULE_CHANCE / max(used, 1)
+    for _ in range(10 if likely else 0):
+        expected = _RULE_CHANCE
+        for slot in range(table.shape[1]):
+            expected += _chance(share, table[_ODDS, slot])
+        share = expected / (used + 1)
+    evidence = 0.0
+    for slot in range(table.shape[1] if likely else 0):
+        belief = min(max((_chance(share, table[_ODDS, slot]) - 0.55) / 0.35, 0.0), 1.0)
+        table[_EFFECT, slot] *= belief
+        if table[_EFFECT, slot] != 0:
+            evidence += np.log1p(share * table[_ODDS, slot])
+    return evidence
+
+
+@inlined
+def _chance(prior: float, odds: float) -> float:
+    return prior * odds / (prior * odds + 1 - prior)
+
+
+@inlined
+def _measure(
+    residuals: Floats, slots: Ints, day: Ints, slot: int, noise: float, sharpness: float, table: Floats, ordered: Floats
+) -> None:
+    """A slot's effect, and the odds of so many of its values reaching a mark that the others reach by chance."""
+    count, sign = 0, np.sign(table[_SUM, slot])
+    for t in range(len(day)):
+        if slots[day[t]] == slot and not np.isnan(residuals[t]):
+            count = _insert(ordered, count, sign * residuals[t])
+    effect = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+    mark = max(0.7 * ordered[(count + 1) // 4], 0.2 * effect)
+    hits = distance = others = lucky = 0.0
+    for i in range(count):
+        hits, distance = hits + (ordered[i] >= mark), distance + abs(ordered[i] - effect)
+    for t in range(len(day)):
+        if slots[day[t]] != slot and not np.isnan(residuals[t]):
+            others, lucky = others + 1, lucky + (sign * residuals[t] >= mark)
+    luck = min((lucky + 0.3) / (others + 1), _SHOWN)
+    log_odds = hits * np.log(_SHOWN / luck) + (count - hits) * np.log((1 - _SHOWN) / (1 - luck)) - 2
+    variance = max((1.25 * distance) ** 2 / (count * (count - 1)) - noise**2, 0.0)
+    table[_ODDS, slot] = np.exp(min(log_odds, 600.0))
+    table[_EFFECT, slot] = sign * effect * min(max((effect / noise / sharpness - 1) * 2, 0.0), 1.0)
+    table[_DEVIATION, slot] = np.sqrt(variance + (variance + noise**2 + (0.1 * effect) ** 2) / count)
+
+
+@kernel
+def _add_lifts(places: Ints, sizes: Floats, slots: Ints, days: Ints, effect: Floats, deviation: Floats) -> None:
+    """A day that is in the slots of two rules takes the effect that was found first."""
+    for found in range(len(places)):
+        s, rule, slot = places[found, 0], places[found, 1], places[found, 2]
+        for t in range(days.shape[1]):
+            if slots[rule, days[s, t]] == slot and effect[s, t] == 0:
+                effect[s, t], deviation[s, t] = sizes[found, 0], sizes[found, 1]

@@ -1,0 +1,1 @@
+"""The effects of covariates, holidays and other added terms."""

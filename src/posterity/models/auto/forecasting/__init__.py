@@ -1,0 +1,1 @@
+"""From a fitted cohort to the distribution of its future."""

@@ -1,0 +1,150 @@
+"""A cohort's forecast: the two forecasters averaged, and then all that was taken out of the series put back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from posterity.distributions.counts import NegativeBinomial
+from posterity.distributions.quantiles import LARGEST
+from posterity.distributions.tabulated import LEVELS, MEDIAN, Tabulated
+from posterity.models.auto.adjusting.departures import Departures
+from posterity.models.auto.adjusting.zeros import chance_of_closure
+from posterity.models.auto.cohort import Cohort
+from posterity.models.auto.forecasting.averaging import Lessons, averaged_counts, averaged_quantiles
+from posterity.models.auto.forecasting.readings import Readings, readings_of
+from posterity.models.auto.forecasting.restoring import Known, with_drift
+from posterity.models.auto.observations import Observations
+from posterity.models.auto.structural.history import History
+from posterity.models.auto.structural.predictive import predictives
+from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.gapped import ends_of, padded, range_of
+
+_FACTORS = 6  # of the errors that steps share, which paths draw; any others count as each step's own
+_BEYOND_RECORD = 0.25  # of the distance by which a bound passes every value so far is kept
+_RECORD_VALUES = 300  # from which that begins to hold
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of S series at H steps."""
+
+    cohort: Cohort
+    distribution: Tabulated | NegativeBinomial
+    readings: Readings
+    common: Floats  # (S, H, m): how each step's normal score loads on errors that all steps share, as of an effect
+
+    def paths(self, count: int, generators: Sequence[np.random.Generator]) -> Iterator[tuple[int, Floats]]:
+        """Each series' draws (count, H). The steps depend on each other as the structural forecaster's errors do."""
+        cohort, readings = self.cohort, self.readings.take(np.arange(len(generators)))
+        history, _ = History.of(readings.values, cohort.allowed, readings.jumps != 0)
+        for each in predictives(cohort.candidates, history, readings.targets, readings.last_shock, cohort.counts):
+            for place, s in enumerate(each.series.tolist()):
+                scores = _normal_scores(each.errors(place, count, generators[s]), each.weights.df[place])
+                if self.common[s].any():
+                    factors = _main_factors(self.common[s])
+                    scores *= np.sqrt(np.maximum(1 - np.vecdot(factors, factors), 0))
+                    scores += generators[s].standard_normal((count, _FACTORS)) @ factors.T
+                yield s, self.distribution.draws(s, scores, generators[s])
+
+
+def forecast(cohort: Cohort, observed: Observations, horizon: int, lessons: Lessons) -> Forecast:
+    observed = cohort.recent(observed)
+    adjusted, targets = cohort.adjust(observed), observed.targets(horizon)
+    found = cohort.departures(adjusted.values, observed)
+    readings, weights = readings_of(cohort, adjusted, found, observed, targets)
+    known = Known.of(cohort, adjusted, observed, targets)
+    if cohort.counts:
+        rate, variance, common = known.moments(*averaged_counts(cohort, readings, lessons))
+        rate = np.maximum(rate, 1e-9)
+        dispersion = np.clip((variance - rate) / rate**2, 1e-6, 1e4)
+        return Forecast(cohort, NegativeBinomial(rate, dispersion, cohort.unit), readings, common)
+
+    table = with_drift(averaged_quantiles(cohort, readings, lessons), readings)
+    parts = [_Components(readings.series, table, weights, False), *_wild(found, adjusted.values, table)]
+    series, table, weights = (np.concatenate(each) for each in list(zip(*parts, strict=True))[:3])
+    fleeting = np.concatenate([np.full(len(part.series), part.fleeting) for part in parts])
+    weights[~fleeting] *= 1 - _sums(weights * fleeting[:, None], series)[series[~fleeting]]
+    table, common = known.quantiles(table, series)
+    table = _within_record(table, observed.values / cohort.unit[:, None], series)
+    with np.errstate(over="ignore"):
+        table = np.clip(table * cohort.unit[series, None, None], -LARGEST, LARGEST)
+
+    if len(shut := np.flatnonzero(adjusted.closed.any(axis=1))):
+        chances, is_known = np.zeros(targets.shape), ~np.isnan(observed.values)
+        for s in shut.tolist():
+            chances[s] = chance_of_closure(adjusted.closed[s], is_known[s], targets[s], cohort.shape).chances
+        weights, table = (
+            np.vstack([weights * (1 - chances[series]), chances[shut]]),
+            np.vstack([table, 0 * table[shut]]),
+        )
+        series, fleeting = np.append(series, shut), np.append(fleeting, shut < 0)
+    order = np.argsort(series, kind="stable") if len(series) > len(targets) else slice(None)
+    mixture = Tabulated(
+        np.ascontiguousarray(table[order]), weights[order], series[order], fleeting[order], cohort.lower, cohort.whole
+    )
+    return Forecast(cohort, mixture, readings, common)
+
+
+class _Components(NamedTuple):
+    series: Ints  # (N,)
+    table: Floats  # (N, H, K)
+    weights: Floats  # (N, H)
+    fleeting: bool
+
+
+def _wild(found: Departures, values: Floats, table: Floats) -> Iterator[_Components]:
+    """Wild values come again as often as they have, and as large. The largest may be a slip, and counts for less."""
+    for s in np.flatnonzero(found.aside.any(axis=1)).tolist():
+        moves, count = found.wild(values[s], s), np.count_nonzero(~np.isnan(values[s]))
+        for sign in (-1, 1):
+            if len(sizes := np.sort(sign * moves[sign * moves > 0])):
+                level, width = abs(table[s, 0, MEDIAN]), table[s, 0, -4] - table[s, 0, 3]
+                sizes[-1] = min(sizes[-1], 3 * sizes[-2] if len(sizes) > 1 else max(level, 4 * width))
+                spread = np.interp(LEVELS, (np.arange(len(sizes)) + 0.5) / len(sizes), np.sort(sign * sizes))
+                chance = np.full((1, table.shape[1]), (len(sizes) - 0.5 / len(sizes)) / (count + 10))
+                yield _Components(np.array([s]), table[s : s + 1] + spread, chance, True)
+
+
+def _sums(values: Floats, series: Ints) -> Floats:
+    sums = np.zeros((series.max() + 1, values.shape[1]))
+    np.add.at(sums, series, values)
+    return sums
+
+
+def _within_record(table: Floats, values: Floats, series: Ints) -> Floats:
+    """Hundreds of `values` (S, G) show a series' limits, so a bound seldom lies far outside them.
+
+    That holds for a record that the median is far from, and for one that both halves of the history ran into.
+    """
+    count = np.count_nonzero(~np.isnan(values), axis=1)
+    if not len(some := np.flatnonzero(count[series] > _RECORD_VALUES)):
+        return table
+    early = np.arange(values.shape[1]) < (ends_of(values) - count // 2)[:, None]
+    halves = np.array([range_of(np.where(half, values, np.nan)) for half in (early, ~early)])[
+        ..., series[some], None, None
+    ]
+    own, (low, high) = table[some], (np.fmin(*halves[:, 0]), np.fmax(*halves[:, 1]))
+    median, span = own[..., MEDIAN, None], high - low + 1e-300
+    trust = np.minimum(count[series[some]] / _RECORD_VALUES - 1, 1)[:, None, None] * (1 - _BEYOND_RECORD)
+    for sign, record, ends in ((-1, low, halves[:, 0]), (1, high, halves[:, 1])):
+        room, held = sign * (record - median) / span, np.nan_to_num(2 - abs(ends[0] - ends[1]) / span / 0.03)
+        belief = np.maximum(4 * room - 0.6, np.minimum(held, 1 + 20 * room)).clip(0, 1)
+        own = own - trust * belief * sign * np.maximum(sign * (own - np.where(room > 0, record, median)), 0)
+    table[some] = own
+    return table
+
+
+def _main_factors(loadings: Floats) -> Floats:
+    """(H, _FACTORS): the principal axes, whose draws do not depend on the columns that only other series have."""
+    axes, lengths, _ = np.linalg.svd(loadings, full_matrices=False)
+    axes *= lengths * np.sign(np.arange(1.0, len(axes) + 1) @ axes)
+    return np.nan_to_num(padded(axes, _FACTORS))
+
+
+def _normal_scores(t: Floats, df: float) -> Floats:
+    """By a table that is even in the inverse sine of `t`, as the exact way is slow."""
+    grid = np.linspace(0, 12, 400)
+    return np.copysign(np.interp(np.arcsinh(abs(t)), grid, -ndtri(np.maximum(stdtr(df, -np.sinh(grid)), 1e-15))), t)
