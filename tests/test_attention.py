@@ -29,6 +29,7 @@ def test_each_kind_of_trouble_is_named_and_the_worst_come_first(values, model):
     values[10, -20:] = 0
     values[11, -15:] = np.nan
     values[12, 70:] += 25
+    values[13, 50:53] = 0
     reasons = po.fit(table_of(values), model, by="shop", share=False).attention().set_index("shop").reason
     assert reasons.index[0] == 140
     assert list(reasons.index).index(30) < list(reasons.index).index(20) < list(reasons.index).index(12)
@@ -36,7 +37,8 @@ def test_each_kind_of_trouble_is_named_and_the_worst_come_first(values, model):
     assert "has not changed since 2024-04-30" in reasons[10]
     assert "ends 15 steps before" in reasons[11]
     assert "jumps at 2024-03-11" in reasons[12]
-    assert len(reasons) <= 10
+    assert "One of its values, at 2024-02-2" in reasons[13]
+    assert len(reasons) <= 11
 
 
 def test_a_poor_backtest_is_a_reason_and_there_is_no_cap(values):
@@ -68,3 +70,10 @@ def test_the_command(values, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "1 of them needs a look" in printed
     assert "jumps at 2024-03-11" in printed
+
+
+def test_series_that_lean_on_the_panel_are_named(values):
+    values[0], values[1, :-2] = np.nan, np.nan
+    reasons = po.fit(table_of(values[:20]), by="shop").attention().set_index("shop").reason
+    assert reasons[0].startswith("It has no value yet")
+    assert reasons[1].startswith("It has only a value or two")

@@ -16,7 +16,7 @@ from posterity.cli.output import say, saying_all
 from posterity.errors import PosterityError
 from posterity.runtime.version import __version__
 
-REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+ALERT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 app = App(
     name="posterity",
@@ -36,7 +36,9 @@ _COMMANDS: list[Callable[..., None]] = [
     evaluating.compare,
     slope.slope,
     evaluating.impact,
+    monitoring.anomalies,
     monitoring.attention,
+    monitoring.fill,
     monitoring.update,
     forecasting.adjusted,
     forecasting.read,
@@ -71,6 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             pictures.ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
             app(arguments)
         sys.stdout.flush()
+    except monitoring.Alert:
+        return ALERT
     except BrokenPipeError:  # as under `| head`
         return PIPE_CLOSED
     except (PosterityError, OSError) as refusal:  # the second when standard output is on a full disk

@@ -149,6 +149,15 @@ class Run:
         """What to keep of some of the series, in blocks that hold no others."""
         return [(series[places], estimate) for places, estimate in self.take(series).keep().kept]
 
+    def keep_with(self, kept: list[tuple[Ints, Estimate]]) -> "Run":
+        """The same, where the estimates of some blocks are at hand."""
+        left = np.ones(len(self.panel), np.bool_)
+        for series, _ in kept:
+            left[series] = False
+        if len(rest := np.flatnonzero(left)):
+            kept = kept + self.estimates_of(rest)
+        return replace(self, kept=tuple(kept))
+
     def take(self, series: Ints) -> "Run":
         """The run of some of the series. It keeps the prior, so their results are the same."""
         whole = (self, series) if self.adds_up else None

@@ -19,7 +19,7 @@ from posterity.options import Options, ReadOptions, Source, read_rows, reported
 from posterity.panel import Panel, Shaping, build_panel, used_columns
 from posterity.panel.aggregation import Tallies
 from posterity.panel.covariates import as_numbers, is_text
-from posterity.runtime.compiled import Bools, Ints, in_parallel
+from posterity.runtime.compiled import Bools, Floats, Ints, in_parallel
 from posterity.runtime.text import time_text
 from posterity.terms import Model
 from posterity.terms.covariates import Ar
@@ -203,7 +203,7 @@ def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
     )
     if shared[0] != shared[1] or not panel.calendar.regular or panel.groupings:
         return run.keep()
-    places = _places(before.keys, panel, len(before))
+    places = places_of(before.keys, panel, len(before))
     grown = _has_only_grown(before, panel, places, new)
     grown[list(old.problems)] = False
     kinds = run.estimator.column_sets(panel)
@@ -222,12 +222,7 @@ def _estimated(old: Run, panel: Panel, new: Reading) -> Run:
         return now, estimate.update(chosen, panel.tail(now, skipped), fitted - skipped)
 
     kept = [(series, estimate) for series, estimate in in_parallel(carried, old.kept) if estimate is not None]
-    left = np.ones(len(panel), np.bool_)
-    for series, _ in kept:
-        left[series] = False
-    if len(rest := np.flatnonzero(left)):
-        kept += run.estimates_of(rest)
-    return replace(run, kept=tuple(kept))
+    return run.keep_with(kept)
 
 
 def _reach(model: Model) -> int:
@@ -239,18 +234,20 @@ def _reach(model: Model) -> int:
 def _has_only_grown(before: Panel, panel: Panel, places: Ints, new: Reading) -> Bools:
     """(S,): the old panel's series to which no row was added among those that were fitted."""
     grown = panel.usable[places] & (panel.first[places] == before.first)
-    if new.time is None:
-        return np.asarray(grown)
     earliest = np.full(len(panel), np.inf)
-    timed = new.table.filter(new.table[new.time].is_not_null())
-    if len(timed):
-        times = timed[new.time].cast(panel.calendar.times(panel.first[:1]).dtype, strict=False)
-        series = _places(timed[:, list(new.by)], panel, len(timed))
-        np.fmin.at(earliest, series, panel.calendar.locate(times))
+    np.fmin.at(earliest, *located(new, panel))
     return np.asarray(grown & (earliest[places] > before.last))
 
 
-def _places(keys: pl.DataFrame, panel: Panel, count: int) -> Ints:
+def located(rows: Reading, panel: Panel) -> tuple[Ints, Floats]:
+    """The series and the step of each of the rows that has a time."""
+    if rows.time is None or not len(timed := rows.table.filter(rows.table[rows.time].is_not_null())):
+        return np.empty(0, np.int64), np.empty(0)
+    times = timed[rows.time].cast(panel.calendar.times(panel.first[:1]).dtype, strict=False)
+    return places_of(timed[:, list(rows.by)], panel, len(timed)), panel.calendar.locate(times)
+
+
+def places_of(keys: pl.DataFrame, panel: Panel, count: int) -> Ints:
     """(count,): the series that each row of keys names."""
     if not panel.keys.width:
         return np.zeros(count, np.int64)

@@ -192,16 +192,17 @@ class Estimate(ABC):
         """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""
         return None
 
+    @abstractmethod
     def held_out(self, block: Block, values: Floats, rows: Ints) -> Distributions:
         """(S, n): some `rows` (S, n), each given the `values` (S, T) before it, and with no say in its own fit.
 
-        The values are the block's, perhaps with more gaps, and with more rows after its history.
+        The values are the block's, perhaps with more gaps, and with more rows after its history. A series that
+        is given no values at all needs no answer.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def smoothed(self, block: Block, rows: Ints) -> Distributions:
         """(S, n): the values that are missing at some `rows` (S, n) of the history, given all that are not."""
-        raise NotImplementedError
 
     def one_step(self, block: Block) -> OneStep | None:
         """Each row's t given the rows before it, on the scale of the transform; or None if only refits give that."""

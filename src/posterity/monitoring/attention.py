@@ -13,8 +13,8 @@ from posterity.execution.assembly import long_table
 from posterity.execution.backtesting import run_trials
 from posterity.execution.forecast_tables import usual_horizon
 from posterity.execution.loop import Job, Run
-from posterity.execution.scoring import known_mean
 from posterity.models.diagnostics import autocorrelation
+from posterity.monitoring.anomalies import in_history
 from posterity.monitoring.breaks import largest_jumps, stuck_runs
 from posterity.panel import Panel
 from posterity.panel.ends import common_end
@@ -40,14 +40,13 @@ class Sign(NamedTuple):
 # A sound series shows each about once in a thousand times.
 SURPRISE = Sign("A latest value is a surprise", 1.0, "A latest value is {:.3g} times as far out as seemed possible.")
 STUCK = Sign("It has stopped moving", 3.0, "It has stopped moving: its value has not changed since {time}.")
+UNSTARTED = Sign("It has no value yet", 0.0, "It has no value yet, so its forecast is the panel's.")
+YOUNG = Sign("It has only a value or two", 0.0, "It has only a value or two, so its forecast is mostly the panel's.")
 EARLY = Sign("It ends early", 1.5, "It ends {:,.0f} steps before the others.")
 JUMP = Sign("Its level jumps", 1.0, "Its level jumps at {time}, {:.3g} times as far as seemed possible.")
 POOR = Sign("It does poorly in a backtest", 2.5, "In a backtest its errors were {:.3g} times a naive forecast's.")
 NARROW = Sign("Its intervals miss in a backtest", 0.7, "In a backtest {:.0%} of its values missed the 95% interval.")
-WILD = Sign("A wild value in the history", 5.0, "One of its values is {:,.1f} standard deviations out.")
-SET_ASIDE = Sign(
-    "Wild values were set aside", 0.0, "Wild values were set aside. It leaps by {:.3g} times its mean change."
-)
+WILD = Sign("A wild value", 1.0, "One of its values, at {time}, is {:.3g} times as far out as seemed possible.")
 PATTERN = Sign("The model misses a pattern", 3.3, "Its residuals are autocorrelated, by {:,.1f} standard errors.")
 UNCERTAIN = Sign("The forecast is very uncertain", 5.0, "Its last 95% interval is {:.3g} times as wide as its history.")
 
@@ -66,14 +65,16 @@ class Signs:
         """Those that apply to this model. With no horizon, there is no forecast to measure."""
         panel, sizes, steps = run.panel, {SURPRISE: _surprises(run)}, {}
         sizes[STUCK], steps[STUCK] = run.gather(lambda job: stuck_runs(job.block)).T
+        if run.estimator.takes_unstarted:
+            counts = run.gather(lambda job: (~np.isnan(job.block.values)).sum(axis=1))
+            sizes[UNSTARTED], sizes[YOUNG] = 1.0 * (counts == 0), np.where(counts > 0, 3 - counts, 0)
         ends = panel.last[panel.usable]
         sizes[EARLY] = max(np.median(ends), common_end(ends)) - panel.last
         sizes[JUMP], steps[JUMP] = run.gather(lambda job: largest_jumps(job.block)).T
         sizes[POOR], sizes[NARROW] = _backtest(run)
-        if run.estimator.is_adaptive:
-            sizes[SET_ASIDE] = run.gather(_leaps)
-        else:
-            sizes[WILD], sizes[PATTERN] = run.gather(_misfits).T
+        sizes[WILD], steps[WILD] = _wildest(run)
+        if not run.estimator.is_adaptive:
+            sizes[PATTERN] = run.gather(_pattern)
         if horizon:
             sizes[UNCERTAIN] = run.gather(lambda job: _relative_width(job, horizon), horizon)
         for each in sizes.values():
@@ -148,19 +149,18 @@ def _surprises(run: Run) -> Floats:
     return earlier.gather(farthest, _LATEST)
 
 
-def _misfits(job: Job) -> Floats:
-    """(S, 2): the largest residual, and the residuals' autocorrelation in standard errors."""
+def _wildest(run: Run) -> Floats:
+    """(2, S): how far out each series' worst anomaly is, and its step."""
+    found, wildest = in_history(run, 1 - 1e-6).found, np.zeros((2, len(run.panel)))
+    found = found.take(found.worst_first()[::-1])
+    wildest[:, found.series] = found.distances, found.steps
+    return wildest
+
+
+def _pattern(job: Job) -> Floats:
+    """(S,): the residuals' autocorrelation, in standard errors."""
     errors = job.estimate.residuals(job.block)
-    pattern = autocorrelation(errors, 1)[:, 0] * np.sqrt((~np.isnan(errors)).sum(axis=1))
-    return np.column_stack([np.fmax.reduce(np.abs(errors), axis=1), np.abs(pattern)])
-
-
-def _leaps(job: Job) -> Floats:
-    """The largest change over the mean one, in the series that had values set aside."""
-    changes = np.abs(np.diff(job.block.values, axis=1, prepend=np.nan))
-    with np.errstate(all="ignore"):
-        leaps = np.fmax(np.fmax.reduce(changes, axis=1) / known_mean(changes, 1), 1)
-    return np.where(job.estimate.statistics(job.block)["set_aside"] > 0, leaps, 0)
+    return np.asarray(np.abs(autocorrelation(errors, 1)[:, 0]) * np.sqrt((~np.isnan(errors)).sum(axis=1)))
 
 
 def _relative_width(job: Job, horizon: int) -> Floats:

@@ -173,10 +173,13 @@ class Panel:
             covariates[name] = np.append(order.argsort(), np.nan)[np.nan_to_num(covariates[name], nan=-1).astype(int)]
         return replace(self, levels=levels, rows=replace(self.rows, covariates=covariates))
 
-    def rows_before(self, step: float) -> Ints:
-        """(S,): how many of each series' rows in a block come before this step."""
+    def rows_before(self, step: float | Floats) -> Ints:
+        """(S,): how many of each series' rows in a block come before this step, or before its own (S,)."""
         if self.calendar.regular:
             counts = np.ceil(step - self.first)
+        elif isinstance(step, np.ndarray):
+            ends = zip(self.rows.starts, self.rows.stops, step, strict=True)
+            counts = np.array([self.rows.steps[start:stop].searchsorted(each) for start, stop, each in ends])
         else:
             earlier = np.r_[0, np.cumsum(self.rows.steps < step)]
             counts = earlier[self.rows.stops] - earlier[self.rows.starts]
@@ -237,12 +240,15 @@ class Panel:
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
         return block
 
+    def without_first(self, skipped: Ints) -> "Panel":
+        """The panel whose series start `skipped` (S,) rows later, on a regular calendar."""
+        rows = replace(self.rows, base=self.rows.base + skipped)
+        return replace(self, rows=rows, first=self.first + skipped, lengths=self.lengths - skipped)
+
     def tail(self, series: Ints, skipped: Ints) -> Block:
         """The block of these series without their first `skipped` rows, on a regular calendar. `t` counts on."""
         whole = self.take(series)
-        rows = replace(whole.rows, base=whole.rows.base + skipped)
-        late = replace(whole, rows=rows, first=whole.first + skipped, lengths=whole.lengths - skipped)
-        block = late.block(np.arange(len(series)))
+        block = whole.without_first(skipped).block(np.arange(len(series)))
         shift = skipped[:1] if (skipped == skipped[0]).all() else skipped
         return replace(block, first=whole.first, lengths=whole.lengths, t=block.t + shift[:, None])
 

@@ -24,7 +24,7 @@ from posterity.presentation.wording import model_text, pick_text, steps_text, ti
 from posterity.terms import Ar, Changepoint, Cycle, Noise, Ridge
 from posterity.terms.unknowns import PERIOD, STEP
 
-Kind = Literal["curve", "components", "coefficients", "residuals", "predictive", "attention"]
+Kind = Literal["curve", "components", "coefficients", "residuals", "predictive", "anomalies", "filled", "attention"]
 
 MOST_ROWS = 20  # of intervals in one chart
 _MOST_COMPONENTS = 8

@@ -13,23 +13,25 @@ from posterity.distributions.uncertain import tails
 from posterity.distributions.validation import Seed
 from posterity.errors import PosterityError
 from posterity.execution import fit_tables, saving, unknown_tables, updating
-from posterity.execution.failures import report_problems
+from posterity.execution.failures import report_problems, warn
 from posterity.execution.forecast_tables import future_problems, horizon_of, usual_horizon
 from posterity.execution.loop import Run
 from posterity.io.frames import Table
 from posterity.io.writing import PathLike
+from posterity.monitoring import anomalies
 from posterity.options import ReadOptions, Source, read_future
 from posterity.panel import Shaping, build_panel
 from posterity.presentation.charts.export import plot
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.fit_pictures import Kind, fit_picture
+from posterity.presentation.monitoring import unjudged_text
 from posterity.presentation.reports.fits import fit_page
 from posterity.presentation.reports.page import Page
 from posterity.presentation.summary import summary
 from posterity.presentation.wording import pick_text
 from posterity.results.arviz import to_arviz
 from posterity.results.forecast import Forecast
-from posterity.results.monitoring import Attention
+from posterity.results.monitoring import Anomalies, Attention, Filled
 from posterity.results.result import Result
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage
@@ -172,6 +174,38 @@ class Fit(Result):
             report_problems(run.panel, problems)
         return Forecast(run, source, horizon, problems)
 
+    def anomalies(
+        self,
+        new_rows: Any = None,
+        level: float = anomalies.LEVEL,
+        *,
+        since: object = None,
+        **options: Unpack[ReadOptions],
+    ) -> Table:
+        """keys, time, actual, median, lower, upper, probability: the values that lie outside what was expected.
+
+        Each is judged given the values before it, less the wild ones. `probability` is that of a value as far out.
+
+        Args:
+            new_rows: Rows to judge in place of the history, as `update` takes them. The fit is not changed.
+            level: The share of sound values that are to pass.
+            since: Judge only the history from this time on, each value as if it had just come in.
+            options: How to read a file of new rows, where that is ambiguous.
+        """
+        if isinstance(new_rows, float):
+            raise PosterityError(f"The first argument is the new rows. For a level, give level={new_rows}.")
+        result = self._anomalies(new_rows, level, since, options)
+        if result.verdicts.unjudged.any() and not (new_rows is None and since is None):
+            warn(unjudged_text(result.verdicts))
+        return result._out(result.rows)
+
+    def filled(self, level: float = 0.95) -> Table:
+        """keys, time, value, lower, upper, filled: the history, with an estimate of each missing or excluded value.
+
+        The bounds hold `level` of the missing value's probability. A value that was fitted is its own bounds.
+        """
+        return self._out(Filled(self._run, self._source, level).rows)
+
     def attention(self) -> Table:
         """keys, reason: every series that needs a look, the worst first. It takes about four more fits."""
         return self._out(self._attention().rows)
@@ -198,23 +232,25 @@ class Fit(Result):
         *,
         kind: Kind = "curve",
         draws: int = 30,
-        level: float = 0.95,
+        level: float | None = None,
         horizon: Horizon = 0,
         future: Any = None,
         seed: Seed = 0,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """The data with curves drawn from the posterior; or another kind of picture.
+        """The data with curves drawn from the posterior; or another `kind` of picture, such as "anomalies".
 
         It gives a matplotlib figure, or draws on `ax`. A `path` ending in .png, .svg or .pdf saves it.
 
         Args:
-            kind: "curve", "components", "coefficients", "residuals", or "predictive" for a posterior predictive check.
+            kind: "curve", "components", "coefficients", "residuals", "predictive", "anomalies", "filled" or
+                "attention".
             draws: How many curves to draw from the posterior.
-            level: The probability that the bounds hold.
+            level: The probability that the bounds hold. By default 0.95, or 0.999 for anomalies.
             horizon, future: How far to continue past the data, as in `fitted`.
             seed: For the curves. None draws other ones each time.
         """
+        level = (anomalies.LEVEL if kind == "anomalies" else 0.95) if level is None else level
         return plot(lambda: self._picture(level, draws, kind, horizon, future, seed), path, ax, self._source.path)
 
     def _picture(
@@ -228,8 +264,29 @@ class Fit(Result):
     ) -> Picture:
         if kind == "attention":
             return self._attention()._picture()
+        if kind == "anomalies":
+            return self._anomalies(None, level, None, {})._picture()
+        if kind == "filled":
+            return Filled(self._run, self._source, level)._picture()
         run, horizon = self._reaching(horizon, future)
         return fit_picture(run, kind, horizon, level, draws, seed)
+
+    def _anomalies(self, rows: Any, level: float, since: object, options: ReadOptions) -> Anomalies:
+        run, source = self._run, self._source
+        if rows is None:
+            if options:
+                raise PosterityError(f"{min(options)}= says how to read new rows, and none were given.")
+            found = anomalies.in_history(run, level) if since is None else anomalies.since(run, since, level)
+            return Anomalies(run, source, found)
+        if since is not None:
+            raise PosterityError("Give new rows, or since= (--since) for a part of the history, and not both.")
+        if self._shaping.origin is not None:
+            raise PosterityError("This fit uses no rows after its origin=, so it cannot judge new ones. Give since=.")
+        self._check_stands_alone("judge new rows")
+        more = updating.with_rows(run, source, self._shaping, rows, options)
+        if more is None:
+            return Anomalies(run, source, anomalies.in_history(run, level, run.panel.lengths))
+        return Anomalies(run, more.source, anomalies.in_new_rows(run, more, level))
 
     def _attention(self) -> Attention:
         return Attention(self._run, self._source, self._problems)

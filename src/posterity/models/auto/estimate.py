@@ -18,6 +18,7 @@ from posterity.models.auto.explanation import Explanation, explanations
 from posterity.models.auto.forecasting.forecast import Forecast, forecast
 from posterity.models.auto.inputs import added_columns, cohorts_of, components_of, observations_of, terms_of
 from posterity.models.auto.observations import Observations
+from posterity.models.auto.review.expectation import expected
 from posterity.models.auto.sharing import Member, Shared
 from posterity.models.interface import Estimate, Estimator, Prior
 from posterity.models.mixed.structure import stray_prior
@@ -154,6 +155,12 @@ class Automatic(Estimate):
             errors[s, : len(explained.steps)] = explained.residuals()
         return np.where(np.isnan(block.values), np.nan, errors)
 
+    def held_out(self, block: Block, values: Floats, rows: Ints) -> Distributions:
+        return self._reviewed(block, values, rows)
+
+    def smoothed(self, block: Block, rows: Ints) -> Distributions:
+        return self._reviewed(block, None, rows)
+
     def statistics(self, block: Block) -> dict[str, Floats]:
         found = np.full((3, len(block)), np.nan)
         for s, explained in self.explanations(block, ahead=False):
@@ -197,6 +204,14 @@ class Automatic(Estimate):
                     ).distribution.quantile(0.5)[..., 0]
                 for place, explained in explanations(cohort, observed, medians, wanted):
                     yield int(series[place]), explained
+
+    def _reviewed(self, block: Block, values: Floats | None, rows: Ints) -> Distributions:
+        pieces = [
+            (series[places], piece)
+            for series, cohort, observed in self._with_observations(block)
+            for places, piece in expected(cohort, observed, None if values is None else values[series], rows[series])
+        ]
+        return Assembled((len(block), rows.shape[1]), pieces)
 
     def _forecasts(self, block: Block, horizon: int) -> Iterator[tuple[Ints, Forecast]]:
         for series, cohort, observed in self._with_observations(block):

@@ -111,12 +111,12 @@ class Written(Estimate):
         }
 
     def residuals(self, block: Block) -> Floats:
-        return _residuals_and_leverage(self._fitted(block))[0]
+        return residuals_and_leverage(self._fitted(block))[0]
 
     def held_out(self, block: Block, values: Floats, rows: Ints) -> Marginals:
         fitted = self._fitted(block)
         given = conditionals(replace(fitted, y=transform(values, self.power)))
-        return students(given.held_out(*_residuals_and_leverage(fitted)), rows, self.power, self.lower)
+        return students(given.held_out(*residuals_and_leverage(fitted)), rows, self.power, self.lower)
 
     def smoothed(self, block: Block, rows: Ints) -> Marginals:
         return students(conditionals(self._fitted(block), smooth=True).plain(), rows, self.power, self.lower)
@@ -144,11 +144,11 @@ class Written(Estimate):
 
     def influence(self, block: Block) -> Floats:
         """(S, T): Cook's distance, or how far leaving out a row would move the coefficients. NaN at rows not fitted."""
-        return _influence(self.posteriors, *_residuals_and_leverage(self._fitted(block)))[0]
+        return _influence(self.posteriors, *residuals_and_leverage(self._fitted(block)))[0]
 
     def statistics(self, block: Block) -> dict[str, Floats]:
         fitted, posteriors = self._fitted(block), self.posteriors
-        influential = _influence(posteriors, *_residuals_and_leverage(fitted))[1].sum(axis=1)
+        influential = _influence(posteriors, *residuals_and_leverage(fitted))[1].sum(axis=1)
         return {
             "sigma": posteriors.sigma,
             "df": posteriors.df,
@@ -162,7 +162,7 @@ class Written(Estimate):
             return []
         chosen = np.array([series])
         fitted = self._fitted(block).take(chosen)
-        residuals, leverage = _residuals_and_leverage(fitted)
+        residuals, leverage = residuals_and_leverage(fitted)
         distance, influential = _influence(fitted.posteriors, residuals, leverage)
         misfit = Misfit(self.model, block.take(chosen), residuals[0], self.power)
         return [
@@ -191,7 +191,7 @@ def _explosive(fitted: Fitted) -> Floats:
     return explosive_probability(fitted.lags, fitted.lag_coefficients()[0], fitted.posteriors.df)
 
 
-def _residuals_and_leverage(fitted: Fitted) -> tuple[Floats, Floats]:
+def residuals_and_leverage(fitted: Fitted) -> tuple[Floats, Floats]:
     """(S, T) each. Residuals are √w (y − x'b) / σ, and leverages w x'(X'WX)⁻¹x. A perfect fit has 0 for both."""
     location, scale = fitted.posteriors.linear(fitted.design, fitted.y)
     sigma = fitted.posteriors.sigma[:, None]

@@ -11,8 +11,10 @@ from posterity.execution.forecast_tables import LEVELS, Request, forecast_table,
 from posterity.execution.loop import Run
 from posterity.models.diagnostics import SIGNIFICANT
 from posterity.models.misfit import Misfit
+from posterity.monitoring import anomalies
+from posterity.monitoring.filling import filled
 from posterity.options import Source
-from posterity.presentation import fit_pictures
+from posterity.presentation import fit_pictures, monitoring
 from posterity.presentation.charts.picture import Picture
 from posterity.presentation.forecast_pictures import forecast_picture, observed, unkeyed
 from posterity.presentation.reports import panels, sections
@@ -24,6 +26,7 @@ from posterity.runtime.text import number_text, percent_text
 from posterity.terms import Ridge
 
 _OUTLYING = 3.0  # standard deviations
+_DESCRIBED = 16_000  # steps, at the end of a long history under auto()
 
 
 def fit_page(run: Run, source: Source, level: float = 0.95) -> Page:
@@ -142,23 +145,48 @@ def _forecast_items(run: Run, horizon: int, levels: float | Sequence[float]) -> 
 
 def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Section]:
     """All about the model, less its answers and its curve if the page has led with those."""
+    whole, run = run, _latest(run)
     (job,) = run.each(lambda job: job)
     said = job.estimate.answers(job.block, 0) if is_lead else []
     said += _misfit(run).size_and_shape()  # among the checks
     about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
+    if run is not whole:
+        about.append(f"What follows describes the latest {_DESCRIBED:,} steps, except for the coefficients.")
     about += [each for each in job.estimate.findings(job.block, 0) if each not in said]
     if not is_lead and not run.estimator.is_adaptive:  # whose curve hugs the data: its components say more
         about.append(fit_pictures.curve_picture(run, 0, level, 0))
-    table = unkeyed(fit_tables.coefficients(run, level), run)
+    table = unkeyed(fit_tables.coefficients(whole, level), whole)
     coefficients: list[Item] = [interval_grid(table.rename({"term": "Term"}), ["Term"], level, 60, alike=False)]
     if len(fit_pictures.effects(table)) > 2 and not run.model.find(Ridge):  # whose chart goes with the curve
-        coefficients.insert(0, untitled(fit_pictures.coefficients_picture(run, level)))
+        coefficients.insert(0, untitled(fit_pictures.coefficients_picture(whole, level)))
     return [
         Section("The model", about),
         Section("Components", [untitled(fit_pictures.components_picture(run, 0, level))]),
         Section("Coefficients", coefficients if len(table) else [f"{run.model} has none: its parts move over time."]),
         checks(run),
+        _anomalies_and_gaps(run, level),
     ]
+
+
+def _latest(run: Run) -> Run:
+    """The run itself; or the end of a long history, if its model has long forgotten the rest."""
+    panel = run.panel
+    if not (run.estimator.is_adaptive and panel.calendar.regular and panel.lengths[0] > 1.5 * _DESCRIBED):
+        return run
+    latest = replace(panel.without_first(panel.lengths - _DESCRIBED), future=None)
+    late = Run(latest, run.model, run.settings, run.prior).keep()
+    return run if late.problems else late
+
+
+def _anomalies_and_gaps(run: Run, level: float) -> Section:
+    """The history's anomalies, and the estimates of any values that are missing."""
+    verdicts = anomalies.in_history(run, anomalies.LEVEL)
+    items: list[Item] = [monitoring.anomalies_text(verdicts)]
+    if len(verdicts.found.series):
+        items += [untitled(monitoring.anomalies_picture(verdicts)), monitoring.anomalies_grid(verdicts)]
+    if (table := filled(run, level))["filled"].any():
+        items += [monitoring.filled_text(table), untitled(monitoring.filled_picture(run, level))]
+    return Section("Anomalies and gaps", items)
 
 
 def _estimate_text(row: dict[str, float], levels: float | Sequence[float]) -> str:

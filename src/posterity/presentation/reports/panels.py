@@ -11,7 +11,7 @@ from posterity.execution import fit_tables
 from posterity.execution.forecast_tables import LEVELS, Request, forecast_table
 from posterity.execution.loop import Run
 from posterity.io.wide import SERIES
-from posterity.monitoring.attention import JUMP, SET_ASIDE, WILD, Signs
+from posterity.monitoring.attention import JUMP, WILD, Signs
 from posterity.options import Source
 from posterity.presentation import fit_pictures
 from posterity.presentation.charts.picture import Picture
@@ -78,7 +78,7 @@ def close_up(run: Run, signs: Signs, horizon: int, levels: Levels = LEVELS) -> t
     charts = []
     for place, series in enumerate(shown):
         sign = reasons.get(series)
-        chart = (whole if sign in (WILD, SET_ASIDE, JUMP) else recent).charts[place]
+        chart = (whole if sign in (WILD, JUMP) else recent).charts[place]
         note = signs.details(sign, [series])[0] if sign else "Nothing stands out." * bool(reasons)
         charts.append(replace(chart, title=chart_title(panel, series), note=note))
     more = Aside(

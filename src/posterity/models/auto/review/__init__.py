@@ -1,0 +1,1 @@
+"""What auto() expects of each row of a history, for finding anomalies and filling gaps."""
