@@ -72,6 +72,7 @@ def test_an_update_equals_a_refit(model, options):
 @given(st.integers(0, 2**32), st.floats(0.02, 0.9), st.booleans())
 def test_any_split_of_the_rows_gives_the_same_fit(seed, share, only_late):
     is_new = pl.Series(np.random.default_rng(seed).random(len(DATA)) < share) & (~IS_OLD if only_late else True)
+    is_new &= pl.int_range(len(DATA)) >= 8  # or no series might have rows enough for the first fit
     with warnings.catch_warnings(action="ignore", category=po.PosterityWarning):
         check(DATA.filter(~is_new), DATA.filter(is_new), "trend(1) + ar(1)", **ROLES)
 

@@ -77,9 +77,9 @@ def steady_paths(job: Job, horizon: int) -> Iterator[Floats]:
 
 
 def _batches(job: Job, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Iterator[Floats]:
-    estimate, batch = job.estimate, max(1, _STEPS_AT_ONCE // (horizon + _NUMBERS_A_PATH))
+    sample, batch = job.estimate.sampler(job.block, horizon), max(1, _STEPS_AT_ONCE // (horizon + _NUMBERS_A_PATH))
     for done in range(0, count, batch):
-        yield estimate.paths(job.block, horizon, min(batch, count - done), generators)
+        yield sample(min(batch, count - done), generators)
 
 
 def _generator(root: int, key: tuple[object, ...]) -> np.random.Generator:

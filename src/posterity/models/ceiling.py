@@ -7,7 +7,7 @@ import numpy as np
 
 from posterity.distributions.draws import Capped
 from posterity.distributions.mixture import Distributions
-from posterity.models.interface import Estimate
+from posterity.models.interface import Estimate, Sampler
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Floats, Ints
 
@@ -32,6 +32,10 @@ class _UnderCeiling:
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         return np.minimum(self._inner.paths(block, horizon, count, generators), self._upper)
+
+    def sampler(self, block: Block, horizon: int) -> Sampler:
+        inner = self._inner.sampler(block, horizon)
+        return lambda count, generators: np.minimum(inner(count, generators), self._upper)
 
     def curve(self, block: Block, level: float) -> Floats:
         return np.minimum(self._inner.curve(block, level), self._upper)

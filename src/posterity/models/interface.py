@@ -7,8 +7,9 @@ Given the prior, series are independent, so blocks can be cut anywhere and run o
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -27,6 +28,7 @@ from posterity.terms import Model
 from posterity.terms.dated import Holidays
 
 Prior = Mapping[str, Any]  # what the first stage hands to the second: small, and plain JSON
+Sampler = Callable[[int, Sequence[np.random.Generator]], Floats]  # of `Estimate.paths`, by their count
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,10 @@ class Estimate(ABC):
     @abstractmethod
     def smoothed(self, block: Block, rows: Ints) -> Distributions:
         """(S, n): the values that are missing at some `rows` (S, n) of the history, given all that are not."""
+
+    def sampler(self, block: Block, horizon: int) -> Sampler:
+        """`paths`, for drawing them in batches. A model that has much to work out first does that once."""
+        return partial(self.paths, block, horizon)
 
     def one_step(self, block: Block) -> OneStep | None:
         """Each row's t given the rows before it, on the scale of the transform; or None if only refits give that."""

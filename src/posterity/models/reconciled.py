@@ -8,13 +8,14 @@ edition, section 10.7.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from posterity.distributions.mixture import TRIM, Distributions
 from posterity.distributions.reconciling import Move, Moved, coherent_means, coupled, spread_of
-from posterity.models.interface import Estimate, Estimator
+from posterity.models.interface import Estimate, Estimator, Sampler
 from posterity.panel import Panel
 from posterity.panel.block import Block
 from posterity.panel.totals import Hierarchy, summing_matrix
@@ -112,6 +113,9 @@ class _Reconciled:
         for series in np.flatnonzero(move.is_whole).tolist():  # rounding at random keeps the mean
             dither[series] = generators[series].random((horizon, count))
         return move.applied(paths, dither).swapaxes(1, 2)
+
+    def sampler(self, block: Block, horizon: int) -> Sampler:
+        return partial(self.paths, block, horizon)
 
     def total(self, block: Block, weights: Floats) -> None:
         """A sum of steps that were each moved has no closed form."""

@@ -20,7 +20,7 @@ from posterity.models.auto.inputs import added_columns, cohorts_of, components_o
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.review.expectation import expected
 from posterity.models.auto.sharing import Member, Shared
-from posterity.models.interface import Estimate, Estimator, Prior
+from posterity.models.interface import Estimate, Estimator, Prior, Sampler
 from posterity.models.mixed.structure import stray_prior
 from posterity.models.transforms import transformed
 from posterity.panel import Panel
@@ -118,11 +118,19 @@ class Automatic(Estimate):
         )
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
-        paths = np.full((len(block), count, horizon), np.nan)
-        for series, each in self._forecasts(block, horizon):
-            for place, draws in each.paths(count, [generators[s] for s in series]):
-                paths[series[place]] = draws
-        return paths
+        return self.sampler(block, horizon)(count, generators)
+
+    def sampler(self, block: Block, horizon: int) -> Sampler:
+        forecasts = [(series, each, each.dependences()) for series, each in self._forecasts(block, horizon)]
+
+        def sample(count: int, generators: Sequence[np.random.Generator]) -> Floats:
+            paths = np.full((len(block), count, horizon), np.nan)
+            for series, each, dependences in forecasts:
+                for place, draws in each.paths(dependences, count, [generators[s] for s in series]):
+                    paths[series[place]] = draws
+            return paths
+
+        return sample
 
     def curve(self, block: Block, level: float) -> Floats:
         bands = np.full((*block.values.shape, 3), np.nan)

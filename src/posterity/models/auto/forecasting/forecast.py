@@ -14,14 +14,15 @@ from posterity.models.auto.adjusting.departures import Departures
 from posterity.models.auto.adjusting.zeros import chance_of_closure
 from posterity.models.auto.cohort import Cohort
 from posterity.models.auto.forecasting.averaging import Lessons, averaged_counts, averaged_quantiles
+from posterity.models.auto.forecasting.dependence import dependences
 from posterity.models.auto.forecasting.readings import Readings, readings_of
 from posterity.models.auto.forecasting.restoring import Known, with_drift
 from posterity.models.auto.observations import Observations
-from posterity.models.auto.structural.history import History
-from posterity.models.auto.structural.predictive import predictives
-from posterity.runtime.compiled import Floats, Ints
+from posterity.models.auto.structural.predictive import Predictive
+from posterity.runtime.compiled import Floats, Ints, kernel
 from posterity.runtime.gapped import ends_of, padded, range_of
 
+_CELLS = 500  # of the table of normal scores
 _FACTORS = 6  # of the errors that steps share, which paths draw; any others count as each step's own
 _BEYOND_RECORD = 0.25  # of the distance by which a bound passes every value so far is kept
 _RECORD_VALUES = 300  # from which that begins to hold
@@ -36,11 +37,11 @@ class Forecast:
     readings: Readings
     common: Floats  # (S, H, m): how each step's normal score loads on errors that all steps share, as of an effect
 
-    def paths(self, count: int, generators: Sequence[np.random.Generator]) -> Iterator[tuple[int, Floats]]:
+    def paths(
+        self, dependences: list[Predictive], count: int, generators: Sequence[np.random.Generator]
+    ) -> Iterator[tuple[int, Floats]]:
         """Each series' draws (count, H). The steps depend on each other as the structural forecaster's errors do."""
-        cohort, readings = self.cohort, self.readings.take(np.arange(len(generators)))
-        history, _ = History.of(readings.values, cohort.allowed, readings.jumps != 0)
-        for each in predictives(cohort.candidates, history, readings.targets, readings.last_shock, cohort.counts):
+        for each in dependences:
             for place, s in enumerate(each.series.tolist()):
                 scores = _normal_scores(each.errors(place, count, generators[s]), each.weights.df[place])
                 if self.common[s].any():
@@ -48,6 +49,10 @@ class Forecast:
                     scores *= np.sqrt(np.maximum(1 - np.vecdot(factors, factors), 0))
                     scores += generators[s].standard_normal((count, _FACTORS)) @ factors.T
                 yield s, self.distribution.draws(s, scores, generators[s])
+
+    def dependences(self) -> list[Predictive]:
+        """What its paths are drawn by."""
+        return list(dependences(self.cohort, self.readings.take(np.arange(len(self.common)))))
 
 
 def forecast(cohort: Cohort, observed: Observations, horizon: int, lessons: Lessons) -> Forecast:
@@ -145,6 +150,15 @@ def _main_factors(loadings: Floats) -> Floats:
 
 
 def _normal_scores(t: Floats, df: float) -> Floats:
-    """By a table that is even in the inverse sine of `t`, as the exact way is slow."""
-    grid = np.linspace(0, 12, 400)
-    return np.copysign(np.interp(np.arcsinh(abs(t)), grid, -ndtri(np.maximum(stdtr(df, -np.sinh(grid)), 1e-15))), t)
+    """By a table that is even in |t| / (4 + |t|), as the exact way is slow."""
+    grid, t = np.linspace(0, 1, _CELLS + 1)[:-1], np.ascontiguousarray(t)
+    _look_up(-ndtri(np.maximum(stdtr(df, -4 * grid / (1 - grid)), 1e-15)), t.reshape(-1))
+    return t
+
+
+@kernel
+def _look_up(table: Floats, t: Floats) -> None:
+    for i in range(len(t)):
+        place = _CELLS * abs(t[i]) / (4 + abs(t[i]))
+        cell = int(place) if place < _CELLS - 2 else _CELLS - 2
+        t[i] = np.copysign(table[cell] + (place - cell) * (table[cell + 1] - table[cell]), t[i])
