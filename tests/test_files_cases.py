@@ -116,6 +116,8 @@ def test_each_series_is_judged_by_its_own_cells(saved, cells, right):
     [
         (daily(["$12.500", "$950"], ";"), [[12.5, 950], [12500, 950]]),
         (daily([15.2, 9999, 14.1]), [[15.2, 9999, 14.1], [15.2, None, 14.1]]),
+        (daily([1.5, 99.99, -9999999]), [[1.5, 99.99, None], [1.5, None, None]]),
+        (daily([15.2, "-3.4e38", 14.1]), [[15.2, -3.4e38, 14.1], [15.2, None, 14.1]]),
         (daily([15.2, 999.99, -999]), [[15.2, 999.99, None], [15.2, None, None]]),
         (panel(a=[987, "1.012"], b=["3.121"]), [[987, 1.012, 3.121], [987, 1012, 3121]]),
     ],
@@ -163,8 +165,9 @@ UNDER_START = [(month.year - (month.month < 4), month) for month in FINANCIAL]
             "Year," + ",".join(f"{month:%b}" for month in FINANCIAL[:12]),
             [f"{2019 + n},{str([*range(12 * n, 12 * n + 12)])[1:-1]}" for n in range(2)],
         ),
+        lines("Period,n", [f"{year}-{month:%m},{n}" for n, (year, month) in enumerate(UNDER_START)]),
     ],
-    ids=["rows", "newest first", "years across", "months across"],
+    ids=["rows", "newest first", "years across", "months across", "one column"],
 )
 def test_financial_years_are_asked_about(answers, content):
     by_start, by_end, as_written = answers(content)
@@ -176,6 +179,8 @@ def test_financial_years_are_asked_about(answers, content):
 def test_a_year_that_names_both_needs_no_question(saved):
     rows = [f"{year}/{year - 1999},{month:%b},{n}" for n, (year, month) in enumerate(UNDER_START)]
     assert po.read(saved(lines("Year,Month,n", rows))).rows() == list(zip(FINANCIAL, range(24), strict=True))
+    rows = [f"{month:%b},{n},{n + 12}" for n, month in enumerate(FINANCIAL[:12])]
+    assert po.read(saved(lines("Month,2019/20,2020/21", rows))).rows() == list(zip(FINANCIAL, range(24), strict=True))
 
 
 def test_series_that_start_apart_are_in_no_financial_year(saved):
@@ -351,3 +356,9 @@ def test_odd_keys_are_kept():
 def test_other_keys_are_refused_by_name(keys):
     with pytest.raises(po.PosterityError, match="'key' holds"):
         po.forecast(keyed(pa.array(keys)), 1, "trend(1)", by="key")
+
+
+def test_long_decimals_in_parquet_are_refused_by_name(saved):
+    pq.write_table(keyed(pa.array([Decimal(1), Decimal(2)], pa.decimal256(50, 0))), file := io.BytesIO())
+    with pytest.raises(po.PosterityError, match="'key' holds decimals"):
+        po.read(saved(file.getvalue()), by="key")

@@ -23,16 +23,16 @@ def match_name(columns: Sequence[str], name: str) -> str | None:
     return alike[0] if alike else None
 
 
-def find_column(columns: Sequence[str], name: Name, option: str) -> str:
-    """The column with that name, or else at that position from 1."""
-    if (found := match_name(columns, str(name))) is not None and (isinstance(name, str) or int(name) > len(columns)):
-        return found
-    columns = [column for column in columns if column != SURPLUS]
-    if str(name).isdecimal() and len(str(name)) < 9 and 1 <= int(name) <= len(columns):
-        return columns[int(name) - 1]
+def find_place(names: Sequence[str], name: Name, option: str) -> int:
+    """The index of the column or sheet with that name, or else at that position from 1."""
+    names = names[:-1] if SURPLUS in names[-1:] else names
+    if (found := match_name(names, str(name))) is not None and (isinstance(name, str) or int(name) > len(names)):
+        return names.index(found)
+    if str(name).isdecimal() and len(str(name)) < 9 and 1 <= int(name) <= len(names):
+        return int(name) - 1
     raise PosterityError(
-        f"There is no column {quoted(name)}. Give {option}= (--{option}) one of {listed(columns, 30)}, "
-        f"or a position from 1 to {len(columns)}."
+        f"There is no {'sheet' if option == 'sheet' else 'column'} {quoted(name)}. Give {option}= (--{option}) one of "
+        f"{listed(names, 30)}, or a position from 1 to {len(names)}."
     )
 
 
@@ -43,13 +43,5 @@ def find_columns(columns: Sequence[str], names: Names, option: str) -> tuple[str
     found: list[str] = []
     for name in names if isinstance(names, Sequence) and not isinstance(names, str) else [names]:
         several = isinstance(name, str) and "," in name and match_name(columns, name) is None
-        found += [find_column(columns, one, option) for one in (str(name).split(",") if several else [name])]
+        found += [columns[find_place(columns, one, option)] for one in (str(name).split(",") if several else [name])]
     return tuple(dict.fromkeys(found))
-
-
-def find_sheet(names: list[str], sheet: Name) -> str:
-    """The sheet with that name, or else at that position from 1."""
-    found = {str(position): name for position, name in enumerate(names, 1)} | {folded(name): name for name in names}
-    if folded(str(sheet)) not in found:
-        raise PosterityError(f"There is no sheet {sheet!r}. Give sheet= (--sheet) one of {listed(names)}.")
-    return found[folded(str(sheet))]

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
+from statistics import mode, multimode
 from string import ascii_letters
 
 import polars as pl
@@ -13,27 +14,24 @@ import polars as pl
 from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.numbers import is_missing, is_number
-from posterity.io.raw_table import SURPLUS, RawTable, check_padding, distinct_names
-from posterity.io.times.names import meaning
+from posterity.io.raw_table import SURPLUS, RawTable, check_padding, check_width, distinct_names
+from posterity.io.times.names import NUMERIC_DATE, YEAR, meaning, spells_time
 from posterity.runtime.text import count_text, listed
 
 HEAD_ROWS = 1000
 HEADER_ROWS = 3  # names may have a row of groups above them and rows of units below
-YEAR = re.compile(r"(?:1[6-9]|2[01])[0-9]{2}")
-NUMERIC_DATE = re.compile(  # such as 202401, 20240131, 2024.01 and 01.2024; a sheet stores October as 2024.1
-    r"(?:19|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?|\.(?:0[1-9]|1[0-2]|[1-4]))|(?:0[1-9]|1[0-2])\.(?:19|20)[0-9]{2}"
-)
+BATCH_ROWS = 50_000
 COMMENT = re.compile(r"\s*(?:#(?![0-9A-Z])|%|//)")
 PADDING = " \t\n\xa0\ufeff\0"
-ZEROED = str.maketrans("123456789", "0" * 9)
+_SHAPE = str.maketrans("23456789", "1" * 8)
 Row = Sequence[str]
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]  # blank where the file gives none
-    start: int  # the number of rows before the body
-    titles: int  # how many of those are neither blank nor the header
+    above: Sequence[Row] = ()  # the rows before the body
+    titles: int = 0  # how many of those are neither blank nor the header
 
     def over(self, table: pl.DataFrame) -> RawTable:
         """`table` is the body, with a column for each name and perhaps one for surplus cells."""
@@ -47,12 +45,22 @@ class Header:
             notes.append("no header")
         if renamed := [name for name, given in zip(names, self.names, strict=True) if given and name != given]:
             notes.append(f"columns renamed {listed(renamed, 4)}")
-        return RawTable(table, rows=self.start + 1, notes=notes, unnamed=unnamed)
+        preamble = "\n".join(map(" ".join, self.above))
+        return RawTable(table, rows=len(self.above) + 1, notes=notes, unnamed=unnamed, preamble=preamble)
 
-    def read(self, rows: Sequence[Row]) -> RawTable:
+    def read(self, rows: Iterable[Row]) -> RawTable:
         """The body of `rows`, which start where the file does."""
-        check_padding(len(rows), len(self.names), sum(map(len, rows)))
-        return self.over(body_table(rows[self.start :], len(self.names)))
+        body, width, lengths = islice(rows, len(self.above), None), len(self.names), list[int]()
+        tables = [_body_table([], width)]
+        while batch := list(islice(body, BATCH_ROWS)):  # rows of Python take ten times the memory
+            lengths += map(len, batch)
+            check_padding(len(lengths), width, sum(lengths))
+            tables.append(_body_table(batch, width))
+        raw, usual = self.over(pl.concat(tables)), min([width, *multimode(lengths[:HEAD_ROWS])[:1]])
+        # Which cell such a row lacks is anyone's guess, so the user should know.
+        if (short := pl.Series(lengths, dtype=pl.Int64).is_between(1, usual, "none")).any():
+            raw.notes.append(f"cells lacking at the end of {raw.tally(short, 'row')}")
+        return raw
 
 
 def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
@@ -60,10 +68,8 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
 
     Where spaces separate the cells (`spaced`), any sentence looks like a header, so it must fit exactly.
     """
-    # Rows that differ only in their digits are of one kind, so one of them is looked at.
-    shapes = ["\0".join(row).translate(ZEROED) for row in rows[:HEAD_ROWS]]
-    by_shape = {shape: kinds_of(row) for shape, row in dict(zip(shapes, rows, strict=False)).items()}
-    kinds = {number: kind for number, shape in enumerate(shapes) if (kind := by_shape[shape])}
+    check_width(max(map(len, rows[:HEAD_ROWS]), default=0))
+    kinds = {number: kind for number, row in enumerate(rows[:HEAD_ROWS]) if (kind := kinds_of(row))}
     if not kinds:
         raise PosterityError("The file is empty: it has no rows.")
     data = [number for number, kind in kinds.items() if "9" in kind and not is_comment(rows[number])]
@@ -74,24 +80,23 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         )
     for order, (upper, lower) in enumerate(pairwise(number for number in kinds if number <= data[:20][-1])):
         if names := _under_years(rows[upper], rows[lower]):
-            return Header(names, lower + 1, order)
-    every = Counter(kinds[number] for number in data)
+            return Header(names, rows[: lower + 1], order)
+    columns = _data_columns([kinds[number] for number in data])
     data = data[(len(data) + 1) // 3 :]  # titles may hold numbers too
-    columns = _without_codes(_data_columns(Counter(kinds[number] for number in data)), every)
-    filled = Counter(len(kinds[number]) for number in data).most_common(1)[0][0]
+    filled = mode(len(kinds[number]) for number in data)
     width = max(len(rows[number]) for number in data if len(kinds[number]) == filled)
 
     start = _first_of_body(rows, kinds, columns, default=data[0])
     above = [number for number in kinds if number < start]
     if heads_numbers(rows, start, columns):
-        return Header(_names(rows[start], width), start + 1, len(above))
+        return Header(_names(rows[start], width), rows[: start + 1], len(above))
     candidates = [
         number
         for number in _block_above(kinds, above, start)
         if _could_name(rows[number], kinds[number], filled, width, loosely=number == above[-1] and not spaced)
     ]
     if not candidates:
-        return Header([""] * max(len(rows[number]) for number in data), start, len(above))
+        return Header([""] * max(len(rows[number]) for number in data), rows[:start], len(above))
     best = max(candidates, key=lambda number: (*_likeness_to_header(rows[number], kinds[number]), number))
     names = _names(rows[best], width)
     if _repeats(names):
@@ -101,7 +106,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         names.insert(0, "")  # R writes no name over its row numbers
     # Units may follow the names. A row with a number that nothing closes off may be faulty data, so it stays.
     last = max(number for number in above if number == best or _is_detail(rows[number], kinds[number]))
-    return Header(names, last + 1, above.index(last))
+    return Header(names, rows[: last + 1], above.index(last))
 
 
 def _repeats(names: list[str]) -> bool:
@@ -109,14 +114,15 @@ def _repeats(names: list[str]) -> bool:
 
 
 def _under_groups(groups: Row, names: list[str]) -> list[str]:
-    """Names that come several times, each after its group, which a sheet gives only over the first of its columns."""
-    filled = pl.Series([cell.strip() or None for cell in [*groups, *[""] * len(names)]], dtype=pl.String)
-    filled = filled.forward_fill().fill_null("")
-    counts = Counter(names)
-    return [
-        f"{group} {name}".strip() if name and counts[name] > 1 else name
-        for group, name in zip(filled, names, strict=False)
-    ]
+    """Names that come several times, each after its group."""
+    counts, pairs = Counter(filter(None, names)), zip(_spread(groups, len(names)), names, strict=False)
+    return [f"{group} {name}".strip() if counts[name] > 1 else name for group, name in pairs]
+
+
+def _spread(groups: Row, width: int) -> list[str]:
+    """The group of each column. A sheet gives it only over the first of them."""
+    cells = pl.Series([cell.strip() or None for cell in (*groups, *[""] * width)], dtype=pl.String)
+    return cells.forward_fill().fill_null("").to_list()
 
 
 def _is_detail(row: Row, kinds: str) -> bool:
@@ -126,11 +132,11 @@ def _is_detail(row: Row, kinds: str) -> bool:
 
 def _first_of_body(rows: Sequence[Row], kinds: dict[int, str], columns: list[int], default: int) -> int:
     def held(number: int) -> str:
-        return "a" if is_comment(rows[number]) else "".join(kinds[number][at : at + 1] or " " for at in columns)
+        return "a" if is_comment(rows[number]) else _kinds_in(columns, kinds[number])
 
     complete = (number for number in kinds if "a" not in held(number) and held(number).count("9") >= len(columns[:2]))
     # Where the data has a date, a small table of details above it has none.
-    dated = [at for at, cell in enumerate(rows[default]) if is_time(cell) and not is_number(cell)][:1]
+    dated = [at for at, cell in enumerate(rows[default]) if spells_time(cell)][:1]
     start = next(
         (number for number in complete if all(is_time("".join(rows[number][at:][:1])) for at in dated)), default
     )
@@ -155,7 +161,7 @@ def _is_apart(kinds: dict[int, str], upper: int, lower: int) -> bool:
     return lower > upper + 1 and lower + 1 in kinds
 
 
-def body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
+def _body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
     """Rows as `width` columns of text, and one more for surplus cells."""
     columns = [[row[at] if at < len(row) else "" for row in body] for at in range(width)]
     columns.append(["".join(row[width:]) for row in body])
@@ -169,7 +175,7 @@ def trimmed(table: pl.DataFrame) -> pl.DataFrame:
 
 def kinds_of(row: Row) -> str:
     """A letter for each cell up to the last filled one: 9 for a number or a time, a for text, - for a missing mark."""
-    return "".join(map(_kind, row)).rstrip()
+    return "".join([_kind(cell.translate(_SHAPE)) for cell in row]).rstrip()  # cells of one shape are judged once
 
 
 @lru_cache(maxsize=4096)
@@ -181,25 +187,19 @@ def _kind(cell: str) -> str:
     return "-" if is_missing(cell) and cell not in ascii_letters else "a"  # x is a name more often than a mark
 
 
-def _data_columns(kinds: Counter[str]) -> list[int]:
-    """The columns with more numbers and times than text, or failing that with any."""
-    counts = [_held_in([at], kinds) for at in range(max(map(len, kinds)))]
-    mostly = [at for at, count in enumerate(counts) if count["9"] > count["a"]]
-    return mostly or [at for at, count in enumerate(counts) if count["9"]]
+def _data_columns(kinds: list[str]) -> list[int]:
+    """The columns with more numbers and times than text below the titles, or failing that with any."""
+    held = list(zip_longest(*kinds[(len(kinds) + 1) // 3 :]))
+    columns = [at for at, column in enumerate(held) if column.count("9") > column.count("a")]
+    columns = columns or [at for at, column in enumerate(held) if "9" in column]
+    # Keys such as A1 and 12 are text in some rows that have numbers in all the other columns.
+    rows = (_kinds_in(columns, row) for row in kinds)
+    keys = Counter(row.find("a") for row in rows if row.count("9") == len(columns) - 1 > 1)
+    return [at for place, at in enumerate(columns) if keys[place] < 2]
 
 
-def _held_in(columns: list[int], kinds: Counter[str]) -> Counter[str]:
-    """How many rows have each run of kinds in these columns."""
-    held = Counter[str]()
-    for kind, count in kinds.items():
-        held["".join(kind[at : at + 1] for at in columns)] += count
-    return held
-
-
-def _without_codes(columns: list[int], kinds: Counter[str]) -> list[int]:
-    """Keys such as A1 and 12 are text in some rows that have numbers in all the other columns."""
-    held, width = _held_in(columns, kinds), len(columns)
-    return [at for i, at in enumerate(columns) if width < 3 or held["9" * i + "a" + "9" * (width - 1 - i)] < 2]
+def _kinds_in(columns: list[int], kinds: str) -> str:
+    return "".join([kinds[at : at + 1] or " " for at in columns])
 
 
 def is_comment(row: Row) -> bool:
@@ -252,10 +252,9 @@ def _year(cell: str) -> int | None:
 
 def _under_years(upper: Row, lower: Row) -> list[str] | None:
     """The names of a header with years in one row, each given once or repeated, over months or quarters in the next."""
-    names, year, periods = [], None, 0
-    for over, cell in zip_longest(upper, lower, fillvalue=""):
-        year = _year(over) if over.strip() else year
-        is_period = year is not None and _kind(cell) == "a" and is_time(f"{year} {cell}")
+    names, periods = [], 0
+    for year, (over, cell) in zip(_spread(upper, len(lower)), zip_longest(upper, lower, fillvalue=""), strict=False):
+        is_period = bool(_year(year)) and kinds_of([cell]) == "a" and is_time(f"{year} {cell}")
         names.append(f"{year} {cell.strip()}" if is_period else cell.strip() or over.strip())
         periods += is_period
     return names if periods >= 4 else None
@@ -263,7 +262,7 @@ def _under_years(upper: Row, lower: Row) -> list[str] | None:
 
 def _has_periods(row: Row, columns: list[int]) -> bool:
     cells = [cell.strip() for cell in row[columns[0] :]]
-    spelled = {cell for cell in cells if (is_time(cell) and not is_number(cell)) or NUMERIC_DATE.fullmatch(cell)}
+    spelled = {cell for cell in cells if spells_time(cell) or NUMERIC_DATE.fullmatch(cell)}
     years = [year for cell in cells if (year := _year(cell))]
     steps = {later - earlier for earlier, later in pairwise(years)}
     if len(years) > 2:

@@ -6,7 +6,8 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.header import trimmed
-from posterity.io.raw_table import RawTable, by_chunks, sample
+from posterity.io.numbers import whole_labels
+from posterity.io.raw_table import RawTable
 from posterity.io.times.names import meaning
 from posterity.runtime.text import count_text, listed
 
@@ -46,22 +47,6 @@ def _fill_down(raw: RawTable, keys: Sequence[str], time: str | None) -> None:
     if raw.table.n_unique([*keys, time]) < filled.n_unique([*keys, time]) == filled.height:
         raw.notes.append(f"blanks in {listed(blank)} filled from above")
         raw.table = filled
-
-
-def whole_labels(cells: pl.Series) -> pl.Series:
-    """Labels as integers if that loses nothing, so that 2 sorts before 10 while 007 stays 007."""
-    if not cells.count() or _exactly_whole(sample(cells)).has_nulls():
-        return cells
-    whole = by_chunks(_exactly_whole, cells)
-    return whole if whole.count() == cells.count() else cells
-
-
-def _exactly_whole(cells: pl.Series) -> pl.Series:
-    """The integers that `cells` spell in the usual way; all null if one has a plus sign or a leading zero."""
-    whole = cells.cast(pl.Int64, strict=False)
-    suspects = cells < "1"
-    is_usual = not suspects.any() or whole.filter(suspects).cast(pl.String).equals(cells.filter(suspects))
-    return whole if is_usual else whole.clear(len(whole))
 
 
 def suggest_keys(table: pl.DataFrame, time: str) -> tuple[str, ...]:

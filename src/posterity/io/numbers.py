@@ -7,7 +7,7 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
-from posterity.io.raw_table import RawTable, sample
+from posterity.io.raw_table import RawTable, by_chunks, sample
 from posterity.io.units import in_one_unit
 from posterity.runtime.text import listed
 
@@ -61,11 +61,38 @@ def holds_numbers(column: pl.Series) -> bool:
     return 2 * sum(map(is_number, cells)) >= len(cells) > 0
 
 
-def may_be_thousands(cells: pl.Series) -> bool:
-    """Whether `cells` are like 987 and 1.012, with no other kind of decimal to say that the point marks one."""
-    some = sample(cells)
-    grouped, pointed = some.str.contains(EITHER_WAY).sum(), some.str.contains(r"[0-9]\.[0-9]").sum()
-    return 0 < grouped == pointed and some.str.contains("^-?[0-9]{3}$").any()
+def _may_be_thousands(cells: pl.Series, separator: str) -> bool:
+    """Whether `cells` are like 1.012, among semicolons, or beside 987 with no other kind of decimal."""
+    some = cells if separator == ";" else sample(cells)
+    if not (grouped := some.str.contains(EITHER_WAY).sum()):
+        return False
+    pointed, has_hundreds = some.str.contains(r"[0-9]\.[0-9]").sum(), some.str.contains("^-?[0-9]{3}$").any()
+    return separator == ";" or (grouped == pointed and has_hundreds)
+
+
+def plain_numbers(cells: pl.Series, separator: str) -> pl.Series:
+    """Text as numbers if all of it is as a program writes them, and no digit is lost. Otherwise it stays."""
+    if (cells := whole_labels(cells)).dtype != pl.String or not holds_numbers(cells):
+        return cells
+    numbers = cells.cast(pl.Float64, strict=False)
+    is_plain = numbers.is_finite().sum() == cells.count() and not cells.str.contains("^-?(?:0[0-9]|[0-9]{16})").any()
+    return numbers if is_plain and not _may_be_thousands(cells, separator) else cells
+
+
+def whole_labels(cells: pl.Series) -> pl.Series:
+    """Labels as integers if that loses nothing, so that 2 sorts before 10 while 007 stays 007."""
+    if not cells.count() or _exactly_whole(sample(cells)).has_nulls():
+        return cells
+    whole = by_chunks(_exactly_whole, cells)
+    return whole if whole.count() == cells.count() else cells
+
+
+def _exactly_whole(cells: pl.Series) -> pl.Series:
+    """The integers that `cells` spell in the usual way; all null if one has a plus sign or a leading zero."""
+    whole = cells.cast(pl.Int64, strict=False)
+    suspects = cells < "1"
+    is_usual = not suspects.any() or whole.filter(suspects).cast(pl.String).equals(cells.filter(suspects))
+    return whole if is_usual else whole.clear(len(whole))
 
 
 def read_numbers(raw: RawTable, cells: pl.Series, decimal: str | None) -> pl.Series:
@@ -85,7 +112,7 @@ def parse_numbers(
     """The numbers in `cells`, and a mask of the cells that could not be read."""
     plain = cells.cast(pl.Float64, strict=False)
     odd = cells.filter(plain.is_null()).drop_nulls()
-    if decimal != "," and not raw.semicolons and not may_be_thousands(cells) and odd.str.contains(MISSING).all():
+    if decimal != "," and not _may_be_thousands(cells, raw.separator) and odd.str.contains(MISSING).all():
         numbers, marks, stray = plain, odd, pl.repeat(False, len(cells), eager=True)
     else:
         text = cells.str.normalize("NFKC").str.strip_chars()
@@ -139,11 +166,11 @@ def _decimal_mark(raw: RawTable, text: pl.Series, digits: pl.Series, dollars: bo
         return mark
     as_thousands, as_decimals = _leaps(raw, digits, unclear)
     likelier = (as_thousands < as_decimals).fill_null(False)
-    if commas and (likelier.all() or (likelier.any() and not raw.semicolons)):
+    if commas and (likelier.all() or (likelier.any() and raw.separator != ";")):
         return "."
     if (likelier & (as_thousands <= NEAR)).all():
         return ","
-    if not (commas or raw.semicolons or likelier.any()):
+    if not (commas or raw.separator == ";" or likelier.any()):
         return "."
     example = digits.filter(unclear)[0]
     readings = {mark: example.replace(other, "").replace(",", ".") for mark, other in (".,", ",.")}

@@ -23,7 +23,7 @@ class RawTable:
     rows: pl.Series | int = 1  # the source's number for each row, or for the first if they are consecutive
     notes: list[str] = field(default_factory=list)
     unnamed: tuple[str, ...] = ()  # the columns whose names we made up
-    semicolons: bool = False  # where they separate the cells, 1.234 may well be over a thousand
+    separator: str = ","  # among semicolons, 1.234 may well be over a thousand
     order: str | None = None  # of day, month and year, if the dates had to settle it
     encoding: str | None = None  # unless it is UTF-8
     preamble: str = ""  # the lines above the header

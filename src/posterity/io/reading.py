@@ -11,15 +11,16 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.columns import Name, Names, find_columns, match_name
-from posterity.io.keys import MOST_KEYS, check_keys, type_keys, whole_labels
-from posterity.io.numbers import NUMBER, holds_numbers
+from posterity.io.footers import drop_total, trim_undated
+from posterity.io.keys import MOST_KEYS, check_keys, type_keys
+from posterity.io.numbers import holds_numbers, plain_numbers
 from posterity.io.raw_table import SURPLUS, RawTable, distinct_names, is_reserved
 from posterity.io.times.conversion import check_dates_option
-from posterity.io.times.dating import TOTAL, read_time
+from posterity.io.times.dating import read_time
 from posterity.io.times.names import meaning
 from posterity.io.times.time_columns import find_time
 from posterity.io.values import ALL, Codes, find_values, type_numbers
-from posterity.io.wide import drop_total, flatten_outline, stack_series, unpivot
+from posterity.io.wide import flatten_outline, stack_series, unpivot
 from posterity.io.writing import iso_times
 from posterity.runtime.text import count_text, listed, quoted
 
@@ -142,7 +143,7 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
         dates = "number" if holds_numbers(raw.table[given[0]]) else None
     time = read_time(raw, parts, choices.get("freq"), dates, decimal) if parts and dates != "none" else None
     if time is None and not raw.typed:
-        _trim_undated(raw)
+        trim_undated(raw)
     _refuse_surplus(raw)
 
     if counts:
@@ -164,14 +165,13 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
     if value is not None and not raw.typed and not raw.table[value].count():
         raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
     if not raw.typed:
-        _type_the_rest(raw, {*keys, time, value, *named})
+        rest = (each for each in raw.table.select(pl.col(pl.String)) if each.name not in (*keys, time, *named))
+        raw.table = raw.table.with_columns(plain_numbers(each, raw.separator) for each in rest)
         time, value = _name_if_unnamed(raw, time, "time"), _name_if_unnamed(raw, value, "value")
     return Reading(raw.table, time, value, keys, tuple(raw.notes), raw.order, percent, len(parts) > 1)
 
 
 def _check(raw: RawTable, choices: Choices) -> None:
-    if unknown := choices.keys() - Choices.__optional_keys__:
-        raise PosterityError(f"There is no option {min(unknown)}= for reading a table.")
     check_dates_option(choices.get("dates"))
     if choices.get("decimal") not in (None, ".", ","):
         raise PosterityError(f'decimal= (--decimal) must be "." or ","; got {choices["decimal"]!r}.')
@@ -218,19 +218,6 @@ def _to_count(raw: RawTable, values: tuple[str, ...]) -> tuple[str, ...]:
     return values or (name,)
 
 
-def _trim_undated(raw: RawTable) -> None:
-    """With no time to go by, rows of text or totals at the end are a footer, and the rest are data."""
-    text = pl.exclude(raw.keys).cast(pl.String)
-    has_number, is_total = (
-        pl.any_horizontal(pl.repeat(False, pl.len()), text.str.contains(sign).fill_null(False))
-        for sign in (NUMBER, TOTAL)
-    )
-    numbered, totals = raw.table.select(numbered=has_number, totals=is_total)
-    data = numbered & ~totals if (numbered & totals).sum() < numbered.sum() / 2 else numbered
-    if data.any():  # in a single column, a blank line is a missing value
-        raw.skip(~data.cum_max(reverse=True) | (raw.blank_rows() & (raw.table.width > 1)))
-
-
 def _refuse_surplus(raw: RawTable) -> None:
     if SURPLUS not in raw.table.columns:
         return
@@ -245,21 +232,6 @@ def _refuse_surplus(raw: RawTable) -> None:
             "Put quotes around a cell that holds the separator, such as 1,234, or add the missing name to the header."
         )
     raw.table = raw.table.drop(SURPLUS)
-
-
-def _type_the_rest(raw: RawTable, done: set[str | None]) -> None:
-    """Other columns become numbers only where they are plain numbers throughout."""
-
-    def typed(column: pl.Series) -> pl.Series:
-        if column.name in done or column.dtype != pl.String:
-            return column
-        column = whole_labels(column)
-        if column.dtype != pl.String or raw.semicolons or not holds_numbers(column):
-            return column
-        numbers = column.cast(pl.Float64, strict=False)
-        return numbers if numbers.count() == column.count() and not column.str.contains("^0[0-9]").any() else column
-
-    raw.table = pl.DataFrame([typed(column) for column in raw.table])
 
 
 def _name_if_unnamed(raw: RawTable, name: str | None, role: str) -> str | None:

@@ -1,8 +1,10 @@
 """Which columns hold the values, and making numbers of them."""
 
 import re
+from ast import literal_eval
 from collections.abc import Sequence
-from typing import TypeAlias
+from math import inf
+from typing import TypeAlias, cast
 
 import polars as pl
 
@@ -15,9 +17,11 @@ from posterity.io.times.time_columns import counts_rows, part_held
 from posterity.runtime.text import listed
 
 ALL = "all"  # as value=, every column of numbers
-CODES = (*(-(10**nines) + last for nines in range(2, 7) for last in (1, 0.1, 0.01)), -99.999, -999.999, 999.9, 9999.9)
-# Some publishers use these as codes too.
-LIKELY_VALUES = (999, 999.99, 9999, 9999.99, 99999, 99999.9, 999999, -8888, -32768, 32767, 65535)
+NINES = {round(10**digits - 10**-decimals, 3) for digits in range(2, 10) for decimals in range(4)}  # such as 999.99
+CODES = {*(-nines for nines in NINES), 999.9, 9999.9}
+# Some publishers use these as codes too, and climate models the largest numbers that they can hold.
+LIKELY_VALUES = {*NINES, -7777, -8888, -32768, -32767, 32767, 65535, 2**31 - 1, -(2**31)} - {99, *CODES}
+HUGE = 1e20
 MOST_NOTES = 8
 IDENTIFIER = re.compile(r"(?i:.*[ _](?:id|code)|sku|zip)|.*[a-z]I[dD]")
 
@@ -101,34 +105,28 @@ def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: Codes) -
 
 def _without_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
     """A code such as -999 is far beyond the other values of its series. Among values like it, it may be one of them."""
-    if not any(isinstance(end, int | float) and not -99 < end < 999 for end in (numbers.min(), numbers.max())):
-        return numbers
-    floats = numbers.cast(pl.Float64)
-    is_suspect = floats.is_in([round(float(code), 3) for code in (*CODES, *LIKELY_VALUES)])
-    if not is_suspect.any():
+    floats, code, other = numbers.cast(pl.Float64), pl.col("code"), pl.col("other")
+    least, most = (cast(float, end or 0) for end in (floats.min(), floats.max()))
+    known = (*CODES, *LIKELY_VALUES, *(end for end in (least, most) if HUGE <= abs(end) < inf))
+    # Most columns have no room for a code that is far from any value, and need not be searched.
+    possible = [float(each) for each in known if least <= each <= most and not 0 < each / 2 < least < each]
+    if not possible or not (is_suspect := floats.is_in(possible)).any():
         return numbers
     cells = pl.DataFrame({"series": raw.series(), "code": floats, "other": floats.set(is_suspect, None)})
-    ranges = cells.group_by("series").agg(least=pl.min("other"), most=pl.max("other"))
-    code, is_likely = pl.col("code"), pl.col("code").is_in([float(each) for each in LIKELY_VALUES])
-    reach = pl.max_horizontal(pl.col("least") / code, pl.col("most") / code)
-    is_far = pl.when(is_likely).then(reach < 0.1).otherwise(reach.fill_null(0) < 0.5)
+    ranges = cells.group_by("series").agg(least=other.min(), most=other.max())
     suspects = cells.with_row_index().filter(is_suspect).join(ranges, on="series", maintain_order="left")
-    if (found := suspects.filter(is_far)).is_empty():
+    reach, is_usual = pl.max_horizontal(pl.col("least") / code, pl.col("most") / code), code.is_in([*map(float, CODES)])
+    if (found := suspects.filter(pl.when(is_usual).then(reach.fill_null(0) < 0.5).otherwise(reach < 0.1))).is_empty():
         return numbers
-
     # Among values that end alike, a price recurs, but a whole number seldom does by chance.
-    pairs = found.group_by("series", "code").len().join(cells.select("series", "other").drop_nulls(), on="series")
-    end_alike = ((pl.col("other") - code).round(6) % 1 == 0).filter(pl.col("other") / code > 0.1).mean() > 0.5
-    plausible = pairs.group_by("series", "code").agg(
-        alike=end_alike & ((pl.first("len") == 1) | (code.first() % 1 != 0))
-    )
-    found = found.join(plausible, on=["series", "code"], how="left", maintain_order="left")
-    if len(doubtful := found.filter(is_likely | pl.col("alike") | raw.is_summed)):
-        codes = [int(each) if each % 1 == 0 else each for each in found["code"].unique(maintain_order=True)]
-        rest = [each for each in codes if each != doubtful["code"][0]]
-        row = raw.row_numbers()[doubtful["index"][0]]
+    found = found.join(cells.group_by("series").agg(ending=(other.abs() % 1).median()), "series", maintain_order="left")
+    ends_alike = (reach > 0.1) & ((code.abs() % 1 - pl.col("ending")).abs() < 1e-6)
+    is_plausible = ends_alike & ((pl.len().over("series", "code") == 1) | (code % 1 != 0))
+    if len(doubtful := found.filter(~is_usual | is_plausible | raw.is_summed)):
+        codes = [literal_eval(repr(each).removesuffix(".0")) for each in found["code"].unique(maintain_order=True)]
+        rest, row = [each for each in codes if each != doubtful["code"][0]], raw.row_numbers()[doubtful["index"][0]]
         raise PosterityError(
-            f"In column {numbers.name!r}, {doubtful['code'][0]:.10g} in row {row} could be a value, or a code for a "
+            f"In column {numbers.name!r}, {doubtful['code'][0]:.12g} in row {row} could be a value, or a code for a "
             f"missing one. Give {option_text('na', rest or 'none')} for the first, {option_text('na', codes)} for the "
             "second."
         )

@@ -1,20 +1,14 @@
 """Tables laid out for the eye, turned into one row for each series and period."""
 
-import re
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 
 import polars as pl
 
-from posterity.calendars.text.spellings import folded, is_clock, is_time, month_number
-from posterity.io.header import NUMERIC_DATE, YEAR
-from posterity.io.numbers import is_number
+from posterity.io.footers import drop_captions
 from posterity.io.raw_table import SURPLUS, RawTable, distinct_names
-from posterity.io.times.dating import TOTAL
-from posterity.io.times.names import meaning
+from posterity.io.times.names import YEAR, meaning, period_kind
 from posterity.runtime.text import listed
 
-ROUNDING = 0.01  # how far, as a share, a total may be from its rounded parts
 SERIES = "series"  # the key of series that were a column each
 # What the names may be, and how many it takes to believe that they are.
 FEWEST = {"time": 2, "year": 2, "month": 3, "quarter": 4, "clock": 3, "hour": 23}
@@ -22,22 +16,8 @@ FEWEST = {"time": 2, "year": 2, "month": 3, "quarter": 4, "clock": 3, "hour": 23
 NUMBERED = {("year", 12): "month", ("month", 31): "day", ("date", 24): "hour", ("day", 24): "hour"}
 
 
-@lru_cache(maxsize=4096)
-def _period_kind(name: str) -> str | None:
-    text = folded(name)
-    if is_number(text):
-        return "year" if YEAR.fullmatch(text) else "time" if NUMERIC_DATE.fullmatch(text) else None
-    if is_time(text.removeprefix("x")):  # R puts an X before a name that starts with a digit
-        return "year" if re.fullmatch(rf"\D*{YEAR.pattern}(?:\*| ?[(\[].*| \w)?", text) else "time"
-    if month_number(text):
-        return "month"
-    if re.fullmatch("(?:q|qtr) ?[1-4]", text):
-        return "quarter"
-    return "hour" if re.fullmatch("(?:h|he|hr|hour)[ _]?[0-9]{1,2}", text) else "clock" if is_clock(text) else None
-
-
 def _periods_across(names: list[str]) -> tuple[str, list[str]] | None:
-    kinds = [_period_kind(name) for name in names]
+    kinds = [period_kind(name) for name in names]
     if kinds.count("time") >= FEWEST["time"]:  # years among months are their totals, and are for freq= to sort out
         return "time", [name for name, kind in zip(names, kinds, strict=True) if kind in ("time", "year")]
     for kind, fewest in FEWEST.items():
@@ -64,16 +44,14 @@ def unpivot(raw: RawTable, wanted: Collection[str]) -> tuple[str, str] | None:
     others = [name for name in names if name not in across]
     labels = [name for name in others if name in before or name in wanted or name == SURPLUS] or others
     if not raw.typed:
-        _drop_captions(raw, periods)
+        drop_captions(raw, periods)
     raw.notes.append(f"periods across the columns, from {periods[0]!r} to {periods[-1]!r}")
     if left_out := [name for name in others if name not in labels and raw.table[name].count()]:
         raw.notes.append(f"left out {listed(left_out, 6)}")
 
     period, value = raw.free_name(kind), raw.free_name("value")
     prefix = "^[a-zA-Z]+[ _]?" if kind == "hour" else "^[xX]"
-    spelled = pl.Series(period, periods).str.replace(prefix, "")
-    cell = pl.int_range(raw.table.height * len(periods), eager=True)
-    _lengthen(raw, labels, periods, spelled, value, cell // len(periods), cell % len(periods))
+    _lengthen(raw, labels, periods, pl.Series(period, periods).str.replace(prefix, ""), value, by_row=True)
     return period, value
 
 
@@ -81,30 +59,22 @@ def stack_series(raw: RawTable, series: Sequence[str], wanted: Collection[str | 
     """Put columns that are a series each below one another, under one more key. The name of the values' column."""
     labels = [name for name in raw.table.columns if name in wanted or name in raw.keys]
     key, value = distinct_names([*labels, SERIES, "value"])[-2:]
-    cell = pl.int_range((height := raw.table.height) * len(series), eager=True)
-    _lengthen(raw, labels, series, pl.Series(key, series), value, cell % height, cell // height)
+    _lengthen(raw, labels, list(series), pl.Series(key, series), value, by_row=False)
     raw.keys += (key,)
     return value
 
 
-def _lengthen(
-    raw: RawTable,
-    labels: list[str],
-    across: Sequence[str],
-    heads: pl.Series,
-    value: str,
-    row: pl.Series,
-    column: pl.Series,
-) -> None:
-    """A row for each cell at `row` and `column` of those `across`: its labels, its column's head, and its value."""
-    cells = raw.table[list(across)]
+def _lengthen(raw: RawTable, labels: list[str], across: list[str], heads: pl.Series, value: str, by_row: bool) -> None:
+    """A row for each cell of the columns `across`: its labels, its column's head, and its value."""
+    cells, place = raw.table[across], pl.int_range(raw.table.height * len(across), eager=True)
+    row, column = (place // cells.width, place % cells.width) if by_row else (place % len(cells), place // len(cells))
     if not all(dtype.is_numeric() for dtype in cells.dtypes):
         raw.stored.update(*(each.cast(pl.String).drop_nulls() for each in cells if each.dtype.is_float()))
         cells = cells if set(cells.dtypes) == {pl.String} else cells.cast(pl.String)
     stacked = cells.unpivot(variable_name=SURPLUS, value_name=SURPLUS * 2)[:, 1].alias(value)
-    values = stacked.gather(column * cells.height + row)
     raw.rows = raw.row_numbers().gather(row)
-    raw.table = pl.DataFrame([*(raw.table[name].gather(row) for name in labels), heads.gather(column), values])
+    cell = stacked.gather(column * len(cells) + row)
+    raw.table = pl.DataFrame([*(raw.table[name].gather(row) for name in labels), heads.gather(column), cell])
 
 
 def flatten_outline(raw: RawTable, name: str, *, keep_totals: bool) -> None:
@@ -113,37 +83,13 @@ def flatten_outline(raw: RawTable, name: str, *, keep_totals: bool) -> None:
     The coarser rows are subtotals, unless a year has no finer ones. If they are kept, freq= chooses among them all.
     """
     cells = raw.table[name]
-    top = [_period_kind(cell) for cell in cells.head(8).drop_nulls()] if cells.dtype == pl.String else []
+    top = [period_kind(cell) for cell in cells.head(8).drop_nulls()] if cells.dtype == pl.String else []
     part = next((part for part in ("month", "quarter") if top.count(part) > 1), None)
     if part is None or top[0] != "year":
         return
-    kinds = cells.replace_strict({cell: _period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
+    kinds = cells.replace_strict({cell: period_kind(cell) or "" for cell in cells.drop_nulls().unique()}, default="")
     years = cells.str.extract(f"({YEAR.pattern})").set(kinds != "year", None).forward_fill()
     raw.put((years + " " + cells).zip_with(kinds.is_in(["month", "quarter"]), cells))
     raw.notes.append(f"{part}s dated by the year above them")
     if not keep_totals and set(years.drop_nulls()) == set(years.filter(kinds == part)):
         raw.skip(kinds.is_in(["year", "quarter"]) & (kinds != part))
-
-
-def _drop_captions(raw: RawTable, periods: list[str]) -> None:
-    """Above the first row with a number and below the last there are no series."""
-    signs = pl.any_horizontal(pl.col(periods).cast(pl.String).str.contains("[0-9]")).fill_null(False)
-    has_number = raw.table.select(signs).to_series()
-    raw.skip(~(has_number.cum_max() & has_number.cum_max(reverse=True)) | raw.blank_rows())
-
-
-def drop_total(raw: RawTable, time: str, value: str) -> None:
-    """Leave out the last row of a table with periods across, if it is labelled as a total and is one."""
-    is_last = (rows := raw.row_numbers()) == rows[-1]
-    labels = raw.table.filter(is_last).select(pl.col(pl.String)).row(0) if pl.String in raw.table.dtypes else ()
-    if any(labels) and not any(re.search(TOTAL, label or "") for label in labels):
-        return
-    number = pl.col("number")
-    total, parts = number.filter("last").first(), number.filter(~pl.col("last"))
-    cells = pl.DataFrame({"time": raw.table[time], "number": raw.table[value].cast(pl.Float64), "last": is_last})
-    sums = cells.group_by("time").agg(
-        ((total - whole).abs() <= ROUNDING * parts.abs().sum() / share).alias(name)
-        for name, whole, share in (("sum", parts.sum(), 1), ("mean", parts.mean(), parts.count()))
-    )
-    if not is_last.all() and any(sums[name].count() and sums[name].all() for name in ("sum", "mean")):
-        raw.skip(is_last)

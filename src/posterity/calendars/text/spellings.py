@@ -6,57 +6,33 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# In English, then what German, French, Spanish, Portuguese, Italian and Dutch add.
-_MONTHS = (
-    "january jan januar jän jänner janvier janv enero ene janeiro gennaio gen januari",
-    "february feb februar février févr fév febrero fevereiro fev febbraio februari",
-    "march mar märz mär mrz mars marzo março maart mrt",
-    "april apr avril avr abril abr aprile",
-    "may mai mayo maio maggio mag mei",
-    "june jun juni juin junio junho giugno giu",
-    "july jul juli juillet juil julio julho luglio lug",
-    "august aug août agosto ago augustus",
-    "september sep sept septembre septiembre setembro set settembre",
-    "october oct oktober okt octobre octubre outubro out ottobre ott",
-    "november nov novembre noviembre novembro",
-    "december dec dezember dez décembre déc diciembre dic dezembro dicembre",
-)
-# And what the Scandinavian languages, Polish, Turkish and Russian add.
-_MORE_MONTHS = (
-    "styczeń stycznia sty ocak oca январь января янв",
-    "luty lutego lut şubat şub февраль февраля фев февр",
-    "marts marzec marca mart март марта мар",
-    "kwiecień kwietnia kwi nisan nis апрель апреля апр",
-    "maj maja mayıs mayis май мая",
-    "czerwiec czerwca cze haziran haz июнь июня июн",
-    "lipiec lipca lip temmuz tem июль июля июл",
-    "augusti sierpień sierpnia sie ağustos ağu август августа авг",
-    "wrzesień września wrz eylül eyl сентябрь сентября сен сент",
-    "październik października paź ekim eki октябрь октября окт",
-    "listopad listopada lis kasım kasim kas ноябрь ноября ноя нояб",
-    "desember des grudzień grudnia gru aralık aralik ara декабрь декабря дек",
-)
-# And the full names in Czech, Finnish, Hungarian and Romanian.
-_FULL_MONTHS = (
-    "leden ledna tammikuu január ianuarie",
-    "únor února helmikuu február februarie",
-    "březen března maaliskuu március martie",
-    "duben dubna huhtikuu április aprilie",
-    "květen května toukokuu május",
-    "červen června kesäkuu június iunie",
-    "červenec července heinäkuu július iulie",
-    "srpen srpna elokuu augusztus",
-    "září syyskuu szeptember septembrie",
-    "říjen října lokakuu október octombrie",
-    "listopadu marraskuu noiembrie",
-    "prosinec prosince joulukuu decembrie",
-)
-MONTH_NUMBERS = {
-    word: number
-    for months in (_MONTHS, _MORE_MONTHS, _FULL_MONTHS)
-    for number, words in enumerate(months, 1)
-    for word in words.split()
-}
+# English, German, French, Spanish, Portuguese, Italian, Dutch, Scandinavian, Polish, Turkish, Russian, Czech, Finnish,
+# Hungarian and Romanian. Each has twelve words, and a word lists its forms.
+_MONTHS = """
+january/jan february/feb march/mar april/apr may june/jun july/jul august/aug september/sep/sept october/oct
+    november/nov december/dec
+januar/jänner/jän februar märz/mär/mrz april mai juni juli august september oktober/okt november dezember/dez
+janvier/janv février/févr/fév mars avril/avr mai juin juillet/juil août septembre octobre novembre décembre/déc
+enero/ene febrero marzo abril/abr mayo junio julio agosto/ago septiembre octubre noviembre diciembre/dic
+janeiro fevereiro/fev março abril maio junho julho agosto setembro/set outubro/out novembro dezembro
+gennaio/gen febbraio marzo aprile maggio/mag giugno/giu luglio/lug agosto settembre ottobre/ott novembre dicembre
+januari februari maart/mrt april mei juni juli augustus september oktober november december
+januar februar marts april maj juni juli augusti september oktober november desember/des
+styczeń/sty luty/lut marzec kwiecień/kwi maj czerwiec/cze lipiec/lip sierpień/sie wrzesień/wrz październik/paź
+    listopad/lis grudzień/gru
+stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października listopada grudnia
+ocak/oca şubat/şub mart nisan/nis mayıs/mayis haziran/haz temmuz/tem ağustos/ağu eylül/eyl ekim/eki kasım/kasim/kas
+    aralık/aralik/ara
+январь февраль март апрель май июнь июль август сентябрь октябрь ноябрь декабрь
+января/янв февраля/фев/февр марта/мар апреля/апр мая июня/июн июля/июл августа/авг сентября/сен/сент октября/окт
+    ноября/ноя/нояб декабря/дек
+leden únor březen duben květen červen červenec srpen září říjen listopad prosinec
+ledna února března dubna května června července srpna září října listopadu prosince
+tammikuu helmikuu maaliskuu huhtikuu toukokuu kesäkuu heinäkuu elokuu syyskuu lokakuu marraskuu joulukuu
+január február március április május június július augusztus szeptember október november december
+ianuarie februarie martie aprilie mai iunie iulie august septembrie octombrie noiembrie decembrie
+"""
+MONTH_NUMBERS = {form: at % 12 + 1 for at, word in enumerate(_MONTHS.split()) for form in word.split("/")}
 ROMAN_NUMBERS = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
 
 _PIECES = {
@@ -75,7 +51,7 @@ _PIECES = {
 }
 # The first that fits a cell reads it. NTH counts periods of the unit within the year.
 _SPELLINGS = (
-    ("day", "YEAR_MONTH_DAY"),
+    ("day", r"YEAR_MONTH_DAY\.?"),
     ("day", "(?P<year>[0-9]{4})m?(?P<month>[0-9]{2})d?(?P<day>[0-9]{2})"),
     ("day", r"(?P<first>[0-9]{1,2})_(?P<second>[0-9]{1,2})_(?P<third>[0-9]{4}|[0-9]{2})\.?"),
     ("day", "YEAR~NAME~DAY"),
@@ -98,7 +74,7 @@ _SPELLINGS = (
     ("quarter", "YEAR~q?ROMAN"),
     ("quarter", "q?ROMAN_YEAR"),
     ("year", "(?:fy ?|yr|[xyf])?YEAR(?:~a01|~[aefp])?"),
-    ("year", "(?:fy ?)?YEAR[-/–](?:19|20)[0-9]{2}"),
+    ("year", "(?:fy ?)?YEAR[-/–][12][0-9]{3}"),
 )
 SPELLINGS = tuple(
     (unit, "^" + re.sub("|".join(_PIECES), lambda piece: _PIECES[piece[0]], form) + "$") for unit, form in _SPELLINGS
@@ -112,6 +88,7 @@ _WHOLE_DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2}|[0-9]{1,2}\.? (?:de )?[^0
 # Rewritings that leave only a date and a clock, in order.
 NOISE = (
     ("i\u0307", "i"),
+    (r"第? ?([1-4]) ?(?:季度|四半期|분기)$", "q${1}"),
     (r"\s*[_年月日년월일\t\n][\s_]*|\s\s+", " "),
     (r"(?: [-–] | to )[0-9][0-9:/., -]{4,}.*$", ""),  # the end of a range
     (r"^([0-9-]{10})/[0-9-]{10}$", "${1}"),
@@ -130,7 +107,7 @@ NOISE = (
     (r" ([0-9]{1,2}) ?([ap]m)$", " ${1}:00 ${2}"),
 )
 CLOCK = (
-    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<noon>[ap]\.?m\.?)?"
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<noon>[ap]\.? ?m\.?)?"
     r" ?(?P<zone>z|[a-z]{3,4})? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(?: [a-z]{3,4})?"
 )
 WITHOUT_YEAR = r"^[0-3]?[0-9][-/.][0-3]?[0-9]\.?$"

@@ -1,18 +1,14 @@
 """From bytes to text."""
 
-import chardet
+from chardet import EncodingEra, detect
 
 from posterity.errors import PosterityError
-
-THAI = ("cp874", "tis-620")  # for which chardet takes most Western files that have only a few accents
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text in `data`, and the name of its encoding."""
-    encoding = (
-        encoding
-        or chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, exclude_encodings=THAI)["encoding"]
-    )
+    era = EncodingEra.MODERN_WEB  # Unicode and the code pages of Windows, not those of DOS or mainframes
+    encoding = encoding or detect(data, encoding_era=era, max_bytes=len(data) + 1, compat_names=False)["encoding"]
     if encoding is None:
         raise PosterityError("The file is binary, and not Excel, Parquet or compressed text. Save the data as CSV.")
     try:

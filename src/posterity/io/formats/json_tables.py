@@ -7,10 +7,13 @@ from typing import Any, NamedTuple, TypeGuard
 
 from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
-from posterity.io.columns import find_sheet
+from posterity.io.columns import find_place
 from posterity.io.header import Header, find_header
 from posterity.io.raw_table import RawTable, cell_text, check_padding
 from posterity.runtime.text import listed, quoted
+
+# Comments, and the fence that a chat or a notebook puts around code.
+WRAPPING = r"(?:\s|(?:```|//|#)[^\n]*+|/\*(?s:.*?)\*/)*+"
 
 
 class _Table(NamedTuple):
@@ -32,14 +35,14 @@ def read_json(text: str, sheet: str | int | None) -> RawTable:
     if not places:
         raise PosterityError("The JSON holds no table, or an empty one. Give a list of objects, one for each row.")
     if sheet is not None:
-        places = [find_sheet(list(tables), sheet)]
+        places = [list(tables)[find_place(list(tables), sheet, "sheet")]]
     if len(places) > 1:
         raise PosterityError(f"The JSON holds several tables, at {listed(places)}. Choose one with sheet= (--sheet).")
     names, cells = tables[places[0]]
     stored: set[str] = set()
     rows = [[cell_text(cell, stored) for cell in row] for row in cells]
     try:
-        raw = (find_header(rows) if names is None else Header(names, 0, 0)).read(rows)
+        raw = (find_header(rows) if names is None else Header(names)).read(rows)
     except UnicodeError as error:
         raise PosterityError(f"The JSON has half a character: {error}. Mend it.") from error
     raw.stored = stored
@@ -51,10 +54,10 @@ def read_json(text: str, sheet: str | int | None) -> RawTable:
 
 def _values(text: str) -> Iterator[Any]:
     """One value, or one after another."""
-    decoder, filled = json.JSONDecoder(parse_int=str, parse_constant=str), re.compile(r"\S")
+    decoder, wrapping = json.JSONDecoder(parse_int=str, parse_constant=str), re.compile(WRAPPING)
     end = 0
-    while start := filled.search(text, end):
-        value, end = decoder.raw_decode(text, start.start())
+    while (skipped := wrapping.match(text, end)) and skipped.end() < len(text):
+        value, end = decoder.raw_decode(text, skipped.end())
         yield value
 
 

@@ -23,14 +23,15 @@ def is_parquet(path: Path) -> bool:
 @contextmanager
 def scanned(path: Path) -> Iterator[pl.LazyFrame]:
     """The file's rows, to be collected within the block."""
+    types = pl.Schema()
     try:
         with any_offset():
-            yield with_named_zones(pl.scan_parquet(path, glob=False, hive_partitioning=False))
+            types = (scan := pl.scan_parquet(path, glob=False, hive_partitioning=False)).collect_schema()
+            yield with_named_zones(scan)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise PosterityError(
-            f"The Parquet file is cut off or damaged, or has a type that cannot be read, such as decimal256 or an "
-            f"interval ({quoted(error)}). Fetch it again, or save such a column as floats or text."
-        ) from error
+        if long := [name for name, dtype in types.items() if isinstance(dtype, pl.Decimal) and dtype.precision > 38]:
+            raise PosterityError(f"Column {long[0]!r} holds decimals of over 38 digits. Save it as floats.") from error
+        raise PosterityError(f"The Parquet file is cut off or damaged ({quoted(error)}). Fetch it again.") from error
 
 
 def read_parquet(path: Path) -> RawTable:

@@ -18,7 +18,7 @@ from posterity import limits
 from posterity.errors import PosterityError
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.delimited import KeptAsText, read_delimited
-from posterity.io.formats.json_tables import read_json
+from posterity.io.formats.json_tables import WRAPPING, read_json
 from posterity.io.formats.parquet_tables import read_parquet
 from posterity.io.raw_table import RawTable
 from posterity.runtime.text import listed
@@ -32,7 +32,7 @@ FOREIGN = {
     rb"ARROW1": "an Arrow file",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!": "an archive of a kind that must be unpacked first",
 }
-JSON_START = rb"""(?x) (?:\xef\xbb\xbf|\xff\xfe)? [\s\0]* (?: \{[\s\0]*["}] | \[[\s\0]*[-\[\]{"0-9n] )"""
+JSON_START = rb"(?:\xef\xbb\xbf|\xff\xfe)?" + WRAPPING.encode() + rb"""(?:\{\s*["}]|\[\s*[-\[\]{"0-9n])"""
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 CHUNK_BYTES = 1 << 20
 ALWAYS_UNPACKED_BYTES = 1 << 24
@@ -47,7 +47,7 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
             from posterity.io.formats.workbooks import read_workbook
 
             return read_workbook(path, sheet)
-        if re.match(JSON_START, start):
+        if re.match(JSON_START, start.replace(b"\0", b"")):
             return read_json(decode(path.read_bytes(), encoding)[0], sheet)
         if start.startswith(b"PAR1"):
             if sheet is not None:
@@ -61,7 +61,7 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
 
 def _start_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(256)
+        return file.read(4096)
 
 
 @contextmanager

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
-from posterity.io.columns import Name, find_sheet
-from posterity.io.header import ZEROED, Row, heads_numbers, is_comment, kinds_of
+from posterity.io.columns import Name, find_place
+from posterity.io.header import Row, heads_numbers, is_comment, kinds_of
 from posterity.io.numbers import is_number
 from posterity.io.times.names import meaning
 from posterity.runtime.text import quoted
@@ -35,28 +34,22 @@ class Section(NamedTuple):
         return [cell for cell in self.body[0] if is_time(cell) or not is_number(cell)]
 
 
-def choose_table(rows: Sequence[Row], sheet: Name | None) -> tuple[slice, str] | None:
-    """The rows of the table that `sheet` names, or of the only one with times, and a note. None if all are one."""
+def choose_table(rows: Sequence[Row], sheet: Name | None) -> tuple[slice, list[str]]:
+    """The rows of the table that `sheet` names, or of the only one with times, and a note if there are others."""
     sections = _sections(rows)
     titles = [section.title for section in sections] or ["the only table"]
     series = [at for at, section in enumerate(sections) if section.is_series]
-    if sheet is not None:
-        chosen = titles.index(title := find_sheet(titles, sheet))
-        chosen = int(sheet) - 1 if titles.count(title) > 1 and str(sheet).isdecimal() else chosen
-    elif len(series) == 1:
-        chosen = series[0]
-    elif any(_are_apart(sections[series[0]], sections[at]) for at in series[1:]):
+    if sheet is None and any(_are_apart(sections[series[0]], sections[at]) for at in series[1:]):
         tables = "; ".join(f"{at + 1}, {quoted(titles[at])}" for at in series[:12])
         raise PosterityError(
             f"The file holds several tables: {tables}. Choose one by its position or title, as with "
             f"{option_text('sheet', series[0] + 1)}."
         )
-    else:
-        return None
-    if len(sections) < 2:
-        return None
+    chosen = min(series, default=0) if sheet is None else find_place(titles, sheet, "sheet")
+    if len(sections) < 2 or (sheet is None and len(series) != 1):
+        return slice(0, None), []
     starts = [0, *(section.start for section in sections[1:]), len(rows)]
-    return slice(*starts[chosen : chosen + 2]), f"table {chosen + 1} of {len(sections)}"
+    return slice(*starts[chosen : chosen + 2]), [f"table {chosen + 1} of {len(sections)}"]
 
 
 def _are_apart(first: Section, other: Section) -> bool:
@@ -81,15 +74,10 @@ def _sections(rows: Sequence[Row]) -> list[Section]:
 
 def _is_header(rows: list[Row]) -> bool:
     """Whether the first of three rows is. The second may give units."""
-    kinds, *below = (_kinds_of_shape("\0".join(row).translate(ZEROED)) for row in rows)
+    kinds, *below = map(kinds_of, rows)
     data = next((each for each in below if "9" in each), "")
     if not data or abs(len(data) - len(kinds)) > 1:
         return False
     if "9" not in kinds:
         return "-" not in kinds
     return len(kinds) > 3 and heads_numbers(rows, 0, [at for at, kind in enumerate(data) if kind == "9"])
-
-
-@lru_cache(maxsize=256)
-def _kinds_of_shape(shape: str) -> str:
-    return kinds_of(shape.split("\0"))

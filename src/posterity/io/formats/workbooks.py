@@ -9,7 +9,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from posterity.errors import PosterityError
-from posterity.io.columns import find_sheet
+from posterity.io.columns import find_place
 from posterity.io.header import HEAD_ROWS, Row, find_header, kinds_of
 from posterity.io.raw_table import RawTable, cell_text, check_padding
 from posterity.runtime.text import listed
@@ -31,7 +31,7 @@ def read_workbook(path: Path, sheet: str | int | None) -> RawTable:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             shown = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
             names = [*shown, *(name for name in workbook.sheet_names if name not in shown)]
-            name = _fullest_sheet(shown, names, rows_of) if sheet is None else find_sheet(names, sheet)
+            name = _fullest_sheet(shown, names, rows_of) if sheet is None else names[find_place(names, sheet, "sheet")]
             stored.clear()
             rows = rows_of(name)
     except CalamineError as error:
@@ -40,8 +40,8 @@ def read_workbook(path: Path, sheet: str | int | None) -> RawTable:
         ) from error
     margin = min((len(kinds) - len(kinds.lstrip()) for row in rows[:HEAD_ROWS] if (kinds := kinds_of(row))), default=0)
     rows = [row[margin:] for row in rows]
-    raw = (header := find_header(rows)).read(rows)
-    raw.stored, raw.preamble = stored, "\n".join(map(" ".join, rows[: header.start]))
+    raw = find_header(rows).read(rows)
+    raw.stored = stored
     raw.serial_zero += 1462 * _counts_from_1904(path)
     raw.notes[:0] = [f"sheet {name!r} of {len(names)}"] * (len(names) > 1)
     return raw

@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from posterity.calendars.text.fields import ORDERS
-from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
-from posterity.io.numbers import is_number, parse_numbers
+from posterity.io.numbers import parse_numbers
 from posterity.io.raw_table import SAMPLE_ROWS, RawTable, sample
-from posterity.io.times.names import meaning
+from posterity.io.times.names import meaning, spells_time
 from posterity.io.times.spelled import MONTHS, dates_if_midnight, from_text, with_offsets
 
 FINANCIAL_YEARS = ("fy-start", "fy-end")  # as dates=, the calendar year that a financial year is named for
@@ -42,14 +41,12 @@ def parse_times(
 
 def _is_spelled(column: pl.Series, dates: str | None) -> bool:
     """Whether the text is more than numbers. Years may be stacked on months, so every cell counts."""
-    if dates in ORDERS or any(is_time(cell) and not is_number(cell) for cell in sample(column)):
+    if dates in ORDERS or any(map(spells_time, sample(column))):
         return True
-    words = sample(column.filter(column.cast(pl.Float64, strict=False).is_null()))
-    month_dot_year = sample(column).str.contains(r"^(0[1-9]|1[0-2])\.(19|20)[0-9]{2}$").sum() > len(sample(column)) / 2
-    day_dot_month = (
-        sample(column).str.contains(r"^[0-3][0-9]\.(0[1-9]|1[0-2])$").all() and meaning(column.name) == "date"
-    )
-    return month_dot_year or day_dot_month or any(map(is_time, words.filter(~words.str.contains(r"^[0-9]+,[0-9]+$"))))
+    words, some = sample(column.filter(column.cast(pl.Float64, strict=False).is_null())), sample(column)
+    month_dot_year = some.str.contains(r"^(0[1-9]|1[0-2])\.(19|20)[0-9]{2}$").sum() > len(some) / 2
+    day_dot_month = some.str.contains(r"^[0-3][0-9]\.(0[1-9]|1[0-2])$").all() and meaning(column.name) == "date"
+    return month_dot_year or day_dot_month or any(map(spells_time, words))
 
 
 def _by_pattern(raw: RawTable, text: pl.Series, pattern: str) -> pl.Series:

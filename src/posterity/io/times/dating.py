@@ -1,37 +1,24 @@
 """Giving each row its time, and dealing with the rows that have none."""
 
 import re
-from collections.abc import Iterable
 from datetime import timedelta
-from functools import reduce
-from operator import or_
 
 import polars as pl
-import polars.selectors as cs
 
 from posterity.calendars.parsing import DAY, parse_frequency, parse_when
 from posterity.calendars.text.fields import MONTHS_IN
-from posterity.calendars.text.spellings import WITHOUT_YEAR, folded, is_time
+from posterity.calendars.text.spellings import folded, is_time
 from posterity.errors import PosterityError
-from posterity.io.advice import option_text
-from posterity.io.header import HEAD_ROWS
-from posterity.io.numbers import NUMBER
-from posterity.io.raw_table import SURPLUS, RawTable, sample
+from posterity.io.footers import drop_undated
+from posterity.io.raw_table import RawTable, sample
 from posterity.io.times.conversion import FINANCIAL_YEARS, parse_times
 from posterity.io.times.financial import in_calendar_years
-from posterity.io.times.names import meaning
 from posterity.io.times.spelled import dates_if_midnight
-from posterity.io.times.time_columns import MIDNIGHT, spans_two_years
+from posterity.io.times.time_columns import MIDNIGHT
 from posterity.runtime.text import count_text, listed
 
 # How each part of a time continues the text of those before it.
 JOINTS = {"month": "-", "day": "-", "week": "-w", "quarter": "-q", "hour": " ", "minute": ":", "clock": " "}
-TOTAL = (
-    r"(?i)\b(?:(?:sub|grand ?)?total[set]?|totaal|sum|summ?[ae]|(?:ins)?gesamt|razem|celkem|toplam|yhteensä"
-    r"|average|mean|annual|ytd|итого|всего|合計|合计|总计|합계)\b"
-)
-YEAR_AND_WORD = r"^\D*[0-9]{4}\D+$|^\D+[0-9]{4}$"
-FOOTER_ROWS = 10
 
 
 def read_time(raw: RawTable, parts: dict[str, str], freq: str | None, dates: str | None, decimal: str | None) -> str:
@@ -50,23 +37,15 @@ def read_time(raw: RawTable, parts: dict[str, str], freq: str | None, dates: str
         raise PosterityError(f"Column {column.name!r} holds {column.dtype}, not times. Choose with time= (--time).")
     if times is column and (raw.typed or not times.has_nulls()) and len(parts) == 1:
         return column.name
-    kept = times.is_not_null()
-    if not kept.all():
-        if not kept.any() or (~kept & ~raw.blank_rows()).any():
-            _refuse_second_table(raw, ~kept & kept.cum_max() & kept.cum_max(reverse=True), next(iter(parts.values())))
-            _check_undated(raw, column, ~kept, {*raw.keys, *parts.values()})
-        raw.skip(~kept)
+    years = raw.table[parts["year"]] if {"year", "month"} <= parts.keys() else pl.Series(dtype=pl.String)
+    drop_undated(raw, column, ~(kept := times.is_not_null()), list(parts.values()))
     raw.put(times.filter(kept).alias(column.name))
     if units is not None:
         _keep_one_frequency(raw, units.filter(kept), column.filter(kept), freq)
-    names_months = column.dtype == pl.String and not raw.typed and sample(column).str.contains(YEAR_AND_WORD).any()
-    if times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS) and (len(parts) > 1 or names_months):
-        years = raw.table[parts["year"]] if {"year", "month"} <= parts.keys() else pl.Series(dtype=pl.String)
-        labels = sample(years).cast(pl.String).to_list()
-        if labels and all(map(spans_two_years, labels)):
-            dates = FINANCIAL_YEARS[0]
-        is_financial = any(re.match("(?i)fy|fiscal|financial", label) for label in (years.name, *labels[:1]))
-        raw.put(in_calendar_years(raw, raw.table[column.name], dates, is_financial=is_financial))
+    may_be_financial = times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS)
+    if may_be_financial and (len(parts) > 1 or not (raw.typed or raw.order or (sample(times).dt.day() > 1).any())):
+        years = years.filter(kept) if len(years) else years
+        raw.put(in_calendar_years(raw, raw.table[column.name], years, dates))
     return column.name
 
 
@@ -110,57 +89,6 @@ def _joined(raw: RawTable, parts: dict[str, str]) -> pl.Series:
     return joined.alias(
         parts["date"] if coarse == "date" else "time" if "time" in parts.values() else raw.free_name("time")
     )
-
-
-def _refuse_second_table(raw: RawTable, between: pl.Series, time: str) -> None:
-    """A header may come again `between` the dated rows. With other names, it heads other data."""
-    names = [name for name in raw.table.columns if name not in (*raw.unnamed, SURPLUS)]
-    if time not in names:
-        return
-    rows = raw.table.filter(between).select(names).cast(pl.String, strict=False).head(HEAD_ROWS)
-    for number, row in zip(raw.row_numbers().filter(between), rows.rows(named=True), strict=False):
-        cells = {name: " ".join(cell.split()) for name, cell in row.items() if cell}
-        is_header = len(cells) > 1 and (cells.get(time) == time or meaning(cells.get(time, "")))
-        if is_header and any(folded(cell) not in folded(name) for name, cell in cells.items() if name != time):
-            raise PosterityError(
-                f"Row {number} starts a second table, with the columns {listed(cells.values())}. "
-                "Put an empty line before it and choose one with sheet= (--sheet), or give both the same header."
-            )
-
-
-def _check_undated(raw: RawTable, cells: pl.Series, undated: pl.Series, not_values: set[str]) -> None:
-    """Refuse a row that has a number but no time, unless it is a total, a comment, a header or a footer."""
-    if (yearless := undated & cells.cast(pl.String).str.contains(WITHOUT_YEAR)).sum() > undated.sum() / 2:
-        raise PosterityError(f"Dates such as {raw.first(yearless, cells)} have no year. Add it to them.")
-    if undated.all():
-        example = f", such as {raw.first(cells.is_not_null(), cells)}" if cells.count() else ""
-        raise PosterityError(
-            f"Column {cells.name!r} holds no dates that can be read{example}. Choose another with time= (--time), "
-            "give their pattern with dates= (--dates), like %d.%m.%Y, or take the rows in order with "
-            f"{option_text('dates', 'none')}."
-        )
-    text = raw.table.filter(undated).select((cs.string() | cs.numeric()).cast(pl.String))
-    label = cells.filter(undated).cast(pl.String).fill_null("")
-
-    def anywhere(pattern: str, columns: Iterable[pl.Series]) -> pl.Series:
-        return reduce(or_, (column.str.contains(pattern).fill_null(False) for column in columns), label.is_null())
-
-    total = label.str.contains(TOTAL) | ((label == "") & anywhere(TOTAL, text))
-    comment = anywhere("^(?:#[^A-Z]|//)", text[:, :1])
-    has_number = anywhere(NUMBER, (column for column in text if column.name not in not_values))
-    suspects = has_number & ~total & ~comment & (label != cells.name)
-    # Below the last dated row, a few rows may have labels that we do not know, and one may have none.
-    footer = undated.cum_min(reverse=True).filter(undated) & (not raw.typed)
-    footer &= ~label.str.contains("^[0-9]") & ~label.is_in([cell for cell in label.tail(FOOTER_ROWS) if is_time(cell)])
-    if (suspects & footer).sum() <= (1 if "" in label.filter(suspects) else FOOTER_ROWS):
-        suspects &= ~footer
-    if suspects.any():
-        rows = count_text(int(suspects.sum()), "row")
-        where = raw.first(undated.clone().scatter(undated.arg_true(), suspects), cells)
-        raise PosterityError(
-            f"Column {cells.name!r} has no readable time in {rows} with data, first {where}. "
-            "Correct the time or remove the row; dates= (--dates) gives the order of day and month."
-        )
 
 
 def _keep_one_frequency(raw: RawTable, units: pl.Series, cells: pl.Series, freq: str | None) -> None:

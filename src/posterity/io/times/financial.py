@@ -1,18 +1,21 @@
 """Months that are listed under a financial year, and so lie in two calendar years."""
 
+import re
+
 import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
-from posterity.io.raw_table import RawTable
+from posterity.io.raw_table import RawTable, sample
 from posterity.io.times.conversion import FINANCIAL_YEARS
+from posterity.io.times.names import spans_two_years
 
-_STEP = pl.col("month").diff().over("series", "year")
 
-
-def in_calendar_years(raw: RawTable, days: pl.Series, dates: str | None, *, is_financial: bool) -> pl.Series:
-    """`days`, with the right year for those past New Year. `is_financial` says that the years' labels show it."""
-    first = _first_month(raw, days)
+def in_calendar_years(raw: RawTable, days: pl.Series, years: pl.Series, dates: str | None) -> pl.Series:
+    """`days`, with the right year for those past New Year. `years` are the labels that they stand under, if any."""
+    first, labels = _first_month(raw, days), sample(years).cast(pl.String).to_list()
+    dates = FINANCIAL_YEARS[0] if labels and all(map(spans_two_years, labels)) else dates
+    is_financial = any(re.match("(?i)fy|fiscal|financial", label) for label in (years.name, *labels[:1]))
     if first is None and (is_financial or dates in FINANCIAL_YEARS):
         raise PosterityError(
             "The months are under a financial year, and their order does not show where it starts. Give each month "
@@ -34,11 +37,11 @@ def in_calendar_years(raw: RawTable, days: pl.Series, dates: str | None, *, is_f
 
 def _first_month(raw: RawTable, days: pl.Series) -> int | None:
     """That of the financial year, if under each year the months, or the quarters, run on past New Year."""
-    steps = _months(days.unique(maintain_order=True), None).select(_STEP).to_series()
-    if not ((steps > 0).any() and (steps < 0).any()):
+    if days.unique(maintain_order=True).is_sorted():
         return None
-    months = _months(days, raw.series())
-    steps = months.select(_STEP).to_series().drop_nulls()
+    months = pl.DataFrame({"series": raw.series(), "year": days.dt.year(), "month": days.dt.month()})
+    months = months.unique(maintain_order=True)
+    steps = months.select(pl.col("month").diff().over("series", "year")).to_series().drop_nulls()
     for size in (1, 3, -1, -3):
         wrap = size - 12 if size > 0 else size + 12
         if (steps == wrap).any() and steps.is_in([size, wrap]).sum() >= 0.8 * len(steps) and (steps == size).any():
@@ -46,8 +49,3 @@ def _first_month(raw: RawTable, days: pl.Series) -> int | None:
             latest = latest.filter(series=latest["series"][0])
             return int(latest["month"][0 if size > 0 else -1])
     return None
-
-
-def _months(days: pl.Series, series: pl.Series | None) -> pl.DataFrame:
-    months = pl.DataFrame({"series": series, "year": days.dt.year(), "month": days.dt.month()})
-    return months.unique(maintain_order=True)

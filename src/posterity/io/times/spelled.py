@@ -19,6 +19,7 @@ from posterity.calendars.zones import in_zone_of
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
 from posterity.io.raw_table import SAMPLE_ROWS, RawTable, by_chunks, sample
+from posterity.io.times.names import spans_two_years
 from posterity.runtime.text import quoted
 
 MONTHS = "months"  # as dates=, says that Mar-01 is a month and its year
@@ -122,11 +123,11 @@ def _may_be_days(months: pl.Series) -> bool:
 def _settle_year_and_number(raw: RawTable, text: pl.Series) -> pl.Series:
     """2019-20 may be a financial year and 2019-27 a week. Only the whole column tells them from months."""
     pattern = r"^(?:fy ?)?(?P<year>[0-9]{4})[-/– ]?(?P<number>[0-9]{2})$"
-    pairs = text.str.extract_groups(pattern).struct.unnest().drop_nulls().cast(pl.Int32)
-    if len(pairs) > 1 and ((pairs["year"] + 1) % 100 == pairs["number"]).all():
+    pairs = text.filter(text.str.contains(pattern))
+    if len(pairs) > 1 and all(map(spans_two_years, pairs)):
         raw.notes.append("years that span two calendar years dated by the first")
         return text.str.replace(pattern, "${year}")
-    if pairs["number"].is_between(14, 53).sum() > max(2, len(pairs) / 4):
+    if pairs.str.tail(2).cast(pl.Int8).is_between(14, 53).sum() > max(2, len(pairs) / 4):
         raw.notes.append("the number after the year taken as its week")
         return text.str.replace(pattern, "${year}w${number}")
     return text
@@ -152,8 +153,8 @@ def _choose_order(raw: RawTable, fields: pl.DataFrame) -> str:
             at = differs[-1]
             raise PosterityError(
                 f"The date {quoted(fields['date'][at])} could be {days[best][at]} or {days[rival][at]}, and the other "
-                f'dates do not settle it. Give their order of day, month and year: dates="{best}" (--dates {best}) '
-                f'for the first, dates="{rival}" (--dates {rival}) for the second.'
+                f"dates do not settle it. Give their order of day, month and year: {option_text('dates', best)} for "
+                f"the first, {option_text('dates', rival)} for the second."
             )
     raw.notes.append(f"dates as {'/'.join(ORDERS[best])}")
     raw.order = best

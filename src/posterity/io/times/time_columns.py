@@ -9,10 +9,9 @@ import polars as pl
 
 from posterity.calendars.text.spellings import is_clock, is_time, month_number
 from posterity.errors import PosterityError
-from posterity.io.header import NUMERIC_DATE
 from posterity.io.numbers import holds_numbers, is_number
 from posterity.io.raw_table import RawTable, sample
-from posterity.io.times.names import meaning
+from posterity.io.times.names import NUMERIC_DATE, meaning, spans_two_years
 from posterity.runtime.text import listed
 
 RANGES = {
@@ -25,9 +24,10 @@ RANGES = {
     "hour": (0, 24),
     "minute": (0, 59),
 }
+DAYS = (("date",), ("year", "month", "day"), ("year", "yearday"))
+CLOCKS = (("clock",), ("hour", "minute"), ("hour",), ())
 # The parts that make a time, the finest first.
-CHAINS = (("year", "month", "day"), ("year", "yearday"), ("year", "week"), ("year", "month"), ("year", "quarter"))
-DAYS = ("date", "day", "yearday")  # the parts that a clock may follow
+CHAINS = (*(day + clock for day in DAYS for clock in CLOCKS), ("year", "week"), ("year", "month"), ("year", "quarter"))
 CODED_PARTS = {
     "month": "m[0-9]{1,2}",
     "quarter": "(?:[qt]|qtr|quarter) ?0?[1-5]|[1-4](?:st|nd|rd|th|\\.)? ?q[a-z]*|q?(?:i{1,3}|iv)",
@@ -56,10 +56,9 @@ def find_time(raw: RawTable, given: Sequence[str], free: Sequence[str], spare: b
     parts = _parts(raw, sorted([*given, *free], key=table.get_column_index))
     if whole is None or (not given and "year" in parts and not _varies(table[whole])):
         return _chain(parts) or _numeric_time(raw, free, parts, spare)
-    if whole in parts.values():
-        found = _chain(parts)
-    else:
-        found = {} if _has_clock(table[whole]) else _with_clock({"date": whole}, parts)
+    if whole not in parts.values():
+        parts = {"date": whole} | ({} if _has_clock(table[whole]) else parts)
+    found = _chain(parts)
     # Finer parts belong to the time only if without them there are rows that it cannot tell apart.
     needed = len(found) > 1 and whole in found.values() and table.n_unique([*raw.keys, whole]) < table.height
     return found if needed else {"date": whole}
@@ -71,15 +70,10 @@ def _given_parts(raw: RawTable, given: Sequence[str]) -> dict[str, str]:
         raw.put(column.str.replace("^([0-9]+) ?[年月日時时년월일]$", "${1}"))
     columns = {name: raw.table[name].alias(re.split("[ _.]", name)[-1]) for name in given}  # local_hour is an hour
     can_hold = {name: _possible_parts(column) for name, column in columns.items()}
-    chains = [
-        (*start, *clock)
-        for start in (("date",), *CHAINS)
-        for clock in (((), ("clock",), ("hour",), ("hour", "minute")) if start[-1] in DAYS else ((),))
-        if len(start) + len(clock) == len(given)
-    ]
     readings = [
         dict(zip(chain, order, strict=True))
-        for chain in chains
+        for chain in CHAINS
+        if len(chain) == len(given)
         for order in permutations(given)
         if all(part in can_hold[name] for part, name in zip(chain, order, strict=True))
     ]
@@ -102,15 +96,8 @@ def _possible_parts(column: pl.Series) -> set[str]:
         return {"date"}
     if not len(_numbers(column)):  # such as Q1, under any name
         return {part_held(column.alias("period")) or ""}
-    numbers = (column if column.dtype.is_numeric() else column.cast(pl.String)).cast(pl.Float64, strict=False)
-    parts = {part for part, ends in RANGES.items() if (numbers.is_between(*ends) & (numbers % 1 == 0)).all()}
-    return parts - {"quarter"} if numbers.rle().len() <= 4 else parts  # quarters must be seen to start over
-
-
-def spans_two_years(cell: str) -> bool:
-    """Whether `cell` is like 2019/20."""
-    found = re.fullmatch("(?i)(?:fy ?)?([0-9]{4})[-/–](?:[0-9]{2})?([0-9]{2})", cell)
-    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
+    parts = {part for part in RANGES if _fits(column.unique(), part, share=1)}
+    return parts - {"quarter"} if column.rle().len() <= 4 else parts  # quarters must be seen to start over
 
 
 def _varies(column: pl.Series) -> bool:
@@ -157,9 +144,9 @@ def _numbers(column: pl.Series) -> pl.Series:
     return cells.cast(pl.Float64, strict=False).drop_nulls()
 
 
-def _fits(column: pl.Series, part: str) -> bool:
+def _fits(column: pl.Series, part: str, share: float = 0.85) -> bool:
     numbers = _numbers(column)
-    return (numbers.is_between(*RANGES[part]) & (numbers % 1 == 0)).sum() > 0.85 * len(numbers)
+    return (numbers.is_between(*RANGES[part]) & (numbers % 1 == 0)).sum() >= share * len(numbers) > 0
 
 
 def part_held(column: pl.Series) -> str | None:
@@ -216,14 +203,7 @@ def _are_years(column: pl.Series) -> bool:
 
 
 def _chain(parts: dict[str, str]) -> dict[str, str]:
-    chain = next((chain for chain in CHAINS if set(chain) <= set(parts)), ())
-    found = {part: parts[part] for part in chain}
-    return _with_clock(found, parts) if set(DAYS) & set(found) else found
-
-
-def _with_clock(found: dict[str, str], parts: dict[str, str]) -> dict[str, str]:
-    clock = ("clock",) if "clock" in parts else ("hour", "minute") if "hour" in parts else ()
-    return found | {part: parts[part] for part in clock if part in parts and parts[part] not in found.values()}
+    return next(({part: parts[part] for part in chain} for chain in CHAINS if set(chain) <= set(parts)), {})
 
 
 def _numeric_time(raw: RawTable, free: Sequence[str], parts: dict[str, str], spare: bool) -> dict[str, str]:
@@ -255,9 +235,10 @@ def _is_meant(column: pl.Series, is_clock: bool) -> bool:
     return _varies(cells) and cells.str.contains(r"(?:^|\D)(?:19|20)[0-9]{2}(?:\D|$)").all()
 
 
-def _is_compact_date(column: pl.Series) -> bool:
-    cells = _numbers(column).cast(pl.Int64, strict=False).cast(pl.String)
-    return _varies(cells) and cells.str.contains(r"^(19|20)..(0[1-9]|1[0-2])[0-3].([0-2].([0-5].){0,2})?$").all()
+def _is_compact_date(column: pl.Series, digits: int = 8) -> bool:
+    """Whether the numbers are like 20240131."""
+    cells = _numbers(column).cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
+    return _varies(cells) and all(len(cell) >= digits and NUMERIC_DATE.fullmatch(cell) for cell in cells)
 
 
 def _counts_time(column: pl.Series, unnamed: bool) -> bool:
@@ -267,8 +248,7 @@ def _counts_time(column: pl.Series, unnamed: bool) -> bool:
     if len(steps) == 0 or max((steps > 0).sum(), (steps < 0).sum()) < 0.9 * len(steps):
         return False
     years = numbers.is_between(1600, 2200).all() and (steps.abs() < 12).all()
-    months = all(NUMERIC_DATE.fullmatch(f"{number:.0f}") for number in numbers)
-    return unnamed or years or months or counts_rows(column)
+    return unnamed or years or _is_compact_date(column, digits=6) or counts_rows(column)
 
 
 def counts_rows(column: pl.Series, unnamed: bool = False) -> bool:
