@@ -193,3 +193,38 @@ def test_advice_on_keys_runs_whatever_their_names(tmp_path, capsys):
 def test_refusals_name_the_cause(rows, options, cause):
     with pytest.raises(po.PosterityError, match=cause):
         po.read(rows, **DAILY | options)
+
+
+def test_a_shutdown_does_not_excuse_a_month_that_has_only_begun():
+    days = readings(datetime(2023, 7, 1), datetime(2023, 10, 11), "1d")
+    days = days.filter(~pl.col("at").is_between(datetime(2023, 8, 1), datetime(2023, 8, 21)))
+    assert po.read(days, freq="monthly", aggregate="count")["count"].to_list() == [31, 10, 30]
+
+
+def test_a_postdated_row_is_refused_and_a_reopening_is_not():
+    hours = readings(datetime(2024, 1, 1), datetime(2024, 3, 31, 23), "1h")
+    reopened = readings(datetime(2024, 6, 1), datetime(2024, 6, 1, 23), "1h")
+    with pytest.raises(po.PosterityError, match="2024-06-01 is far from all the others"):
+        po.read(pl.concat([hours, reopened[:1]]), freq="daily", aggregate="count")
+    assert po.read(pl.concat([hours, reopened]), freq="daily", aggregate="count").row(-1) == (date(2024, 6, 1), 24)
+
+
+def test_blanks_in_a_sum_are_said(caplog):
+    days = readings(datetime(2024, 1, 1), datetime(2024, 3, 31), "1d").with_columns(pl.col("n").replace(3, None))
+    po.read(days, freq="monthly", aggregate="sum")
+    assert "blank values add nothing to the sums of 3 periods" in caplog.text
+
+
+def test_an_overlapping_export_is_not_counted_twice():
+    fit = po.fit(LOG[: len(LOG) // 2], "trend(1)", **DAILY)
+    with pytest.raises(po.PosterityError, match="already has these rows"):
+        fit.update(LOG[len(LOG) // 4 :])
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London"])
+def test_an_update_from_text_follows_the_clock_into_summer(tmp_path, zone):
+    hours = readings(datetime(2024, 3, 1), datetime(2024, 4, 20, 23), "1h", zone)
+    for name, rows in (("winter", hours[:500]), ("summer", hours[500:]), ("all", hours)):
+        rows.write_csv(tmp_path / name, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+    winter, whole = (po.fit(tmp_path / name, "trend(1)", freq="daily", aggregate="sum") for name in ("winter", "all"))
+    assert_frame_equal(winter.update(tmp_path / "summer").forecast(2).table(), whole.forecast(2).table())

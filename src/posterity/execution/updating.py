@@ -61,6 +61,7 @@ def with_rows(
     if tallies := source.tallies:
         if (more := _new_tallies(rows, tallies, options)) is None:
             return None
+        tallies.refuse_repeats(more)
         source = source.combined(replace(tallies, roles=replace(tallies.roles, notes=())).merged(more))
         reading = source.reading
         new = _differences(old, reading.table)
@@ -81,7 +82,7 @@ def _new_tallies(rows: Any, old: Tallies, options: ReadOptions) -> pl.DataFrame 
     roles, how = old.roles, cast(ReadOptions, {"aggregate": old.aggregation.how, "freq": old.aggregation.freq})
     if (roles.value, old.aggregation.how) == (COUNT, "count"):
         how["value"] = None
-    table = _new_rows(rows, replace(roles, table=old.example()), old.covariates, how | options)
+    table = _new_rows(rows, replace(roles, table=old.example()), old.covariates, how | options, old.aggregation.by_day)
     return None if table is None else Tallies.of(replace(roles, table=table), old.covariates, old.aggregation).table
 
 
@@ -92,7 +93,9 @@ def _differences(old: Reading, table: pl.DataFrame) -> pl.DataFrame:
     return rows.join(table, on=old.by, how="semi", nulls_equal=True) if old.by else rows
 
 
-def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadOptions) -> pl.DataFrame | None:
+def _new_rows(
+    rows: Any, old: Reading, covariates: Sequence[str], options: ReadOptions, by_day: bool = False
+) -> pl.DataFrame | None:
     """The rows under the names of the old ones and, where that loses nothing, in their types."""
     shape = (len(rows),) if isinstance(rows, list | tuple) else getattr(rows, "shape", ())
     if shape[:1] == (0,):
@@ -113,6 +116,10 @@ def _new_rows(rows: Any, old: Reading, covariates: Sequence[str], options: ReadO
     if (new.time is None) != (old.time is None) or len(new.by) != len(old.by) or set(covariates) - {*new.table.columns}:
         wanted = ", ".join(map(repr, old.table.columns))
         raise PosterityError(f"The new rows need the columns that were fitted, and no other time: {wanted}.")
+    if by_day and isinstance(rows, str | os.PathLike):
+        new = replace(
+            new, table=new.table.with_columns(_on_own_clock(new.table[str(new.time)], old.table[str(old.time)]))
+        )
     names = dict(zip((*old.by, old.time, old.value), (*new.by, new.time, new.value), strict=True))
     return pl.DataFrame([copy_of(_like(new.table[names.get(each.name) or each.name], each)) for each in old.table])
 
@@ -123,6 +130,13 @@ def _read(rows: Any, time: str | None, roles: ReadOptions, covariates: Sequence[
     except PosterityError:
         # The time may be an index, or be made of several columns, and then its name is not that of a column.
         return read_rows(rows, cast(Options, roles), covariates).reading
+
+
+def _on_own_clock(times: pl.Series, old: pl.Series) -> pl.Series:
+    """A winter's file shows only its offset, and not its zone. The days of a summer's still start at their midnight."""
+    zone, old_zone = (getattr(each.dtype, "time_zone", None) or "" for each in (times, old))
+    is_offset = old_zone.startswith(("Etc/", "UTC")) and zone not in ("", "UTC")
+    return times.dt.replace_time_zone(old_zone) if is_offset else times
 
 
 def _like(column: pl.Series, model: pl.Series) -> pl.Series:

@@ -15,13 +15,14 @@ from posterity.runtime.compiled import Floats
 from posterity.runtime.text import time_text
 
 _LEAST_SHORTFALL = 0.04  # of a slot: an hour of a day
+_LONGEST_BREAK = 7  # days, as over Christmas. A shutdown that was longer is no habit
 _WEEKS_OF_HABIT = 3  # from which each weekday has its own hours
 
 
 def covered(slots: pl.DataFrame, aggregation: Aggregation) -> tuple[pl.Series, list[str]]:
-    """The first and last periods to keep, and notes. `slots` has each slot, in order, with its first and last time."""
+    """The first and last periods to keep, and notes. `slots` has each slot, in order, with its times and rows."""
     starts = slots[:, 0]
-    _refuse_strays(starts)
+    _refuse_strays(starts, slots[:, 3])
     periods = aggregation.periods_of(starts).unique(maintain_order=True)
     late, early = _short_slots(slots, aggregation) if aggregation.frequency.days <= 7 else (False, False)
     if aggregation.by_day:
@@ -45,7 +46,7 @@ def covered(slots: pl.DataFrame, aggregation: Aggregation) -> tuple[pl.Series, l
 
 def _short_slots(slots: pl.DataFrame, aggregation: Aggregation) -> tuple[bool, bool]:
     """Whether the first slot's rows start far later in it than the others', and the last one's stop far earlier."""
-    starts, firsts, lasts = slots
+    starts, firsts, lasts, _ = slots
     if len(slots) < 3 or firsts.dtype == pl.Date:
         return False, False
     if getattr(starts.dtype, "time_zone", None) is None:
@@ -76,17 +77,20 @@ def _usual_pause(days: np.ndarray) -> tuple[list[bool], float]:
     if len(days) < 2:
         return weekdays, np.inf
     pauses = np.busday_count(days[:-1] + 1, days[1:], weekdays)
-    return weekdays, float(2 * np.quantile(pauses, 0.99, method="higher") - np.median(pauses))
+    common, rare = np.quantile(pauses, [0.95, 0.99], method="higher")
+    return weekdays, float(min(2 * rare - np.median(pauses), 2 * common + _LONGEST_BREAK))
 
 
-def _refuse_strays(slots: pl.Series) -> None:
-    """A mistyped year would fill the years between with zeros."""
-    days = slots.dt.date().unique().sort()
+def _refuse_strays(slots: pl.Series, rows: pl.Series) -> None:
+    """A mistyped or postdated row would fill the time between it and the others with zeros."""
+    days, counts = pl.DataFrame({"day": slots.dt.date(), "rows": rows}).group_by("day").sum().sort("day")
     gaps = days.diff().dt.total_days().fill_null(0).to_numpy()
     after = int(gaps.argmax())
-    apart = min(after, len(days) - after)
-    if gaps[after] > max(365, 3 * (gaps.sum() - gaps[after])) and apart <= 2 and len(days) >= 4 * apart + 2:
+    apart, others = min(after, len(days) - after), np.delete(gaps, after)
+    if not 0 < apart <= 2 or len(days) < 4 * apart + 2:
+        return
+    # A shop that opens again has its usual number of rows.
+    are_few = (counts.head(apart) if after == apart else counts.tail(apart)).sum() <= min(3, np.median(counts) / 5)
+    if gaps[after] > (max(28, 10 * others.max()) if are_few else max(365, 3 * others.sum())):
         stray = days[after - (after == apart)]
-        raise PosterityError(
-            f"The time {stray} is far from all the others; is its year mistyped? Mend or remove the row."
-        )
+        raise PosterityError(f"The time {stray} is far from all the others; is it mistyped? Mend or remove the row.")

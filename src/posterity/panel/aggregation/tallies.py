@@ -17,7 +17,7 @@ from posterity.io.frames import stack
 from posterity.panel.aggregation.coverage import covered
 from posterity.panel.aggregation.periods import Aggregation
 from posterity.panel.covariates import is_text
-from posterity.runtime.text import count_text
+from posterity.runtime.text import count_text, time_text
 
 ROWS, FIRST, LAST = "(rows)", "(first time)", "(last time)"  # the two times are those of rows with a value
 _FEWEST_DAYS = 10  # that show a series' own habit
@@ -64,6 +64,21 @@ class Tallies:
         """These tallies and those of later rows."""
         return replace(self, table=self._by_time(stack([self.table, *tables])), ends=None)
 
+    def refuse_repeats(self, more: pl.DataFrame) -> None:
+        """An export that overlaps the last would be added twice. Its slots then have the very tallies that these do."""
+        on = [*self.roles.by, self._time]
+        shared = more.drop_nulls(FIRST).join(self.table, on=on, how="semi", nulls_equal=True)
+        same = shared.join(self.table, on=[*on, ROWS, FIRST, LAST], nulls_equal=True, suffix=" before")
+        same = same.filter(pl.col(self._value).is_close(pl.col(f"{self._value} before"))).sort(self._time)
+        # Rows with one time, such as a date, may well tally alike in a single slot.
+        is_telling = same[self._time].n_unique() > 1 or (same[FIRST] < same[LAST]).any()
+        if self.aggregation.adds and is_telling and 2 * len(same) > len(shared):
+            first, last = map(time_text, same[self._time][[0, -1]])
+            raise PosterityError(
+                f"The fit already has these rows from {first} to {last}, and would count them twice. Give only the "
+                f"rows after {time_text(self.table[LAST].max())}, or fit all the rows again."
+            )
+
     def example(self) -> pl.DataFrame:
         """Keys, times, values and covariates of the types that the rows had."""
         return self.table.select(*self.roles.by, pl.col(FIRST).alias(self._time), self._value, *self.covariates)
@@ -86,12 +101,12 @@ class Tallies:
     def overall(self, table: pl.DataFrame) -> pl.DataFrame:
         """Tallies without keys or values: what all the series' rows in each slot say together."""
         sums = [column for name in self._numbers for column in (name, _known(name))]
-        return table.group_by(self._time).agg(pl.min(FIRST), pl.max(LAST), *map(pl.sum, sums))
+        return table.group_by(self._time).agg(pl.min(FIRST), pl.max(LAST), *map(pl.sum, [_known(self._value), *sums]))
 
     def settled(self, overall: pl.DataFrame | None = None) -> tuple["Tallies", list[str]]:
         """The tallies with what their series share, and notes on the periods left out. A piece is given `overall`."""
         overall = self.overall(self.table) if overall is None else overall
-        slots = overall.drop_nulls(FIRST).sort(self._time)[:, :3]
+        slots = overall.drop_nulls(FIRST).sort(self._time)[:, :4]
         if slots.is_empty():
             raise PosterityError(f"Column {self._value!r} has no values to combine.")
         ends, notes = covered(slots, self.aggregation)
@@ -114,6 +129,9 @@ class Tallies:
         # Past the end, only rows without a value count: they give the future of the covariates.
         is_future = (time > last.first()) & (pl.col(ROWS) > pl.col(known)) & bool(self.covariates)
         table = table.filter(time.is_between(first.first(), last.first()) | is_future)
+        short = table.filter(pl.col(known) > 0, pl.col(known) < pl.col(ROWS), time <= last.first())
+        if len(short) and self.aggregation.how == "sum":
+            notes.append(f"blank values add nothing to the sums of {count_text(len(short), 'period')}")
         table = table.with_columns(
             pl.when(time <= last.first()).then(self._result()), *map(self._mean, self.covariates)
         )
