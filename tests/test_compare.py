@@ -150,3 +150,11 @@ def test_the_command_compares_and_a_prior_goes_to_the_models_that_have_its_colum
     found = pd.read_csv(tmp_path / "out.csv").set_index("model").log_score
     expected = scores(po.compare(table.y, ["1", "log(y) ~ 1"], start=6))
     np.testing.assert_allclose([found["x"], found["log(y) ~ 1"]], [expected["1"], expected["log(y) ~ 1"]], atol=0.01)
+
+
+def test_one_fit_of_a_long_series_scores_auto_as_refits_do(monkeypatch):
+    y = 50 + autoregression(0, 12_000, 0.7)
+    monkeypatch.setattr("posterity.questions.compare._REFITTED_STEPS", 1)
+    shared = scores(po.compare(y, ["auto()", "1"]))
+    monkeypatch.setattr("posterity.questions.compare._LONG", 20_000)
+    assert shared["auto()"] == pytest.approx(scores(po.compare(y, ["auto()", "1"]))["auto()"], abs=0.1)

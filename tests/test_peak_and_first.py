@@ -49,6 +49,15 @@ def test_they_hold_the_simulated_future(rng, model):
     assert first["probability"].mean() == pytest.approx(passed.any(axis=1).mean(), abs=0.06)
 
 
+def test_they_hold_the_future_of_a_random_walk_under_auto(rng):
+    values = 100 + rng.normal(size=(300, 174)).cumsum(axis=1)
+    forecast, peaks = po.fit(long(values[:, :150]), by="id").forecast(24), values[:, 150:].max(axis=1)
+    lower, upper = forecast.peak().interval(0.8).T
+    assert ((lower <= peaks) & (peaks <= upper)).mean() == pytest.approx(0.8, abs=0.1)
+    limits = values[:, 149] + 4
+    assert forecast.first(above=limits)["probability"].mean() == pytest.approx((peaks > limits).mean(), abs=0.1)
+
+
 def test_the_disk_fills_on_the_day_that_the_line_says(disk):
     forecast = po.fit(disk, "trend(1)").forecast(30)
     day = pd.Timestamp("2024-01-01") + pd.Timedelta(days=71)

@@ -109,7 +109,7 @@ class TableFlags:
     format: Literal["table", "csv", "json"] | None = None
     "How to print the result. CSV and JSON are at full precision."
     output: str | None = None
-    "Write the table to this .csv, .json or .parquet file instead."
+    "Write the table to this .csv, .json, .parquet or .xlsx file instead."
 
     @property
     def for_program(self) -> str | None:

@@ -44,6 +44,7 @@ _FEWEST_SCORED = 3
 _FEWEST_BEFORE = 8  # values, for a model that has no columns to learn
 _SETTLED_DF = 3  # from which a predictive t has a variance
 _SOUGHT = 4096  # the rows in which the start is sought
+_LONG = 10_000  # steps, past which a series is fitted only once for its latest cutoffs
 _REFITTED_STEPS = 2_000_000  # in all the refits of one series, for a model that has no one-step predictions of its own
 _FEWEST_REFITS, _MOST_REFITS = 30, 400
 _CLEAR = np.log(20)  # a smaller difference is no clear one, however small its standard error
@@ -298,6 +299,19 @@ def _start(block: Block, runs: Sequence[Run]) -> Ints:
     return np.asarray(np.minimum(start, half))
 
 
+def _sharing_fits(cut: Run, series: Ints, is_long: Bools) -> Run:
+    """The run of some series' cutoffs, where those of a long series are all forecast by the fit at its first.
+
+    So few more values would hardly change the fit, and each forecast still reads every value before it.
+    """
+    kept = []
+    for each in np.unique(series[is_long]).tolist():
+        cutoffs = np.flatnonzero(series == each)
+        ((_, estimate),) = cut.estimates_of(cutoffs[:1])
+        kept += [(place, estimate) for place in cutoffs[:, None]]
+    return cut.keep_with(kept) if kept else cut
+
+
 def _by_refitting(run: Run, job: Job, start: Ints, is_limited: bool) -> Floats:
     """(S, T): the log densities of forecasts from each cutoff. Of a long series, only the latest are made unasked."""
     block = job.block
@@ -309,6 +323,8 @@ def _by_refitting(run: Run, job: Job, start: Ints, is_limited: bool) -> Floats:
     gaps = np.diff(np.sort(block.values, axis=1), axis=1, prepend=np.nan)
     resolution = np.fmin.reduce(np.where(gaps > 0, gaps, np.nan), axis=1)
     cut = replace(run, panel=run.panel.take(job.series[series]).cut(rows))
+    if is_limited:
+        cut = _sharing_fits(cut, series, block.lengths[series] > _LONG)
     for refit in cut.jobs(1) if len(rows) else ():
         s, row = series[refit.series], rows[refit.series]
         forecast, y = refit.estimate.forecast(refit.block, 1), block.values[s, row, None]
