@@ -187,3 +187,12 @@ def test_series_of_any_shape_get_an_answer_without_a_warning(rng, model):
         assert 6 not in fitted.anomalies(long(np.full((9, 1), 40.0), 40))["id"]
         assert fitted.filled().filter(id=8)["value"].to_list() == values[8].tolist()
         assert 4 in fitted.attention()["id"] or model == "auto()"
+
+
+def test_the_report_of_a_long_history_describes_its_end(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("posterity.presentation.reports.fits._DESCRIBED", 100)
+    y = 50 + rng.normal(size=300)
+    y[[20, 280]] = 90, 70
+    text = po.fit(y).report(tmp_path / "long.html").read_text()
+    assert "describes the latest 100 steps" in text
+    assert "1 of 100 values lies outside" in text

@@ -11,6 +11,7 @@ from posterity.execution.forecast_tables import LEVELS, Request, forecast_table,
 from posterity.execution.loop import Run
 from posterity.models.diagnostics import SIGNIFICANT
 from posterity.models.misfit import Misfit
+from posterity.models.remembered import remembered
 from posterity.monitoring import anomalies
 from posterity.monitoring.filling import filled
 from posterity.options import Source
@@ -146,11 +147,12 @@ def _forecast_items(run: Run, horizon: int, levels: float | Sequence[float]) -> 
 def _model_sections(run: Run, level: float, is_lead: bool = False) -> list[Section]:
     """All about the model, less its answers and its curve if the page has led with those."""
     whole, run = run, _latest(run)
+    run = replace(run, kept=tuple((series, remembered(estimate)) for series, estimate in run.kept))
     (job,) = run.each(lambda job: job)
     said = job.estimate.answers(job.block, 0) if is_lead else []
     said += _misfit(run).size_and_shape()  # among the checks
     about: list[Item] = [f"The model is {model_text(run)}. {statistics_text(run)}"]
-    if run is not whole:
+    if run.panel is not whole.panel:
         about.append(f"What follows describes the latest {_DESCRIBED:,} steps, except for the coefficients.")
     about += [each for each in job.estimate.findings(job.block, 0) if each not in said]
     if not is_lead and not run.estimator.is_adaptive:  # whose curve hugs the data: its components say more
