@@ -3,7 +3,7 @@
 Least squares on many controls fits the history exactly, and is then sure of whatever follows. Here the controls, the
 seasons' harmonics and a drift each have a normal prior of unknown scale, and the noise may persist up to a random
 walk. Each of those could explain the history, and the posterior weighs them all, so the interval holds what each
-would forecast. Only a control that plainly moves with the series, or their average, is freed from the prior.
+would forecast. Only a control that plainly moves with the series, or their common factor, is freed from the prior.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +29,7 @@ _ALL = "the controls"
 _FREED = 3  # the most controls that get a flat prior
 _ROWS_EACH = 6  # that each of those takes
 _BY_CHANCE = 0.001  # the probability that any idle control is freed
+_COMMON_BY_CHANCE = 0.005  # the same for their common factor
 _COMPONENTS = 20  # principal ones, which stand for the other controls
 # Prior medians, in sigmas, with Cauchy tails. benchmarks/impact_coverage.py measures what they and the noise's give.
 _SCEPTICAL, _DRIFT = 0.1, 2.0
@@ -224,10 +225,11 @@ def summarised(y: Floats, controls: Floats, power: float) -> Floats:
     past = controls[:, fitted]
     varies = np.ptp(past, axis=1) > 0
     controls = (controls - past.mean(axis=1, keepdims=True))[varies] / past[varies].std(axis=1, keepdims=True)
-    candidates = np.vstack([controls, controls.mean(axis=0)]) if len(controls) > 2 else controls
-    freed = _plainly_related(np.diff(y[known[: len(y)]][fitted]), np.diff(candidates[:, fitted]))
-    components = _principal_components(np.delete(controls, [j for j in freed if j < len(controls)], axis=0))
-    columns[: len(freed), known] = candidates[freed]
+    changes = np.diff(y[known[: len(y)]][fitted])
+    common = _common_factor(controls, fitted, changes)
+    freed = _plainly_related(changes, np.diff(controls[:, fitted]), np.diff(common[:, fitted]))
+    components = _principal_components(np.delete(controls, freed, axis=0))
+    columns[: len(common) + len(freed), known] = np.vstack([common, controls[freed]])
     columns[min(count, _FREED) :][: len(components), known] = components
     return columns
 
@@ -244,23 +246,41 @@ def _principal_components(controls: Floats) -> Floats:
     return np.asarray((axes * np.sqrt(squares.clip(0))).T[::-1][:_COMPONENTS])
 
 
-def _plainly_related(y: Floats, controls: Floats) -> list[int]:
+def _common_factor(controls: Floats, fitted: Ints, changes: Floats) -> Floats:
+    """(0 or 1, T): what the controls' changes have most in common, if the series' `changes` follow it.
+
+    It goes before any single control. Where all of them follow the series, the closest of many is so partly by luck.
+    """
+    if len(controls) <= 2 or len(changes) < _ROWS_EACH:
+        return controls[:0]
+    steps = np.diff(controls[:, fitted])
+    steps -= steps.mean(axis=1, keepdims=True)
+    sizes = np.maximum(steps.std(axis=1, keepdims=True), 1e-9)
+    loadings = steps / sizes @ _principal_components(steps / sizes)[0]
+    common = loadings[None] @ (controls / sizes)
+    return np.asarray(
+        common[: len(_plainly_related(changes, np.diff(common[:, fitted]), steps[:0], _COMMON_BY_CHANCE))]
+    )
+
+
+def _plainly_related(y: Floats, controls: Floats, given: Floats, chance: float = _BY_CHANCE) -> list[int]:
     """Forward selection among the changes of `controls` (J, n), by a t-test that allows for there being J of them.
 
-    Changes, unlike levels, do not correlate merely because both series wander.
+    Changes, unlike levels, do not correlate merely because both series wander. `given` (0 or 1, n) is in already.
     """
-    y, left = y - y.mean(), controls - controls.mean(axis=1, keepdims=True)
-    floor, chosen = 1e-12 * np.vecdot(left, left), list[int]()
-    while len(chosen) < min(_FREED, len(controls), len(y) // _ROWS_EACH):
-        squares, df = np.vecdot(left, left), len(y) - len(chosen) - 2
-        explained = (left @ y) ** 2 / np.where(squares > floor, squares, np.inf)
-        best = int(explained.argmax())
-        if not df * explained[best] > stdtrit(df, _BY_CHANCE / 2 / len(controls)) ** 2 * (y @ y - explained[best]):
+    left = np.vstack([y, given, controls])
+    left -= left.mean(axis=1, keepdims=True)
+    floor, taken = 1e-12 * np.vecdot(left, left), [*range(1, 1 + len(given))]
+    while len(taken) < min(_FREED, len(y) // _ROWS_EACH, len(left) - 1):
+        if taken:
+            left -= np.outer(left @ left[taken[-1]], left[taken[-1]] / (left[taken[-1]] @ left[taken[-1]]))
+        squares, df = np.vecdot(left, left), len(y) - len(taken) - 2
+        explained = ((left @ left[0]) ** 2 / np.where(squares > floor, squares, np.inf))[1:]
+        best, critical = int(explained.argmax()), stdtrit(df, chance / 2 / len(controls))
+        if not df * explained[best] > critical**2 * max(squares[0] - explained[best], floor[0]):
             break
-        axis = left[best] / np.sqrt(squares[best])
-        y, left = y - (axis @ y) * axis, left - np.outer(left @ axis, axis)
-        chosen.append(best)
-    return chosen
+        taken.append(1 + best)
+    return [row - 1 - len(given) for row in taken[len(given) :]]
 
 
 def _bridged(values: Floats, beyond: float | None) -> Floats:
