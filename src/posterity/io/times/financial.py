@@ -44,8 +44,8 @@ def _first_month(raw: RawTable, days: pl.Series) -> int | None:
     steps = months.select(pl.col("month").diff().over("series", "year")).to_series().drop_nulls()
     lengths = months.group_by("series", "year").len()["len"]
     for size in (1, 3, -1, -3):
-        usual, wraps = ((steps == step).sum() for step in (size, size - 12 if size > 0 else size + 12))
-        whole_years = (lengths * abs(size) == 12).sum()
+        usual, wraps = (int((steps == step).sum()) for step in (size, size - 12 if size > 0 else size + 12))
+        whole_years = int((lengths * abs(size) == 12).sum())
         if usual and wraps > 0.5 * whole_years and usual + wraps >= 0.8 * len(steps):
             latest = months.filter(pl.col("year") == pl.max("year").over("series"))
             latest = latest.filter(series=latest["series"][0])
