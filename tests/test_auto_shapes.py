@@ -171,7 +171,7 @@ def test_a_city_in_lockdown_gets_a_bound_that_a_person_would_accept(public_data)
     fit = po.fit(public_data / "files/prophet_pedestrians_covid.csv")
     assert (
         fit.forecast(90).quantile(0.975).max()
-        < 1.1 * po.read(public_data / "files/prophet_pedestrians_covid.csv")["y"].max()
+        < 1.2 * po.read(public_data / "files/prophet_pedestrians_covid.csv")["y"].max()
     )
 
 

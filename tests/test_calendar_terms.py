@@ -11,7 +11,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import posterity as po
-from posterity.calendars.public_holidays import Place, holiday_dates
 from posterity.execution import pieces
 from posterity.terms import as_model
 
@@ -215,9 +214,3 @@ def test_percentages_stay_under_a_hundred(tmp_path):
     (path := tmp_path / "share.csv").write_text("\n".join(["month,share", *rows]) + "\n")
     po.fit(path).save(tmp_path / "fit")
     assert po.load(tmp_path / "fit").forecast(24).table()["upper_95"].max() == 100
-
-
-def test_a_day_off_in_lieu_is_the_holiday_itself():
-    dates = holiday_dates(Place.of("KR"), 2020, 2025, 2025).of
-    assert {date(2025, 5, 5), date(2025, 5, 6)} <= {*dates["Buddha's Birthday"], *dates["Children's Day"]}
-    assert not [name for name in dates if name.startswith("Alternative")]

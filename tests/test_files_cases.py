@@ -186,9 +186,6 @@ def test_a_year_that_names_both_needs_no_question(saved):
 def test_series_that_start_apart_are_in_no_financial_year(saved):
     rows = [f"{key},2019,{month},1" for key, first in (("a", 4), ("b", 1)) for month in range(first, 13)]
     assert len(po.read(saved(lines("key,year,month,n", rows)), by="key")) == 21
-    rows = [f"{key},{month},1" for key, first in (("a", 3), ("b", 0)) for month in MONTHS[first:]]
-    summed = po.read(saved(lines("key,month,n", rows)), freq="monthly", aggregate="sum")
-    assert summed.rows() == [(month, 1 + (n >= 3)) for n, month in enumerate(MONTHS)]
 
 
 @pytest.mark.parametrize("form", ["%d-%b", "%b %d", "%m/%d", "%d/%m", "%d.%m"])

@@ -98,34 +98,10 @@ def forecast(p: dict, batch: Batch, matrices: Tensor, variances: Tensor) -> tupl
 
 
 def quantiles(powers: Tensor, location: Tensor, scale: Tensor, df: Tensor, floored: Tensor) -> Tensor:
-    """(B, H, 11), by bisection, with the gradient of the implicit function. The t is by Wallace's approximation."""
-    df, floored = df[:, None, None, None], floored[:, None, None]
-    powers, location, scale, shrink = (
-        powers[..., None, None],
-        location[..., None],
-        scale[..., None],
-        1 - 2 / (8 * df + 3),
-    )
-
-    def cdf(y: Tensor) -> Tensor:
-        positive = y.clamp(min=1e-12)
-        t = ((torch.stack([y, 2 * positive.sqrt(), positive.log()], 1) - location) / scale).clamp(-1e6, 1e6)
-        ratio = t * t / df + 1e-12
-        return (powers * torch.special.ndtr(shrink * t * (torch.log1p(ratio) / ratio).sqrt())).sum(1)
-
-    with torch.no_grad():
-        normal = torch.special.ndtri(LEVELS)
-        z = location + scale * normal.sign() * (df * torch.expm1((normal / shrink) ** 2 / df)).sqrt()
-        each = torch.stack([z[:, 0], (z[:, 1].clamp(min=0) / 2) ** 2, z[:, 2].clamp(max=12).exp()], 1).asinh()
-        low, high = each.masked_fill(powers < 1e-3, 99).amin(1), each.masked_fill(powers < 1e-3, -99).amax(1)
-        low = torch.where(floored, low.clamp(min=0), low)
-        high = torch.maximum(low, high)
-        for _ in range(7):
-            middle = (low + high) / 2
-            below = cdf(middle.sinh()) < LEVELS
-            low, high = torch.where(below, middle, low), torch.where(below, high, middle)
-        y = ((low + high) / 2).sinh()
-        step = 0.02 * (powers * scale * y.clamp(min=1e-3)[:, None] ** BEND[:, None, None]).sum(1) + 1e-6
-        density = (cdf(y + step) - cdf(y - step)).clamp(min=4e-5) / (2 * step)
-    move = (LEVELS - cdf(y)) / density * ~(floored & (y < step))
-    return y + move - move.detach()
+    """(B, H, 11): the weighted mean of the quantiles under the three powers. The t is by Wallace's approximation."""
+    df, normal = df[:, None, None, None], torch.special.ndtri(LEVELS)
+    t = normal.sign() * (df * torch.expm1((normal / (1 - 2 / (8 * df + 3))) ** 2 / df) + 1e-12).sqrt()
+    z = location[..., None] + scale[..., None] * t
+    each = torch.stack([z[:, 0], (z[:, 1].clamp(min=0) / 2) ** 2, z[:, 2].clamp(max=12).exp()], 1)
+    y = (powers[..., None, None] * each).sum(1)
+    return torch.where(floored[:, None, None], y.clamp(min=0), y)

@@ -13,7 +13,7 @@ import numpy as np
 
 from posterity.errors import PosterityError
 
-_MOVED = re.compile(r"^Alternative holiday for | \((?:observed|estimated|substituted)[^()]*\)$")
+_MOVED = re.compile(r" \((?:observed|estimated|substituted)[^()]*\)$")
 _USUAL_YEAR = 2023  # which the package has for every place
 _NEARBY_YEARS = 20  # from which a holiday's habits are learned
 _NEARBY_DAYS = 7
@@ -127,7 +127,7 @@ def _habits(place: Place, years: range) -> dict[str, list[date]]:
     """The dates of each holiday that came in several of these years, without the days to which it was moved."""
     dates = defaultdict(list)
     for day, name in (each for year in years for each in _year(place, year).days):
-        if not re.search("observed|substituted|^Alternative", name):
+        if "observed" not in name and "substituted" not in name:
             dates[_MOVED.sub("", name)].append(day)
     return {name: days for name, days in dates.items() if days[0].year < days[-1].year}
 

@@ -34,7 +34,7 @@ def sums_of(job: Job, weights: Floats) -> Distributions:
         paths.swapaxes(1, 2)[~weights.any(axis=1)] = 0
         sums.append(weights @ paths.swapaxes(1, 2))
     means = None
-    if job.run.adds_up:  # as the means of the draws would only roughly
+    if job.run.adds_up or job.run.estimator.is_adaptive:  # as the means of the draws would only roughly
         steps = job.estimate.forecast(job.block, weights.shape[2]).mean()
         means = np.where(weights != 0, weights * steps[:, None], 0).sum(axis=2)
     return Draws(np.concatenate(sums, axis=2), means)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise, zip_longest
-from statistics import mode
+from statistics import mode, multimode
 from string import ascii_letters
 
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from posterity.calendars.text.spellings import is_time
 from posterity.errors import PosterityError
 from posterity.io.numbers import is_missing, is_number
-from posterity.io.raw_table import PADDING, SURPLUS, RawTable, check_padding, check_width, distinct_names
+from posterity.io.raw_table import SURPLUS, RawTable, check_padding, check_width, distinct_names
 from posterity.io.times.names import NUMERIC_DATE, YEAR, meaning, spells_time
 from posterity.runtime.text import count_text, listed
 
@@ -22,6 +22,7 @@ HEAD_ROWS = 1000
 HEADER_ROWS = 3  # names may have a row of groups above them and rows of units below
 BATCH_ROWS = 50_000
 COMMENT = re.compile(r"\s*(?:#(?![0-9A-Z])|%|//)")
+PADDING = " \t\n\xa0\ufeff\0"
 _SHAPE = str.maketrans("23456789", "1" * 8)
 Row = Sequence[str]
 
@@ -49,16 +50,15 @@ class Header:
 
     def read(self, rows: Iterable[Row]) -> RawTable:
         """The body of `rows`, which start where the file does."""
-        body, width, lengths, tables = islice(rows, len(self.above), None), len(self.names), list[int](), []
+        body, width, lengths = islice(rows, len(self.above), None), len(self.names), list[int]()
+        tables = [_body_table([], width)]
         while batch := list(islice(body, BATCH_ROWS)):  # rows of Python take ten times the memory
             lengths += map(len, batch)
             check_padding(len(lengths), width, sum(lengths))
             tables.append(_body_table(batch, width))
-        if not tables:
-            raise PosterityError("The table is empty: it has no rows of data.")
-        raw, usual = self.over(pl.concat(tables)), min(width, mode(lengths[:HEAD_ROWS]))
+        raw, usual = self.over(pl.concat(tables)), min([width, *multimode(lengths[:HEAD_ROWS])[:1]])
         # Which cell such a row lacks is anyone's guess, so the user should know.
-        if (short := pl.Series(lengths).is_between(1, usual, "none")).any():
+        if (short := pl.Series(lengths, dtype=pl.Int64).is_between(1, usual, "none")).any():
             raw.notes.append(f"cells lacking at the end of {raw.tally(short, 'row')}")
         return raw
 
@@ -99,13 +99,18 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
         return Header([""] * max(len(rows[number]) for number in data), rows[:start], len(above))
     best = max(candidates, key=lambda number: (*_likeness_to_header(rows[number], kinds[number]), number))
     names = _names(rows[best], width)
-    beside = (_under_groups(rows[number], names) for number in (best - 1, best + 1) if number in above)
-    names = next((each for each in beside if max(Counter(filter(None, each)).values(), default=1) == 1), names)
+    if _repeats(names):
+        beside = (_under_groups(rows[number], names) for number in (best - 1, best + 1) if number in above)
+        names = next((longer for longer in beside if not _repeats(longer)), names)
     if spaced and len(names) == width - 1 and rows[start][0] == "1":
         names.insert(0, "")  # R writes no name over its row numbers
     # Units may follow the names. A row with a number that nothing closes off may be faulty data, so it stays.
     last = max(number for number in above if number == best or _is_detail(rows[number], kinds[number]))
     return Header(names, rows[: last + 1], above.index(last))
+
+
+def _repeats(names: list[str]) -> bool:
+    return len(set(filter(None, names))) < len(list(filter(None, names)))
 
 
 def _under_groups(groups: Row, names: list[str]) -> list[str]:
@@ -158,9 +163,14 @@ def _is_apart(kinds: dict[int, str], upper: int, lower: int) -> bool:
 
 def _body_table(body: Sequence[Row], width: int) -> pl.DataFrame:
     """Rows as `width` columns of text, and one more for surplus cells."""
-    columns = [[row[at].strip(PADDING) or None if at < len(row) else None for row in body] for at in range(width)]
-    columns.append(["".join(row[width:]).strip(PADDING) or None for row in body])
-    return pl.DataFrame([pl.Series(str(at), cells, pl.String) for at, cells in enumerate(columns)])
+    columns = [[row[at] if at < len(row) else "" for row in body] for at in range(width)]
+    columns.append(["".join(row[width:]) for row in body])
+    return trimmed(pl.DataFrame([pl.Series(str(at), cells, pl.String) for at, cells in enumerate(columns)]))
+
+
+def trimmed(table: pl.DataFrame) -> pl.DataFrame:
+    """`table` without padding around its text, and with null for an empty cell."""
+    return table.with_columns(pl.col(pl.String).str.strip_chars(PADDING).replace("", None))
 
 
 def kinds_of(row: Row) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from posterity.errors import PosterityError
+from posterity.io.header import trimmed
 from posterity.io.numbers import whole_labels
 from posterity.io.raw_table import RawTable
 from posterity.io.times.names import meaning
@@ -29,10 +30,11 @@ def type_keys(raw: RawTable, time: str | None) -> None:
     _fill_down(raw, raw.keys, time)
     for key in raw.keys:
         if (column := raw.table[key]).dtype == pl.String:
+            column = whole_labels(column)
             # A large file is trimmed only if its first rows need it, and a stray space would make a new series.
-            if column.str.starts_with(" ").any() or column.str.ends_with(" ").any():
-                column = column.str.strip_chars().replace("", None)
-            raw.put(column := whole_labels(column))
+            if column.dtype == pl.String and (column.str.starts_with(" ").any() or column.str.ends_with(" ").any()):
+                column = whole_labels(trimmed(column.to_frame()).to_series())
+            raw.put(column)
         if column.has_nulls():
             raw.notes.append(f"{key!r} is blank in {count_text(column.null_count(), 'row')}")
 

@@ -12,7 +12,6 @@ from posterity.runtime.text import count_text, quoted
 
 SURPLUS = "\0surplus"  # the column for cells beyond the last name of the header
 SAMPLE_ROWS = 200
-PADDING = " \t\n\xa0\ufeff\0"
 
 
 @dataclass

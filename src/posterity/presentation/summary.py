@@ -10,7 +10,7 @@ from posterity.execution.assembly import problems_table
 from posterity.execution.backtesting import Trials
 from posterity.execution.loop import Run
 from posterity.presentation.wording import pick_text, steps_text
-from posterity.runtime.text import Passage, count_text, number_text, time_text, transformed_text
+from posterity.runtime.text import Passage, count_text, number_text, scale_text, time_text, transformed_text
 
 _STATISTICS: dict[str, Callable[[float], str]] = {
     "sigma": lambda sigma: f"residual sigma {number_text(sigma)}",
@@ -34,7 +34,8 @@ def summary(run: Run, level: float = 0.95) -> list[Passage]:
     gaps = f", with {len(values) - known:,} missing or excluded" if known < len(values) else ""
     extent = f"{known:,} values, {_extent(run)}{gaps}."
     coefficients = fit_tables.coefficients(run, level).drop(panel.keys.columns)
-    table: list[Passage] = [coefficients, f"The bounds hold {100 * level:g}% of each coefficient's posterior."]
+    units = f" Effects are in the units of {panel.value}." * run.estimator.is_adaptive
+    table: list[Passage] = [coefficients, f"The bounds hold {100 * level:g}% of each coefficient's posterior.{units}"]
     answers = job.estimate.answers(job.block, 0)
     return [
         f"{title}, for {panel.label(0)}" if panel.keys.width else title,
@@ -61,6 +62,8 @@ def panel_lead(run: Run) -> list[Passage]:
 
 
 def _title(run: Run) -> str:
+    if run.estimator.is_adaptive:  # its numbers are in the units of y, whatever it was fitted on
+        return f"{run.panel.value} ~ {run.model}{scale_text(run.settings.written_power)}"
     return f"{transformed_text(run.panel.value, run.settings.written_power)} ~ {run.model}"
 
 

@@ -26,8 +26,8 @@ def newton_step(
 
     `slopes` and `curvatures` (K, n) are each row's log likelihood's first derivative, and minus its second.
     """
-    gradient = np.einsum("kn,pn->kp", slopes, columns)
-    return start + normal_posterior(products(columns, curvatures), gradient, np.ones(1), precision, prior - start).mean
+    gradient = np.einsum("kn,pn->kp", slopes, columns) + precision * (prior - start)
+    return start + normal_posterior(products(columns, curvatures), gradient, np.ones(1), precision).mean
 
 
 def quantile_regression(

@@ -19,9 +19,9 @@ from posterity.errors import PosterityError
 from posterity.io.columns import Name
 from posterity.io.formats.decoding import decode
 from posterity.io.formats.stacked import choose_table
-from posterity.io.header import HEAD_ROWS, Row, find_header, kinds_of
+from posterity.io.header import HEAD_ROWS, PADDING, Row, find_header, kinds_of, trimmed
 from posterity.io.numbers import is_number, plain_numbers
-from posterity.io.raw_table import PADDING, SURPLUS, RawTable, check_padding, distinct_names
+from posterity.io.raw_table import SURPLUS, RawTable, check_padding, distinct_names
 from posterity.io.times.names import meaning
 from posterity.runtime.text import quoted
 
@@ -123,14 +123,14 @@ def _read_large(source: Path | bytes, size: int, start: str, kept_as_text: KeptA
     header = find_header(rows := list(islice(_split(start[:HEAD_BYTES], separator), HEAD_ROWS)))
     names = distinct_names(header.names)
     first = [[*row[: len(names)], *[""] * (len(names) - len(row))] for row in rows[len(header.above) : -1]]
+    text = dict.fromkeys([*names, SURPLUS], pl.String())
     lines_above = len(header.above) + sum(cell.count("\n") for cell in chain(*header.above))
     options: dict[str, Any] = {"separator": separator, "skip_lines": lines_above, "missing_columns": "insert"}
     read, table = partial(pl.read_csv, source, has_header=False, glob=False, **options), None
-    read_text = partial(read, schema=dict.fromkeys([*names, SURPLUS], pl.String()), truncate_ragged_lines=True)
     with suppress(pl.exceptions.PolarsError):
         if len(names) > WIDE:  # each blank line would cost a whole row
             check_padding(_count_lines(source), len(names), size)
-        probe = read_text(n_rows=len(first))[:, : len(names)]
+        probe = read(schema=text, truncate_ragged_lines=True, n_rows=len(first))[:, : len(names)]
         cells = [cell or "" for row in probe.iter_rows() for cell in row]
         if (bare := [cell.strip(PADDING) for cell in cells]) != [cell.strip(PADDING) for cell in chain(*first)]:
             return None
@@ -140,8 +140,7 @@ def _read_large(source: Path | bytes, size: int, start: str, kept_as_text: KeptA
             text_times = {name: pl.String() for name in types if types[name].is_float() and meaning(name)}  # 10.2020
             with suppress(pl.exceptions.PolarsError):
                 table = read(schema=dict.fromkeys(names, pl.String()) | types | text_times)
-        if table is None:
-            table = read_text().select(pl.all().str.strip_chars(PADDING).replace("", None))
+        table = trimmed(read(schema=text, truncate_ragged_lines=True)) if table is None else table
     return None if table is None else replace(header.over(table), separator=separator)
 
 

@@ -37,13 +37,14 @@ def read_time(raw: RawTable, parts: dict[str, str], freq: str | None, dates: str
         raise PosterityError(f"Column {column.name!r} holds {column.dtype}, not times. Choose with time= (--time).")
     if times is column and (raw.typed or not times.has_nulls()) and len(parts) == 1:
         return column.name
-    drop_undated(raw, column, ~(kept := times.is_not_null()), list(parts.values()))
     years = raw.table[parts["year"]] if {"year", "month"} <= parts.keys() else pl.Series(dtype=pl.String)
+    drop_undated(raw, column, ~(kept := times.is_not_null()), list(parts.values()))
     raw.put(times.filter(kept).alias(column.name))
     if units is not None:
         _keep_one_frequency(raw, units.filter(kept), column.filter(kept), freq)
     may_be_financial = times.dtype == pl.Date and dates in (None, *FINANCIAL_YEARS)
     if may_be_financial and (len(parts) > 1 or not (raw.typed or raw.order or (sample(times).dt.day() > 1).any())):
+        years = years.filter(kept) if len(years) else years
         raw.put(in_calendar_years(raw, raw.table[column.name], years, dates))
     return column.name
 

@@ -42,11 +42,9 @@ def _first_month(raw: RawTable, days: pl.Series) -> int | None:
     months = pl.DataFrame({"series": raw.series(), "year": days.dt.year(), "month": days.dt.month()})
     months = months.unique(maintain_order=True)
     steps = months.select(pl.col("month").diff().over("series", "year")).to_series().drop_nulls()
-    lengths = months.group_by("series", "year").len()["len"]
     for size in (1, 3, -1, -3):
-        usual, wraps = (int((steps == step).sum()) for step in (size, size - 12 if size > 0 else size + 12))
-        whole_years = int((lengths * abs(size) == 12).sum())
-        if usual and wraps > 0.5 * whole_years and usual + wraps >= 0.8 * len(steps):
+        wrap = size - 12 if size > 0 else size + 12
+        if (steps == wrap).any() and steps.is_in([size, wrap]).sum() >= 0.8 * len(steps) and (steps == size).any():
             latest = months.filter(pl.col("year") == pl.max("year").over("series"))
             latest = latest.filter(series=latest["series"][0])
             return int(latest["month"][0 if size > 0 else -1])

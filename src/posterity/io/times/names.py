@@ -44,8 +44,8 @@ def meaning(name: str) -> str | None:
 
 
 def spells_time(cell: str) -> bool:
-    """Whether `cell` is a time that no one would take for a number, as they might 1999 or 10.2020, but not 01.2020."""
-    return is_time(cell) and (not is_number(cell) or bool(re.match(r"0[1-9]\.", cell)))
+    """Whether `cell` is a time that no one would take for a number, as they might 1999."""
+    return is_time(cell) and not is_number(cell)
 
 
 def spans_two_years(cell: str) -> bool:

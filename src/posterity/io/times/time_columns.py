@@ -9,9 +9,9 @@ import polars as pl
 
 from posterity.calendars.text.spellings import is_clock, is_time, month_number
 from posterity.errors import PosterityError
-from posterity.io.numbers import holds_numbers
+from posterity.io.numbers import holds_numbers, is_number
 from posterity.io.raw_table import RawTable, sample
-from posterity.io.times.names import NUMERIC_DATE, meaning, spans_two_years, spells_time
+from posterity.io.times.names import NUMERIC_DATE, meaning, spans_two_years
 from posterity.runtime.text import listed
 
 RANGES = {
@@ -130,7 +130,9 @@ def _texts(column: pl.Series) -> list[str]:
 def _spells_times(column: pl.Series) -> bool:
     cells = [cell for cell in _texts(column) if re.search(r"\d", cell)]
     cells = cells[:: len(cells) // TELLING_CELLS + 1]
-    return 2 * sum(map(is_time, cells)) >= len(cells) and any(map(spells_time, cells))
+    times = [cell for cell in cells if is_time(cell)]
+    # 1999 and 10.2020 may be mere numbers, but no number is written 01.2020.
+    return 2 * len(times) >= len(cells) and any(not is_number(cell) or re.match(r"0[1-9]\.", cell) for cell in times)
 
 
 def _numbers(column: pl.Series) -> pl.Series:
@@ -178,10 +180,19 @@ def _parts(raw: RawTable, names: Sequence[str]) -> dict[str, str]:
         parts["year"] = numeric.pop(0)
     for coarser, part in (("year", "quarter"), ("year", "month"), ("month", "day"), ("day", "hour")):
         nameless = numeric and (numeric[0] in raw.unnamed or meaning(numeric[0]) == "date")
-        wanted = nameless and coarser in parts and part not in parts and part in _possible_parts(table[numeric[0]])
+        wanted = nameless and coarser in parts and part not in parts and _cycles(table[numeric[0]], part)
         if wanted and table.n_unique(list(parts.values())) < 0.6 * table.height:
             parts[part] = numeric.pop(0)
     return parts
+
+
+def _cycles(column: pl.Series, part: str) -> bool:
+    """Whether `column` counts up or down through the values of `part`. Quarters must be seen to start over."""
+    if not _fits(column, part):
+        return False
+    steps = column.head(1000).cast(pl.Float64, strict=False).diff().abs()
+    counts = (steps > 0).any() and (steps <= 1).sum() > 0.6 * steps.count()
+    return bool(counts and (part != "quarter" or (steps == 3).any()))
 
 
 def _are_years(column: pl.Series) -> bool:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from posterity.distributions.mixture import Marginals
-from posterity.models.auto.cohort import Cohort
 from posterity.models.auto.effects.fitting import Effects
-from posterity.models.auto.observations import Observations
+from posterity.models.auto.sharing import Member
 from posterity.models.auto.structural.history import POWERS, from_z, to_z
 from posterity.regression.mixed_posterior import MixedPosterior
-from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.compiled import Floats
 from posterity.runtime.gapped import mean_of
 
 _DF = 15.0  # fewer than a count of rows would give, to allow for the doubt about the noise
@@ -27,9 +26,9 @@ class Coefficients:
     sigma: Floats  # (S,): of the noise, as the changes from step to step show it
 
     @classmethod
-    def of(cls, count: int, size: int, cohorts: Sequence[tuple[Ints, Cohort, Observations]]) -> "Coefficients":
+    def of(cls, count: int, size: int, members: Sequence[Member]) -> "Coefficients":
         whole = cls(*(np.full((count, *shape), np.nan) for shape in ((3,), (3, size), (3, size, size), ())))
-        for series, cohort, observed in cohorts:
+        for series, _, cohort, observed, _ in members:
             observed = cohort.recent(observed)
             y = observed.values / cohort.unit[:, None]
             whole.weights[series], whole.sigma[series] = (
@@ -38,6 +37,7 @@ class Coefficients:
             )
             if size and cohort.effects:
                 (mean, root), weights = cohort.effects.named(), cohort.effects.weights
+                root = root * np.maximum(cohort.effects.least / (np.linalg.norm(root, axis=-1) + 1e-300), 1)[..., None]
                 slopes = _slopes(cohort.effects, y, observed.columns, mean) * cohort.unit[:, None, None]
                 whole.weights[series], whole.mean[series] = weights, mean * slopes
                 whole.root[series] = np.asarray(np.linalg.qr(root.mT, mode="r")).mT * slopes[..., None]

@@ -6,7 +6,6 @@ keep to the calendar. The forecasters are given the series without those.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +21,17 @@ from posterity.models.auto.effects.fitting import Borrowed, Effects, fit_effects
 from posterity.models.auto.effects.whitening import SEGMENT, ByFilter, ByProfile, ByRate, Whitening
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import WORKING_WEEK, Shape
-from posterity.models.auto.structural.candidates import Candidates
-from posterity.models.auto.structural.priors import family_of
+from posterity.models.auto.structural.candidates import Candidates, candidates_of
 from posterity.panel.block import Labels
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import ends_of, mean_of, range_of
 from posterity.runtime.lanes import LANES
 
-_EFFECT_DAYS = 1100  # of an intraday series, from which effects are learned
+_EFFECT_DAYS = (
+    400,
+    1100,
+)  # of an intraday series, from which effects are learned: of covariates alone, and of any others
+_BORROWING, _BORROWING_INTRADAY = (4, 9), (1, 2)  # the cycles over which the need of a shared season fades
 _CLOCK_DAYS = 56  # from which its scheduled peaks are learned; those that keep to the date take at least as many
 _FORECAST_DAYS, _FORECAST_STEPS = 400, 20_000  # and from which it is forecast, whichever is less
 
@@ -69,9 +71,14 @@ class Cohort:
         """(S,): whether the series is never negative, and so may change in proportion to its level."""
         return np.asarray(self.allowed[:, 1:].any(axis=1))
 
-    @cached_property
+    @property
     def candidates(self) -> Candidates:
-        return Candidates(family_of(self.seen.family), self.seen)
+        return candidates_of(self.seen)
+
+    @property
+    def borrows_unseen(self) -> bool:
+        """Whether the series take from the panel a season that they are too short to show."""
+        return any(each.season not in self.seen.seasons for each in self.shared)
 
     def recent(self, observed: Observations) -> Observations:
         """What a forecast is made from."""
@@ -113,15 +120,17 @@ def fit_cohort(
 ) -> Cohort:  # fmt: skip
     """Find what is known in advance, each thing in what the others leave. `seasons` is the prior's record of them."""
     day = cohort.shape.day
-    for season in shareable(cohort.shape, observed):
-        if season.name in seasons and (cohort.shape.family != "hourly" or season not in cohort.seen.seasons):
+    spans = ends_of(observed.values) - np.isnan(observed.values).argmin(axis=1)
+    for season in (each for each in shareable(cohort.shape, observed) if each.name in seasons):
+        # A series that has had many cycles shows its season better than others can, unless it is one of small counts.
+        fewest, most = _BORROWING_INTRADAY if cohort.shape.family == "hourly" else _BORROWING
+        need = np.clip((most - spans / season.period) / (most - fewest), cohort.counts and day == 1, 1) * cohort.floored
+        if need.any():
             rest = replace(observed, values=cohort.adjust(observed).values)
-            cohort = replace(
-                cohort, shared=(*cohort.shared, lend(season, seasons[season.name], rest, groups, cohort.floored))
-            )
+            cohort = replace(cohort, shared=(*cohort.shared, lend(season, seasons[season.name], rest, groups, need)))
     whole = observed
     if day > 1:  # hours show the effects as well as finer steps do
-        observed = observed.latest(_EFFECT_DAYS * day)
+        observed = observed.latest(_EFFECT_DAYS[not terms.names or not terms.is_covariate.all()] * day)
         observed = observed.coarsened(max(size for size in range(1, max(day // 24, 1) + 1) if day % size == 0))
 
     plain, regress = cohort.adjust(observed).values, _regression(cohort, observed, terms, borrowed)
@@ -142,7 +151,7 @@ def fit_cohort(
     if day > 1 and whole.day == day:
         latest = whole.latest(_CLOCK_DAYS * day)
         latest = replace(latest, values=cohort.adjust(latest).values)
-        by_clock = find_recurring(latest, Rules("clock", day), 0, cohort.floored, np.sign(cohort.lots))
+        by_clock = find_recurring(latest, Rules("clock", day), 0, cohort.floored & False, np.sign(cohort.lots))
         cohort = replace(cohort, recurring=(*cohort.recurring, *filter(None, [by_clock])))
     return cohort
 

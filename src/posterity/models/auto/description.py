@@ -48,7 +48,7 @@ def findings(explained: Explanation, time_of: TimesOf) -> Iterator[str]:
     else:
         yield _transforms(explained.past.powers)
     yield from _listed("Set aside as wild values or passing shocks:", explained.found.aside[0, steps], time_of)
-    if len(explained.found.wild(explained.adjusted.values[s], 0)):
+    if explained.found.brief.any():
         yield "Wild values may come again, so they count in the far bounds, in means and in totals."
     yield from _listed("The level jumped at", explained.found.restarts[0, steps], time_of)
     yield from _closures(explained, time_of)

@@ -13,7 +13,7 @@ from posterity.distributions.mixture import Distributions, Marginals
 from posterity.errors import PosterityError
 from posterity.models.auto import description, sharing
 from posterity.models.auto.coefficients import Coefficients
-from posterity.models.auto.cohort import Cohort, fit_cohort
+from posterity.models.auto.cohort import Cohort
 from posterity.models.auto.explanation import Explanation, explanations
 from posterity.models.auto.forecasting.forecast import Forecast, forecast
 from posterity.models.auto.inputs import added_columns, cohorts_of, components_of, observations_of, terms_of
@@ -27,8 +27,9 @@ from posterity.panel import Panel
 from posterity.panel.block import Block, Labels
 from posterity.panel.sharing import SampleSize
 from posterity.regression.mixed_posterior import MixedPosterior
-from posterity.runtime.compiled import Floats, Ints, in_parallel
+from posterity.runtime.compiled import Floats, Ints
 from posterity.runtime.gapped import range_of
+from posterity.terms.model import Columns
 
 FEWEST_VALUES = 3  # of a series that has no panel to learn from
 _BINDING = 0.3  # the chance of lying on the floor, from which that is said
@@ -43,34 +44,30 @@ class AutoEstimator(Estimator):
         return SampleSize(series=240, values=80_000, groups=100, group_series=8, group_values=2_000)
 
     def learn(self, sample: Panel) -> Prior:
-        blocks = [(series, sample.block(series)) for series in self.chunks(sample)]
+        def members(series: Ints) -> list[Member]:
+            return [
+                each._replace(places=series[each.places]) for each in self._sorted(sample.block(series), Shared({}))[1]
+            ]
 
-        def members(shared: Shared, fitted: bool) -> list[Member]:
-            def of_block(job: tuple[Ints, Block]) -> list[Member]:
-                series, block = job
-                cohorts = self._cohorts(block, shared, fitted)[1]
-                return [Member(series[places], _groups(block)[places], *rest) for places, *rest in cohorts]  # type: ignore[arg-type]
-
-            return [member for some in in_parallel(of_block, blocks) for member in some]
-
-        return sharing.learn(members, has_terms=len(self.model.terms) > 1)
+        # Few blocks, as each cohort has a cost of its own. One holds series that are within four times in length.
+        kinds = self.column_sets(sample) * 64 + np.log2(np.maximum(sample.lengths, 64)).astype(int) // 2
+        return sharing.learn([each for kind in np.unique(kinds) for each in members(np.flatnonzero(kinds == kind))])
 
     def estimate(self, block: Block, prior: Prior) -> "Automatic":
-        problems, cohorts = self._cohorts(block, shared := Shared(prior), fitted=True)
-        names = added_columns(self.model, block).names[1:]
-        coefficients = Coefficients.of(len(block), len(names), cohorts)
-        return Automatic(self, shared, names, problems, tuple(each[:2] for each in cohorts), coefficients)
+        problems, members = self._sorted(block, shared := Shared(prior))
+        members = [member.fitted(shared) for member in members]
+        names = members[0].terms.names if members else added_columns(self.model, block).names[1:]
+        cohorts = tuple((each.places, each.cohort) for each in members)
+        return Automatic(self, shared, names, problems, cohorts, Coefficients.of(len(block), len(names), members))
 
-    def observations(self, block: Block, shared: Shared) -> Observations:
-        levels = shared.levels(_groups(block))
-        columns = added_columns(self.model, block)
+    def observations(self, block: Block, shared: Shared, columns: Columns | None = None) -> Observations:
+        levels, columns = shared.levels(_groups(block)), columns or added_columns(self.model, block)
         return observations_of(self.model, self.settings, block, columns, None if levels is None else levels[0])
 
-    def _cohorts(
-        self, block: Block, shared: Shared, fitted: bool
-    ) -> tuple[dict[int, str], list[tuple[Ints, Cohort, Observations]]]:
+    def _sorted(self, block: Block, shared: Shared) -> tuple[dict[int, str], list[Member]]:
         """Why any series cannot be fitted, and the cohorts of the others."""
-        columns, observed, groups = added_columns(self.model, block), self.observations(block, shared), _groups(block)
+        columns, groups = added_columns(self.model, block), _groups(block)
+        observed = self.observations(block, shared, columns)
         if message := stray_prior(self.model, columns):
             raise PosterityError(message)
         terms, counts = terms_of(self.model, columns), np.count_nonzero(~np.isnan(observed.values), axis=1)
@@ -80,14 +77,11 @@ class AutoEstimator(Estimator):
             for s in np.flatnonzero(counts < (1 if shared.has_dynamics else FEWEST_VALUES)).tolist()
         }
         problems |= transformed(block, self.settings.written_power)[1]
-        chosen, cohorts = np.setdiff1d(np.arange(len(block)), list(problems)), []
-        for series, cohort in cohorts_of(self.model, self.settings, block, observed, chosen, shared.levels(groups)):
-            own = observed.take(series)
-            if fitted:
-                borrowed = shared.effects(terms.names, groups[series], cohort.counts)
-                cohort = fit_cohort(cohort, own, terms, groups[series], shared.seasons(cohort.shape), borrowed)
-            cohorts.append((series, cohort, own))
-        return problems, cohorts
+        chosen = np.setdiff1d(np.arange(len(block)), list(problems))
+        cohorts = cohorts_of(self.model, self.settings, block, observed, chosen, shared.levels(groups))
+        return problems, [
+            Member(series, groups[series], each, observed.take(series), terms) for series, each in cohorts
+        ]
 
 
 def _groups(block: Block) -> Labels:

@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from posterity import limits
+from posterity.calendars import Calendar
 from posterity.errors import PosterityError
 from posterity.models.auto.adjusting.zeros import before_launch, is_rounded, lots_of, returns
 from posterity.models.auto.cohort import Cohort, units_of
@@ -64,7 +66,7 @@ def terms_of(model: Model, columns: Columns) -> Terms:
             days = np.array(["".join(_DAYS_FROM_HOLIDAY.findall(name)) for name in columns.names[span]])
             kindred += [np.flatnonzero(days == each) + span.start - 1 for each in np.unique(days)]
     is_numeric, given = is_numeric & is_free, np.array([priors.mean, priors.deviation])[:, 1:]
-    flags = is_covariate[1:], is_numeric[1:], columns.dated[1:], is_ridge[1:]
+    flags = is_covariate[1:], (is_covariate & is_free)[1:], is_numeric[1:], columns.dated[1:], is_ridge[1:]
     return Terms(columns.names[1:], groups[1:], *flags, tuple(kindred), given)
 
 
@@ -106,7 +108,7 @@ def _dated(observed: Observations, block: Block) -> Observations:
     day, first = calendar.period("day") or 0, observed.first
     if (
         not calendar.regular
-        or not calendar.period("year")
+        or (calendar.period("year") or 0) < 2
         or (day >= 2 and (day % 1 or calendar.period("week") != 7 * day))
     ):
         return observed
@@ -115,11 +117,16 @@ def _dated(observed: Observations, block: Block) -> Observations:
         days = calendar.groups((starts[:, None] + np.arange(day + 1)).ravel(), "day").reshape(len(starts), -1)
         first = (days[:, 0] + 4) * int(day) - np.minimum((days == days[:, :1]).sum(axis=1), int(day))
         return replace(observed, first=first[places], day=int(day))
-    times = calendar.times(np.arange(first.min(), first.max() + size, dtype=float))
-    if not times.dtype.is_temporal() or times.has_nulls():
-        return observed
-    days = times.dt.date().cast(pl.Int64).to_numpy()
-    return replace(observed, dates=days[(first - first.min())[:, None] + np.arange(size)])
+    start = int(first.min()) // 64 * 64  # rounded, so that blocks ask for the same range
+    dates = _days(calendar, start, (int(first.max()) + size) // 64 * 64 + 64)
+    return observed if dates is None else replace(observed, dates=dates[(first - start)[:, None] + np.arange(size)])
+
+
+@lru_cache(maxsize=16)
+def _days(calendar: Calendar, start: int, stop: int) -> Ints | None:
+    """The days since 1970 of a range of steps."""
+    times = calendar.times(np.arange(start, stop, dtype=float))
+    return times.dt.date().cast(pl.Int64).to_numpy() if times.dtype.is_temporal() and not times.has_nulls() else None
 
 
 def _shape_of(model: Model, block: Block) -> Shape | None:

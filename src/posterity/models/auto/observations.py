@@ -39,7 +39,7 @@ class Observations:
         return np.take_along_axis(self.steps, self.lengths[:, None] + np.arange(horizon), axis=1)
 
     def take(self, series: Ints) -> "Observations":
-        if len(series) == len(self) == 1:  # a long series is alone, and too large to copy for nothing
+        if len(series) == len(self):  # they are in order, and may be too large to copy for nothing
             return self
         own = {name: getattr(self, name)[series] for name in ("values", "columns", "steps", "lengths", "first")}
         return replace(self, **own, dates=None if self.dates is None else self.dates[series])

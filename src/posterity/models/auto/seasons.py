@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import prev_fast_len
 
 from posterity.runtime.compiled import Floats, Ints
 from posterity.runtime.gapped import mean_of
@@ -28,6 +29,7 @@ _USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288, 365.25, 1440)
 _SEARCHED_ROWS = 20_000
 _FINE = 16  # points of the periodogram to each independent one
 _SHARP = 40.0  # the height from which a peak gives its frequency closely
+_TIDAL = 0.3  # the share of its changes that a period must explain to defy the day
 _EVIDENCE = 9.0  # the log odds at which a period found in the data is believed
 
 
@@ -118,14 +120,30 @@ def found_shape(values: Floats, suggested: Shape | None) -> Shape:
     values = values[-int(max(min(60 * day, 1440), 4 * day)) :]
     if day % 1 == 0 and len(values) >= 4 * day:  # the day's own profile may be too sharp to be told from another cycle
         days = values[len(values) % int(day) :].reshape(-1, int(day))
-        values = (days - mean_of(days.T)).ravel()
-    periods = detect_periods(values)
+        rest, hour = (days - mean_of(days.T)).ravel(), max(int(day) // 24, 1)
+        left, all_ = (mean_of(abs(each[hour:] - each[:-hour])) for each in (rest, days.ravel()))
+        if left**2 < 0.8 * (1 - 1 / len(days)) * all_**2:  # the day explains its share, and so stands
+            return suggested
+        values = rest
+    periods = detect_periods(values[-1 - prev_fast_len(max(len(values) - 1, 1), real=True) :])
+    if periods and _share_of(values, periods[0]) < _TIDAL:
+        return suggested
     if periods and periods[0] < day / 24.5:  # too quick for the day's harmonics, like an hourly cycle in minutes
         return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None)
     turns = day / np.array(periods)
     if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
         return suggested
     return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
+
+
+def _share_of(values: Floats, period: float) -> float:
+    """How much of the variance of the changes over half a `period` the place in that period explains."""
+    lag, bins = max(round(period / 2), 1), int(min(period, 48))
+    changes = values[lag:] - values[:-lag]
+    (known,) = np.nonzero(~np.isnan(changes))
+    places, changes = (known % period * bins / period).astype(int), changes[known] - mean_of(changes)
+    explained = (np.bincount(places, changes) ** 2 / np.maximum(np.bincount(places), 1)).sum()
+    return float(explained / (changes @ changes + 1e-300))
 
 
 def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats:

@@ -18,34 +18,49 @@ from posterity.models.auto.adjusting.shared_seasons import (
     ratios_of,
     shareable,
 )
-from posterity.models.auto.cohort import Cohort
+from posterity.models.auto.cohort import Cohort, fit_cohort
 from posterity.models.auto.direct.counts import CountBand, fit_count_bands
 from posterity.models.auto.direct.quantiles import Band, fit_bands
+from posterity.models.auto.effects.basis import Terms
 from posterity.models.auto.effects.fitting import Borrowed
 from posterity.models.auto.forecasting.averaging import Lessons
-from posterity.models.auto.forecasting.readings import readings_of
+from posterity.models.auto.forecasting.readings import Readings, readings_of
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Shape
+from posterity.models.auto.structural.history import History
+from posterity.models.auto.structural.predictive import predictives
+from posterity.models.auto.structural.priors import family_of
 from posterity.models.interface import Prior
 from posterity.panel.block import Labels
-from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.gapped import mean_of
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 _DYNAMICS = "dynamics 1"  # the number changes with the direct regressors, so that a saved prior is not misread
-_CASES, _COUNT_CASES = 3000, 5000  # in a band, of the whole sample
-_SMALL = 12  # series
+_CASES, _COUNT_CASES = 2400, 6000  # in a band, of the whole sample
+_FAINT = 0.02  # the range of a log profile that is not worth lending
+_SMALL, _LARGE = 12, 60  # series
+_VOTES = (32, 16), (8, 8)  # the series that choose candidates, and how many are kept: in general, and of daily data
+_LEAST_SPREAD = 0.05  # of an effect, by which series differ however alike they seem
 _FEWEST_SERIES = 4  # that show an effect, for the others to borrow it
 
 
 class Member(NamedTuple):
-    """A cohort of the sample."""
+    """A cohort, with all that it is fitted to."""
 
-    places: Ints  # of its series in the sample
+    places: Ints  # of its series in their block or sample
     groups: Labels
     cohort: Cohort
     observed: Observations
+    terms: Terms
+
+    def fitted(self, shared: "Shared", sparse: bool = True) -> "Member":
+        """With its cohort fitted afresh under this prior. Estimates that are to be pooled are not `sparse`."""
+        terms = self.terms._replace(may_idle=self.terms.may_idle & sparse)
+        cohort = replace(self.cohort, shared=(), effects=None, recurring=())
+        seasons, effects = shared.seasons(cohort.shape), shared.effects(self.terms.names, self.groups, cohort.counts)
+        return self._replace(cohort=fit_cohort(cohort, self.observed, terms, self.groups, seasons, effects))
 
 
 @dataclass(frozen=True)
@@ -79,25 +94,32 @@ class Shared:
         record = self.prior.get(_DYNAMICS, {}).get(shape.name, {})
         bands = [Band(np.array(a), np.array(b), *rest) for a, b, *rest in record.get("bands", [])]
         count_bands = [CountBand(np.array(a), np.array(b), *rest) for a, b, *rest in record.get("count bands", [])]
-        return Lessons(bands, count_bands, record.get("usual change"), record.get("series", 0) <= _SMALL)
+        chosen = tuple(record.get("candidates", ()))
+        return Lessons(bands, count_bands, record.get("usual change"), chosen, record.get("series", 0) <= _SMALL)
 
     def levels(self, groups: Labels) -> Floats | None:
         """(3, S): the usual level of each group's series, the deviation of its log, and the size of a count."""
         levels = self.prior.get("levels")
-        return np.array([levels.get(group, levels[""]) for group in groups]).reshape(-1, 3).T if levels else None
+        if not levels:
+            return None
+        if len(levels) == 1:
+            return np.repeat(np.array(levels[""])[:, None], len(groups), axis=1)
+        return np.array([levels.get(group, levels[""]) for group in groups]).reshape(-1, 3).T
 
 
-def learn(fit: Callable[[Shared, bool], list[Member]], has_terms: bool) -> Prior:
-    """`fit` gives the sample's cohorts under a prior: fitted or, for False, only sorted."""
-    if not (members := fit(Shared({}), has_terms)):
+def learn(members: list[Member]) -> Prior:
+    """From the sample's cohorts, which are yet to be fitted."""
+    if not members:
         return {}
+    if has_terms := any(member.terms.names for member in members):
+        members = list(in_parallel(lambda member: member.fitted(Shared({}), sparse=False), members))
     prior: dict[str, Any] = {"seasons": {}, "effects": {}, "levels": _levels(members), _DYNAMICS: {}}
     for shape, some in _by(members, lambda cohort: cohort.shape).items():
         prior["seasons"][shape.name] = _seasons(shape, some)
     for counts, some in _by(members, lambda cohort: cohort.counts).items() if has_terms else ():
         prior["effects"]["counts" if counts else "continuous"] = _effects(some)
     if not has_terms or any(member.cohort.shape.day == 1 for member in members):
-        members = fit(Shared(prior), True)
+        members = list(in_parallel(lambda member: member.fitted(Shared(prior)), members))
     for shape, some in _by(members, lambda cohort: cohort.shape).items():
         if shape.is_direct:
             prior[_DYNAMICS][shape.name] = _dynamics(shape, some)
@@ -150,7 +172,8 @@ def _seasons(shape: Shape, members: list[Member]) -> dict[str, Any]:
         ratios: Ratios = _joined(
             members, (ratios_of(y, each.observed, season) for y, each in zip(values, members, strict=True))
         )
-        if profiles := profiles_of(ratios, groups):
+        profiles = profiles_of(ratios, groups)
+        if any(np.ptp(each) > _FAINT for each in profiles.values()):
             logs = [SharedSeason.of(season, profiles, each.groups).logs(each.observed) for each in members]
             loadings = _joined(
                 members, (Loadings.of(y, log, season.period) for y, log in zip(values, logs, strict=True))
@@ -208,13 +231,15 @@ def _random_effects(estimates: Floats, variances: Floats) -> tuple[float, float]
     weights = 1 / (variances + taus[:, None] ** 2)
     centres = (weights * estimates).sum(axis=1) / weights.sum(axis=1)
     best = (np.log(weights) / 2 - 3 * np.log1p(weights * (estimates - centres[:, None]) ** 2 / 5)).sum(axis=1).argmax()
-    return float(centres[best]), float(np.sqrt(1.5 * taus[best] ** 2 + 1 / weights[best].sum()))
+    least = _LEAST_SPREAD * centres[best]
+    return float(centres[best]), float(np.sqrt(1.5 * taus[best] ** 2 + 1 / weights[best].sum() + least**2))
 
 
 def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
     """The direct forecaster's bands, from cases that are spread over the series by their lengths."""
     record: dict[str, Any] = {"series": sum(len(member.places) for member in members)}
     longest = 8 * shape.day if shape.day > 1 else 90 if shape.cycles[0] else 30
+    voters: list[tuple[Member, Readings]] = []
     for counts, some in _by(members, lambda cohort: cohort.counts).items():
         views: list[Any] = []  # all Counted, or all Scaled
         for member in some:
@@ -228,6 +253,8 @@ def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
                 np.zeros((len(observed), 0), int),
             )
             readings = readings.take(np.arange(len(observed)))
+            if not counts and shape.day == 1 and record["series"] >= _LARGE and cohort.seen.family == shape.family:
+                voters.append((member, readings))
             views.append(readings.counted(cohort) if counts else readings.scaled(cohort, None))
         lengths = [view.span.ends - view.span.starts for view in views]
         total, lessons = sum(each.sum() for each in lengths), []
@@ -245,7 +272,24 @@ def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
                 some, [(view.unit / (mean_of(abs(view.sources[0])) * view.unit + 1e-100),) for view in views]
             )
             record["usual change"] = float(np.median(changes))
-    return record
+    return record | {"candidates": _favoured(shape, voters)}
+
+
+def _favoured(shape: Shape, voters: list[tuple[Member, Readings]]) -> list[int]:
+    """The structural candidates that the sample's first series give most weight. A large panel runs only those."""
+    count, kept = _VOTES[shape.family == "daily"]
+    places = np.sort(np.concatenate([np.zeros(0, int), *(member.places for member, _ in voters)]))[:count]
+    if len(places) < count:
+        return []
+    votes = 0.5 * 0.8 ** np.arange(len(family_of(shape.family).level))  # they are stored likeliest first
+    for member, readings in voters:
+        if len(some := np.flatnonzero(member.places <= places[-1])):
+            history, _ = History.of(readings.values[some], member.cohort.allowed[some], readings.jumps[some] != 0)
+            for each in predictives(
+                member.cohort.candidates, history, readings.targets[some], readings.last_shock[some]
+            ):
+                votes += np.einsum("sp,spk->k", each.weights.powers, each.weights.candidates)
+    return sorted(np.argsort(-votes.round(6), kind="stable")[:kept].tolist())
 
 
 def _merged(lessons: list[Any]) -> Any:

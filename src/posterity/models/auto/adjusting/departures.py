@@ -56,9 +56,13 @@ class Departures(NamedTuple):
             values[some] = np.where(later == 0, y, moved)
         return values
 
-    def wild(self, values: Floats, s: int) -> Floats:
-        """How far each of a series' wild `values` (G,) lay from the value before it."""
-        return _moves(values, self.aside[s], np.flatnonzero(self.brief[s]))
+    def wild(self, values: Floats) -> tuple[Ints, Ints, Floats]:
+        """The series and the step of each wild one of `values` (S, G), and how far it lay from the last one kept."""
+        (some,) = np.nonzero(self.brief.any(axis=1))
+        kept = ~np.isnan(values[some]) & ~self.aside[some]
+        before = np.maximum.accumulate(np.where(kept, np.arange(kept.shape[1]), kept.argmax(axis=1)[:, None]), axis=1)
+        places, steps = np.nonzero(self.brief[some])
+        return some[places], steps, values[some[places], steps] - values[some[places], before[places, steps]]
 
 
 def departures(
@@ -80,26 +84,19 @@ def departures(
 def _keep_rare(found: Departures, roots: Floats, day: int) -> None:
     """Intraday series are often jumpy by nature, which the direct forecaster learns. Only rare events are left."""
     far, is_jumpy = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])), found.is_jumpy
-    for s in np.flatnonzero(found.aside.any(axis=1)).tolist():
-        (steps,) = np.nonzero(found.brief[s])
-        found.brief[s, steps] = abs(_moves(roots[s], found.aside[s], steps)) >= far[s]
+    series, steps, moves = found.wild(roots)
+    found.brief[series, steps] = abs(moves) >= far[series]
     found.aside[:] = found.brief
     found.jumps[is_jumpy[:, None] | (abs(found.jumps) < far[:, None])] = 0
     found.chance[:] *= np.clip(2 * abs(found.size) / (far + 1e-300) - 1, 0, 1) * ~is_jumpy
 
 
-def _moves(values: Floats, aside: Bools, steps: Ints) -> Floats:
-    """How far the values at these `steps` lie from the last one before them that was kept."""
-    kept = np.flatnonzero(~np.isnan(values) & ~aside)
-    return np.asarray(values[steps] - values[kept[np.maximum(np.searchsorted(kept, steps) - 1, 0)]])
-
-
-def chance_of_lasting(age: float, leads: Floats, wandering: float) -> Floats:
+def chance_of_lasting(age: Floats | float, leads: Floats, wandering: Floats | float) -> Floats:
     """The chance that a departure which has lasted `age` steps is still there, `leads` later.
 
     One in ten stays for good, and more in a series that wanders. Of the others, age^−1.7 last as long as this one has.
     """
-    for_good, age = 0.1 + 0.85 * wandering, max(age, 1)
+    for_good, age = 0.1 + 0.85 * wandering, np.maximum(age, 1)
     return np.asarray((for_good + (1 - for_good) * (age + leads) ** -1.7) / (for_good + (1 - for_good) * age**-1.7))
 
 

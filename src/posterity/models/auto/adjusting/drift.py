@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.models.auto.seasons import Shape
-from posterity.runtime.compiled import Bools, Floats
+from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import deviation_of, ends_of, mean_of
 
 _STRETCHES = 9
@@ -45,7 +45,18 @@ class Drift(NamedTuple):
 
 def drift_of(values: Floats, shape: Shape, may_grow: Bools) -> Drift:
     """That of `values` (N, G), whose stretches hold whole cycles of the seasons that are short enough."""
-    ends = ends_of(values)
+    drift, ends = Drift(*np.zeros((3, len(values)))), ends_of(values)
+    changes = np.diff(np.take_along_axis(values, np.maximum(ends[:, None] - np.arange(6, 0, -1), 0), axis=1))
+    with np.errstate(invalid="ignore", divide="ignore"):  # exact growth makes each change the same multiple of the last
+        may_be_exact = np.ptp(changes[:, 1:] / changes[:, :-1], axis=1) < 0.5
+    if len(some := np.flatnonzero(may_be_exact | (shape.family in _STEADY))):
+        drift.slope[some], drift.growth[some], drift.doubt[some] = _drift(
+            values[some], ends[some], shape, may_grow[some]
+        )
+    return drift
+
+
+def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
     sizes = np.maximum((ends - np.isnan(values).argmin(axis=1)) // _STRETCHES, 1)
     if shape.family in _STEADY:
         sizes = np.minimum(sizes, _LONGEST * shape.day + 2)

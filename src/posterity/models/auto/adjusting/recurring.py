@@ -24,15 +24,15 @@ _CUSHION = 0.03  # of the series' mean size
 _LATEST = 10_000  # steps that are searched
 _EFFECT, _DEVIATION, _ODDS, _COUNT, _SUM = range(5)  # the rows of a rule's table
 
-# The reach of the running median, and the standard deviations from which an effect counts. Coarser data leaves more to
-# its seasons.
+# The reach of the running median, the standard deviations from which an effect counts, and how often those are measured
+# again without the far larger values. Coarser data leaves more to its seasons, and the clock to the day's profile.
 _SEARCHES = {
-    "clock": (3, 8.0),
-    "hourly": (5, 3.0),
-    "daily": (5, 1.0),
-    "weekly": (3, 3.0),
-    "monthly": (2, 5.0),
-    "quarterly": (2, 6.0),
+    "clock": (3, 6.0, 0),
+    "hourly": (5, 3.0, 3),
+    "daily": (5, 1.0, 3),
+    "weekly": (3, 3.0, 3),
+    "monthly": (2, 5.0, 3),
+    "quarterly": (2, 6.0, 3),
 }
 
 
@@ -81,13 +81,13 @@ class Recurring:
 
 def find_recurring(observed: Observations, rules: Rules, week: int, floored: Bools, lots: Floats) -> Recurring | None:
     """The effects, if there are any. `week` is its steps, or 0, and `lots` (S,) is a count's size."""
-    (reach, sharpness), grows, values = _SEARCHES[rules.family], floored & (lots == 0), observed.values
+    (reach, sharpness, trims), grows, values = _SEARCHES[rules.family], floored & (lots == 0), observed.values
     sharpness = max(sharpness, 2.5 * lots.max())  # counts are skewed
     cushion = np.maximum(mean_of(abs(values)) * np.where(grows, _CUSHION, 1), 1e-100)
     slots, days = rules.slots(observed)
     chosen, found = np.zeros((len(values), _ROUNDS), int), np.zeros((len(values), _ROUNDS, 2, slots.max() + 1))
     work, tables = np.empty((3, max(min(values.shape[1], _LATEST), 16))), np.empty((5, found.shape[3]))
-    search = slots, week, reach, sharpness, work, tables
+    search = slots, week, reach, sharpness, trims, work, tables
     _search(np.ascontiguousarray(values), days, ends_of(values), cushion, grows * 1.0, lots, *search, chosen, found)
     series, turn, slot = np.nonzero(found[:, :, _EFFECT])
     places = np.column_stack([series, chosen[series, turn], slot])
@@ -97,14 +97,15 @@ def find_recurring(observed: Observations, rules: Rules, week: int, floored: Boo
 @kernel
 def _search(
     values: Floats, days: Ints, ends: Ints, cushion: Floats, grows: Floats, lots: Floats,
-    slots: Ints, week: int, reach: int, sharpness: float, work: Floats, table: Floats, rules: Ints, found: Floats,
+    slots: Ints, week: int, reach: int, sharpness: float, trims: int,
+    work: Floats, table: Floats, rules: Ints, found: Floats,
 ) -> None:  # fmt: skip
     """The rule with the best evidence goes first, and the next is sought in what that one leaves."""
     for s in range(len(values)):
         start = max(ends[s] - _LATEST, 0)
         day, residuals = days[s, start : ends[s]], work[0, : ends[s] - start]
         _set_residuals(values[s, start : ends[s]], cushion[s], grows[s], week, reach, residuals, work[1], work[2])
-        noise = max(_noise(residuals), 1e-3, 0.5 * lots[s] / cushion[s])
+        noise = max(_noise(residuals, trims), 1e-3, 0.5 * lots[s] / cushion[s])
         for turn in range(_ROUNDS):
             best = 0.0
             for rule in range(len(slots)):
@@ -154,10 +155,10 @@ def _insert(ordered: Floats, size: int, value: float) -> int:
 
 
 @inlined
-def _noise(residuals: Floats) -> float:
+def _noise(residuals: Floats, trims: int) -> float:
     """The standard deviation, from the mean size of all but the far larger ones."""
     mean = np.inf
-    for _ in range(4):
+    for _ in range(1 + trims):
         total = count = 0.0
         for residual in residuals:
             if abs(residual) <= 3.5 * mean:

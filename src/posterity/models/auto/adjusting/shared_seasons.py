@@ -14,7 +14,7 @@ from scipy.ndimage import uniform_filter1d
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Season, Shape
 from posterity.panel.block import Labels
-from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Floats, Ints
 from posterity.runtime.gapped import deviation_of, ends_of, mean_of
 
 _CYCLES, _STEPS = 8, 400  # the latest that are read: whichever is more
@@ -176,11 +176,11 @@ class SharedSeason:
 
 
 def lend(
-    season: Season, record: Mapping[str, Any], observed: Observations, groups: Labels, takes: Bools
+    season: Season, record: Mapping[str, Any], observed: Observations, groups: Labels, need: Floats
 ) -> SharedSeason:
-    """The season from a prior's `record` of it. A series that it `takes` (S,) gets a loading, and the others 0."""
+    """The season from a prior's `record` of it. Each loading is multiplied by its series' `need` (S,), from 0 to 1."""
     shared = SharedSeason.of(season, record["profiles"], groups)
     own = Loadings.of(observed.values, shared.logs(observed), season.period)
     precision = own.precision + record["tau"] ** -2
     loading = np.clip(1 + own.pull / precision, 0, 3)
-    return replace(shared, loading=takes * loading, deviation=takes / np.sqrt(precision))
+    return replace(shared, loading=need * loading, deviation=need / np.sqrt(precision))

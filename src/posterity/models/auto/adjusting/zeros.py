@@ -39,7 +39,9 @@ def is_whole(values: Floats) -> Bools:
 
 def is_rounded(values: Floats) -> Bools:
     """(S,): whether the values are whole, and small enough for that to show."""
-    return is_whole(values) & (mean_of(abs(values)) <= _WHOLE)
+    rounded = mean_of(abs(values)) <= _WHOLE
+    rounded[rounded] = is_whole(values[rounded])
+    return rounded
 
 
 def lots_of(values: Floats, shape: Shape) -> Floats:
@@ -48,6 +50,13 @@ def lots_of(values: Floats, shape: Shape) -> Floats:
     Counts are small whole numbers at least half as noisy as a Poisson's, or any values that are often, at scattered
     times, zero.
     """
+    lots = np.zeros(len(values))
+    if len(some := np.flatnonzero(range_of(values)[0] <= _SMALL_COUNT)):
+        lots[some] = _lots(values[some], shape)
+    return lots
+
+
+def _lots(values: Floats, shape: Shape) -> Floats:
     zero, sold, mean, whole = values == 0, values > 0, mean_of(values), is_whole(values)
     with np.errstate(over="ignore", invalid="ignore"):
         noisy = mean_of(np.diff(values) ** 2) >= mean

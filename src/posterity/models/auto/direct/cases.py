@@ -11,7 +11,7 @@ from posterity.runtime.compiled import Floats, Ints
 _RATIO = 2.5  # of one band's lead to that of the one before
 _STRIDES = np.array([0.6180339887, 0.7548776662, 0.5698402910])  # their multiples spread evenly over a cube
 _HALF_LIFE = 120  # days, of the chance that an intraday origin is picked; for coarser data it is half the history
-_ANY_HOUR = 0.15  # of the intraday origins; the others are near the present time of day
+_ANY_HOUR = 0.35  # of the intraday origins; the others are near the present time of day
 
 
 class Span(NamedTuple):

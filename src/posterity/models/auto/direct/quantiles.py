@@ -136,7 +136,7 @@ def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -
     if not own:
         z, evidence = _predict(pooled, scaled.design(ahead), leads)
     for s in range(len(targets) if own else 0):
-        quotas = (np.arange(len(targets)) == s) * (_OWN_CASES * 2 // 3 if pooled else _OWN_CASES)
+        quotas = (np.arange(len(targets)) == s) * (_OWN_CASES // 2 if pooled else _OWN_CASES)
         cases, bands = scaled.past(int(leads[s].max()), quotas, np.zeros_like(quotas))
         mine = ahead.take(np.arange(s * len(leads[s]), (s + 1) * len(leads[s])))
         design = scaled.design(Cases(*map(np.concatenate, zip(cases, mine, strict=True))))

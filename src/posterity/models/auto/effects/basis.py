@@ -15,13 +15,13 @@ from posterity.models.auto.direct.tracks import running_means
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Season, harmonics_of, waves_of
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import deviation_of, mean_of, range_of
+from posterity.runtime.gapped import mean_of, range_of
 
 ALONE = -1  # the group of a column that has a prior of its own
 
 _KNOTS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # as quantiles
 _SIDES = np.array([-1, -1, 1, 1, 1])  # on which each hinge rises
-_FEWEST_FOR_BENDS = 100  # values
+_FEWEST_FOR_BENDS = 100  # values, for each covariate
 _DELAYS = (5, 30)  # hours over which a covariate's past still acts, as heat does in walls
 _HARMONICS = {"day": 12, "week": 14, "year": 6}  # of a season that is too long to be followed as it changes
 
@@ -31,7 +31,8 @@ class Terms(NamedTuple):
 
     names: tuple[str, ...]
     groups: Ints  # (p,): a number for each set that shrinks together, or ALONE
-    is_covariate: Bools  # (p,): whether it comes from the data, and so may do nothing, or leave its past range
+    is_covariate: Bools  # (p,): whether it comes from the data, and so may leave its past range
+    may_idle: Bools  # (p,): whether it may do nothing
     is_numeric: Bools  # (p,): whether it is a covariate just as it stands
     is_dated: Bools  # (p,): whether it is a holiday or an event
     is_ridge: Bools  # (p,): whether it is in ridge(), which puts its columns on one scale
@@ -54,6 +55,7 @@ class Basis:
     terms: Terms
     seasons: tuple[Season, ...]  # that are fixed
     day: int  # the steps in one, if effects may differ by the hour; else 1
+    has_weekends: bool  # whether the steps are the seven days of the week
     low: Floats  # (S, p): the named columns' least values
     high: Floats
     is_flag: Bools  # (S, p): whether one has just those two
@@ -69,7 +71,9 @@ class Basis:
         low, high = range_of(seen)
         inside = np.count_nonzero((seen > low[..., None]) & (seen < high[..., None]), axis=2)
         bends = (
-            terms.is_numeric & (inside >= 0.5 * _FEWEST_FOR_BENDS) & (known.sum(axis=1) >= _FEWEST_FOR_BENDS)[:, None]
+            terms.is_numeric
+            & (inside >= 0.5 * _FEWEST_FOR_BENDS)
+            & (known.sum(axis=1) >= _FEWEST_FOR_BENDS * terms.is_numeric.sum())[:, None]
         )
         bends &= bending
         knots, shares = np.zeros((2, *low.shape, len(_KNOTS)))
@@ -79,7 +83,8 @@ class Basis:
             beyond = _SIDES[:, None] * (ordered[:, None] - knots[bends][..., None])
             shares[bends] = mean_of(np.where(np.isnan(beyond), np.nan, beyond > 0))
         rest = _rest_days(observed, day) if day > 1 and len(terms.names) else np.zeros((len(low), 3, 0))
-        return cls(terms, seasons, day, low, high, inside == 0, bends, knots, shares, rest)
+        has_weekends = observed.dates is not None and bool((np.diff(observed.dates[0, :8]) == 1).all())
+        return cls(terms, seasons, day, has_weekends, low, high, inside == 0, bends, knots, shares, rest)
 
     def take(self, series: Ints | slice) -> "Basis":
         own = "low", "high", "is_flag", "bends", "knots", "shares", "rest"
@@ -94,9 +99,11 @@ class Basis:
         hours = _Hours.of(observed, self.day) if self.day > 1 else None
         for kindred in terms.kindred:
             together = named[:, kindred].max(axis=1)
-            yield Column(together, kindred[0], ALONE, kindred=kindred)
+            yield Column(together, kindred[0], ALONE, 1.0, kindred)
             if hours:
-                yield from self._by_hour(together, kindred[0], hours, groups)
+                yield from self._by_hour(together, kindred[0], hours, groups, kindred)
+            elif self.has_weekends and observed.dates is not None:  # a holiday may matter only on a working day
+                yield Column(together * ((observed.dates + 3) % 7 < 5), kindred[0], next(groups), 5 / 7, kindred)
         for j in range(count):
             if kinds.bends[:, j].any():
                 yield from self._bent(named[:, j], j, hours, groups)
@@ -133,13 +140,14 @@ class Basis:
         group = next(groups)
         yield from (Column(each * (hours.kind > 0), j, group, slope * 2 / 7) for each, slope in shapes(x, (-1, 2)))
 
-    def _by_hour(self, flag: Floats, owner: int, hours: "_Hours", groups: Iterator[int]) -> Iterator[Column]:
+    def _by_hour(
+        self, flag: Floats, owner: int, hours: "_Hours", groups: Iterator[int], kindred: Ints | None = None
+    ) -> Iterator[Column]:
+        """A flag may bring a wave, or turn its day into a Sunday."""
         group = next(groups)
         yield from (Column(flag * wave, owner, group) for wave in hours.waves)
-        place = hours.share * self.rest.shape[2]
-        yield Column(
-            flag * self.rest[np.arange(len(flag))[:, None], hours.kind, place.astype(int)], owner, next(groups)
-        )
+        rest = self.rest[np.arange(len(flag))[:, None], hours.kind, (hours.share * self.rest.shape[2]).astype(int)]
+        yield Column(flag * rest, owner, next(groups), self.rest.mean(axis=2) @ [5 / 7, 1 / 7, 1 / 7], kindred)
 
 
 class _Hours(NamedTuple):
@@ -158,7 +166,7 @@ class _Hours(NamedTuple):
 
 
 def _rest_days(observed: Observations, day: int) -> Floats:
-    """It averages to 0 over a day, so that a flag's own coefficient is its mean effect. Its scale is 1."""
+    """In square roots, scaled so that the greatest difference is about 1."""
     hours, count = _Hours.of(observed, day), day // observed.stride
     cells = (np.arange(len(observed))[:, None] * 3 + hours.kind) * count + (hours.share * count).astype(int)
     known, size = ~np.isnan(observed.values), len(observed) * 3 * count
@@ -166,6 +174,5 @@ def _rest_days(observed: Observations, day: int) -> Floats:
     with np.errstate(invalid="ignore"):
         means = np.bincount(cells[known], np.copysign(np.sqrt(abs(y)), y), size) / np.bincount(cells[known], None, size)
     profiles = means.reshape(-1, 3, count)
-    rest = profiles[:, 2:] - profiles
-    rest = np.nan_to_num(rest - mean_of(rest)[..., None])
-    return np.asarray(rest / (deviation_of(rest[:, 0]) + 1e-9)[:, None, None] / 2)
+    rest = np.nan_to_num(profiles[:, 2:] - profiles)
+    return np.asarray(rest / (abs(rest).max(axis=(1, 2), keepdims=True) + 1e-9))

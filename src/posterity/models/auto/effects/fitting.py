@@ -19,6 +19,7 @@ _ROUNDS = 5  # in which the priors' variances are learned
 _NUMBERS_AT_ONCE = 2_000_000
 _FIXED = 1e12  # the weight of a variance that is not learned
 _RECENT = 10  # steps, from which a forecast's columns are measured for the doubt that they bring
+_PRIOR_RATIOS = 100, 400
 _COUNT_SPREAD = 0.8  # stands for the standard deviation of the log of counts
 
 
@@ -40,6 +41,7 @@ class Effects:
     mean: Floats  # (S, 3, q)
     root: Floats  # (S, 3, q, q), of the covariance
     centre: Floats  # (S, q): where the columns have no effect
+    least: Floats  # (S, 3, p): the deviation that is reported of a named column, however far it was shrunk
     slopes: Floats  # (S, p, q): the named columns' mean effects, from the coefficients
     limits: Floats  # (S, p): how far beyond its past range a column is believed
     spread: Floats  # (S, 3): the standard deviation of each transform of y
@@ -85,7 +87,7 @@ class Effects:
             for each in (mean_of(np.where(lately[:, None], x, np.nan))[:, None], before)
         )
         root = np.where((np.vecdot(other, other) < np.vecdot(root, root))[..., None] & (cycle > 1), other, root)
-        widest = np.maximum(2.5 * self.spread, 0.15)[..., None]
+        widest = np.maximum(self.spread, 0.05)[..., None]
         widest[:, 2] = np.minimum(widest[:, 2], 0.7)
         return np.asarray(root / np.sqrt(1 + np.einsum("...k,...k", root, root) / widest**2)[..., None])
 
@@ -127,9 +129,11 @@ class _Priors(NamedTuple):
 
     mean: Floats  # (S, 3, q)
     variance: Floats  # (S, 3, q)
-    target: Floats  # (S, 3, q); NaN for the variance that the data alone leaves
+    target: Floats  # (S, 3, q); NaN for a column that may do nothing
     weight: Floats  # (S, 1, q): how many coefficients that is worth against a column's own
     members: Floats  # (S, q, q): which columns that vary are in each one's group
+    left: Floats  # (S, 3, q): for a column that may do nothing, the variance that its wide prior left
+    support: Floats  # (S, 1, q): near 1, unless a few rows hold all of a column's variation, and may be chance errors
 
 
 def _regress(
@@ -152,8 +156,8 @@ def _regress(
     slopes = np.zeros((len(y), p, len(columns)))
     for j, column in enumerate(columns):
         if column.owner < p:
-            slopes[:, column.owner if column.kindred is None else column.kindred, j] = (
-                column.slope if column.kindred is None else 1
+            slopes[:, [column.owner] if column.kindred is None else column.kindred, j] = np.reshape(
+                column.slope, (-1, 1)
             )
     ranges = 4 * spread if counts else np.subtract(*range_of(values[:, :3])[::-1])
     priors = _priors(
@@ -167,11 +171,16 @@ def _regress(
         sizes,
         unit[:, None] * mean_of(abs(y))[:, None] ** (1 - POWERS),
     )
+    squares = x[:, :p] ** 2
+    rows = np.count_nonzero(~gaps, axis=1)[:, None] * mean_of(squares) ** 2 / (mean_of(squares**2) + 1e-300)
+    priors.support[:, 0, :p] = np.sqrt(rows / (rows + 3))
     jacobian = (POWERS - 1) * mean_of(np.log(np.maximum(abs(y), 0.02 * mean_of(abs(y))[:, None] + 1e-300)))[:, None]
     residuals = None
     for _ in range(whitening.passes):
         sums = whitening(values, residuals)
-        mean, root, evidence, priors = _solve(sums, priors, _ROUNDS if residuals is None else 2)
+        mean, root, evidence, priors = _solve(
+            sums, priors, _ROUNDS if whitening.passes == 1 else 3 if residuals is None else 2
+        )
         # The evidence counts as that of at most a few hundred values, so that no one value decides between scales.
         evidence = (evidence + sums.rows[:, None] * jacobian) / (1 + sums.rows[:, None] / 300)
         weights = shares(np.where(allowed, evidence, -np.inf))[0]
@@ -181,9 +190,9 @@ def _regress(
     weights /= weights.sum(axis=1, keepdims=True)
     effects = Effects(
         basis, allowed, weights, mean / width[:, None], root / width[:, None, :, None],
-        centre, slopes, sizes, spread, sizes,
+        centre, (np.sqrt(priors.left) / width[:, None])[..., :p], slopes, sizes, spread, sizes,
     )  # fmt: skip
-    return replace(effects, limits=_limits(effects, borrowed, is_free=allowed[:, 0] | counts))
+    return replace(effects, limits=_limits(effects, borrowed, priors.support[:, 0, :p], is_free=allowed[:, 0] | counts))
 
 
 def _priors(
@@ -198,9 +207,9 @@ def _priors(
     variance = np.maximum(np.where((varies & alone)[:, None], ranges[..., None], spread[..., None]), 1e-6) ** 2
     mean, target, weight = np.zeros_like(variance), variance.copy(), np.full((len(width), 1, len(groups)), _FIXED)
     members = (groups[:, None] == groups) & ~alone & varies[:, None] & varies[..., None]
-    may_idle = terms.is_covariate & alone[:p] & varies[:, :p]
+    may_idle = terms.may_idle & alone[:p] & varies[:, :p]
     target[..., :p] = np.where(may_idle[:, None], np.nan, target[..., :p])
-    weight[:, 0, :p] = np.where(may_idle, 1, np.where(terms.is_dated & varies[:, :p], 2, _FIXED))
+    weight[:, 0, :p] = np.where(terms.is_dated & varies[:, :p], 2, _FIXED)
 
     def take(known: Floats, deviation: Floats, worth: float) -> None:
         told, is_told = ~np.isnan(known), ~np.isnan(known[:, 0])
@@ -216,7 +225,7 @@ def _priors(
         take(borrowed.mean * scale, borrowed.deviation * scale, 4)
     scale = width[:, None, :p] / per_z[..., None]
     take(terms.given[0] * scale, terms.given[1] * scale, _FIXED)
-    return _Priors(mean, variance, target, weight, members * 1.0)
+    return _Priors(mean, variance, target, weight, members * 1.0, np.zeros_like(variance), np.ones_like(weight))
 
 
 def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Floats, _Priors]:
@@ -225,7 +234,7 @@ def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Fl
     squares, cross = sums.products[:, :, three, three].swapaxes(1, 2), sums.products[:, :, :3, 3:].swapaxes(1, 2)
     gram, variance, target = sums.products[:, None, :, 3:, 3:], priors.variance, priors.target
     floor = 0.01 * np.maximum(1 - count / 6, 0) + 1e-24  # a few values cannot show the noise
-    noise = squares / count + floor
+    noise, left = squares / count + floor, priors.left
     for turn in range(rounds):
         found = normal_posterior(gram, cross, squares, noise[..., None] / variance[:, :, None], priors.mean[:, :, None])
         noise = found.squares / count + floor
@@ -234,7 +243,11 @@ def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Fl
         apart = (found.mean - mean[:, :, None]) * np.sqrt(chances)[..., None]
         unknown = np.einsum("swk,swkqj,swkqj->swq", chances * noise, found.root, found.root) + (apart**2).sum(axis=2)
         if 0 < turn < rounds - 1:  # the first turn only finds the size of the noise
-            target = np.where(np.isnan(target), 2 * unknown, target)
+            if (doubtful := np.isnan(target)).any():
+                target, left = (
+                    np.where(doubtful, _sparse(mean * priors.support, unknown, variance), target),
+                    np.where(doubtful, unknown, 0),
+                )
             square, settled = (mean - priors.mean) ** 2, np.clip(1 - unknown / variance, 1e-6, 1)
             together, effective = (np.einsum("sjq,swq->swj", priors.members, each) for each in (square, settled))
             pulled = np.where(effective > 0, together / np.maximum(effective, 1e-300) + 1e-3 * unknown, target)
@@ -245,18 +258,28 @@ def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Fl
         roots = np.sqrt(chances * noise)[..., None, None] * found.root
         values, vectors = np.linalg.eigh((roots @ roots.mT).sum(axis=2) + apart.mT @ apart)
         root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
-    return mean, root, evidence, priors._replace(variance=variance, target=target)
+    return mean, root, evidence, priors._replace(variance=variance, target=target, left=left)
 
 
-def _limits(effects: Effects, borrowed: Borrowed | None, is_free: Bools) -> Floats:
+def _sparse(mean: Floats, unknown: Floats, wide: Floats) -> Floats:
+    """The prior variance that shrinks an estimate to about 0 unless it is likelier than not that there is an effect.
+
+    The Bayes factor for one is exp(t² / 2) / √(1 + g), where g is the prior's variance over the estimate's.
+    """
+    odds = np.exp(np.minimum(mean**2 / unknown, 100) / 2) / np.sqrt(1 + np.clip(wide / unknown, *_PRIOR_RATIOS))
+    return np.asarray(np.minimum(unknown * (odds**2 + 0.01), wide))
+
+
+def _limits(effects: Effects, borrowed: Borrowed | None, support: Floats, is_free: Bools) -> Floats:
     """The surer an effect, the further it is believed. Under a log that was not the user's choice, it may triple."""
     basis, (mean, root) = effects.basis, effects.named()
     span = np.where(basis.is_flag, np.maximum(basis.high - basis.low, effects.sizes), basis.high - basis.low)
     if borrowed is not None:
         span = np.fmax(span, borrowed.span * effects.sizes)
     certainty = np.einsum("sw,swj->sj", effects.weights, abs(mean) / (np.linalg.norm(root, axis=-1) + 1e-300))
+    certainty *= support if borrowed is None else 1
     logged = abs(mean[:, 2]) * (effects.weights[:, 2] * is_free)[:, None]
-    limits = 1 / (1 / (span * (0.5 + certainty / 4) + 1e-300) + logged / 1.2)
+    limits = 1 / (1 / (span * (basis.bends * 0.5 * (basis.day > 1) + 0.05 + certainty**2 / 25) + 1e-300) + logged / 1.2)
     return np.where(
         basis.terms.is_covariate & ~(basis.is_flag & (basis.low == 0) & (basis.high == 0) & (span == 1)), limits, np.inf
     )

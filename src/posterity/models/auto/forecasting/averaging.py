@@ -13,24 +13,36 @@ from posterity.distributions.tabulated import LEVELS, MEDIAN
 from posterity.models.auto.cohort import Cohort
 from posterity.models.auto.direct import counts, quantiles
 from posterity.models.auto.forecasting.readings import Readings
+from posterity.models.auto.structural.candidates import candidates_of
 from posterity.models.auto.structural.history import History
 from posterity.models.auto.structural.predictive import predictives
 from posterity.runtime.compiled import Floats
 from posterity.runtime.gapped import ends_of, range_of
 
-_MOST_WEIGHT = {"daily": 0.6}  # of the direct forecast, before the widths are compared; else _USUAL_WEIGHT
-_USUAL_WEIGHT = 0.45
-_HALF_EVIDENCE = 100.0  # the independent cases at which it has half of that
+_HALF_EVIDENCE = 120.0  # the independent cases at which the direct forecast has half of its greatest weight
+_YOUNG = 4  # values, up to about which the direct forecast has all the weight in a panel
+_FEW = 20  # values, under which a forecast from the panel is widened
 _COUNT_EVIDENCE = 500.0
 _INTRADAY = (2, 100), (3.5, 500)  # the days and the values from which it counts, and from which it alone does
 
 
+class _Blend(NamedTuple):
+    """How the two forecasts of data that is not intraday are averaged."""
+
+    weight: float  # the direct one's greatest, before their widths are compared
+    keenness: float  # the power of the ratio of those widths, by which the odds are multiplied
+
+
+_DAILY, _COARSER = _Blend(0.7, 1), _Blend(0.4, 2)
+
+
 class Lessons(NamedTuple):
-    """What the direct forecaster has learned from a cohort's panel."""
+    """What the forecasters have learned from a cohort's panel."""
 
     bands: Sequence[quantiles.Band] = ()
     count_bands: Sequence[counts.CountBand] = ()
     usual_change: float | None = None  # of a series, over its size
+    candidates: tuple[int, ...] = ()  # the structural ones that its series favour, if those are enough
     is_small: bool = True  # whether the panel has so few series that each has coefficients of its own
 
 
@@ -38,6 +50,7 @@ def averaged_quantiles(cohort: Cohort, readings: Readings, lessons: Lessons) -> 
     """(N, H, K): the weighted mean of the two forecasters' quantiles."""
     shape, count = cohort.shape, np.count_nonzero(~np.isnan(readings.values), axis=1)
     own = shape.day > 1 or (shape.family == "daily" and lessons.is_small)
+    blend = _DAILY if shape.family == "daily" else _COARSER
     if not shape.is_direct or not (own or lessons.bands):
         return _structural(cohort, readings)
     table, evidence = quantiles.forecast(
@@ -49,15 +62,25 @@ def averaged_quantiles(cohort: Cohort, readings: Readings, lessons: Lessons) -> 
     else:
         leads = readings.targets - ends_of(readings.values)[:, None] + 1
         evidence = evidence / (1 + np.maximum(leads, 1) / 4)  # as the errors of nearby origins overlap
-        weights = _MOST_WEIGHT.get(shape.family, _USUAL_WEIGHT) * evidence / (evidence + _HALF_EVIDENCE)
+        weights = blend.weight * evidence / (evidence + _HALF_EVIDENCE)
     if lessons.bands:  # a handful of values says less than the panel does
-        weights = np.where(count[:, None] < 3, 1, weights)
-        table = table[..., MEDIAN, None] + (table - table[..., MEDIAN, None]) * np.sqrt(1 + 2 / count**2)[:, None, None]
+        weights += (1 - weights) * (evidence > 0) * np.clip(_YOUNG / count[:, None] - 0.25, 0, 1)
+        weights[count < 3] = 1
     if len(both := np.flatnonzero((weights < 1).any(axis=1))):
-        structural, direct, weights = _structural(cohort, readings.take(both)), table[both], weights[both]
-        odds = weights * (_widths(structural) / _widths(direct)).clip(1e-6, 1e6) ** 2
+        structural = _structural(
+            cohort, readings.take(both), lessons.candidates if cohort.seen.family == shape.family else ()
+        )
+        direct, weights = table[both], weights[both]
+        odds = weights * (_widths(structural) / _widths(direct)).clip(1e-6, 1e6) ** blend.keenness
         weights = (odds / (odds + 1 - weights))[..., None]
-        table[both] = np.where(weights > 0, weights * direct, 0) + (1 - weights) * structural
+        direct -= structural
+        direct *= weights
+        table[both] = np.add(direct, structural, out=direct)
+    if lessons.bands and len(young := np.flatnonzero((count < _FEW) | cohort.borrows_unseen)):
+        # Its few values hardly show its noise, nor how far its season is from the one that it borrows.
+        widening = np.sqrt(1 + 2 * np.maximum(1 / count[young] - 1 / _FEW, 0) + 0.9 * cohort.borrows_unseen)
+        median = table[young, :, MEDIAN, None]
+        table[young] = median + (table[young] - median) * widening[:, None, None]
     return table
 
 
@@ -66,16 +89,12 @@ def _widths(table: Floats) -> Floats:
     return np.cumsum(table[..., MEDIAN + 2] - table[..., MEDIAN - 2], axis=1) + 1e-12
 
 
-def _structural(cohort: Cohort, readings: Readings) -> Floats:
+def _structural(cohort: Cohort, readings: Readings, chosen: tuple[int, ...] = ()) -> Floats:
+    """(N, H, K), from all the candidates or from those `chosen`."""
     history, unit = History.of(readings.values, cohort.allowed[readings.series], readings.jumps != 0)
     table = np.empty((*readings.targets.shape, len(LEVELS)))
-    for each in predictives(cohort.candidates, history, readings.targets, readings.last_shock):
-        table[each.series] = each.marginals().quantile(LEVELS) * unit[each.series, None, None]
-    # The exponential of a t is so wild in its last thousandth that it would swamp what lies between the levels.
-    for level in (-2, -1):
-        table[..., level] = np.minimum(
-            table[..., level], 4 * table[..., level - 1] - 3 * table[..., MEDIAN] + 0.1 * unit[:, None]
-        )
+    for each in predictives(candidates_of(cohort.seen, chosen), history, readings.targets, readings.last_shock):
+        table[each.series] = each.quantiles(LEVELS) * unit[each.series, None, None]
     return table
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtr
@@ -68,10 +67,14 @@ def forecast(cohort: Cohort, observed: Observations, horizon: int, lessons: Less
         return Forecast(cohort, NegativeBinomial(rate, dispersion, cohort.unit), readings, common)
 
     table = with_drift(averaged_quantiles(cohort, readings, lessons), readings)
-    parts = [_Components(readings.series, table, weights, False), *_wild(found, adjusted.values, table)]
-    series, table, weights = (np.concatenate(each) for each in list(zip(*parts, strict=True))[:3])
-    fleeting = np.concatenate([np.full(len(part.series), part.fleeting) for part in parts])
-    weights[~fleeting] *= 1 - _sums(weights * fleeting[:, None], series)[series[~fleeting]]
+    wild, wild_table, chances = _wild(found, adjusted.values, table)
+    weights *= 1 - np.bincount(wild, chances[:, 0], len(targets))[readings.series, None]
+    series, table, weights = (
+        np.append(readings.series, wild),
+        np.vstack([table, wild_table]),
+        np.vstack([weights, chances]),
+    )
+    fleeting = np.arange(len(series)) >= len(readings.series)
     table, common = known.quantiles(table, series)
     table = _within_record(table, observed.values / cohort.unit[:, None], series)
     with np.errstate(over="ignore"):
@@ -93,30 +96,22 @@ def forecast(cohort: Cohort, observed: Observations, horizon: int, lessons: Less
     return Forecast(cohort, mixture, readings, common)
 
 
-class _Components(NamedTuple):
-    series: Ints  # (N,)
-    table: Floats  # (N, H, K)
-    weights: Floats  # (N, H)
-    fleeting: bool
+def _wild(found: Departures, values: Floats, table: Floats) -> tuple[Ints, Floats, Floats]:
+    """The series, tables and chances of wild values, high and low apart. They come as often as they have, and as large.
 
-
-def _wild(found: Departures, values: Floats, table: Floats) -> Iterator[_Components]:
-    """Wild values come again as often as they have, and as large. The largest may be a slip, and counts for less."""
-    for s in np.flatnonzero(found.aside.any(axis=1)).tolist():
-        moves, count = found.wild(values[s], s), np.count_nonzero(~np.isnan(values[s]))
-        for sign in (-1, 1):
-            if len(sizes := np.sort(sign * moves[sign * moves > 0])):
-                level, width = abs(table[s, 0, MEDIAN]), table[s, 0, -4] - table[s, 0, 3]
-                sizes[-1] = min(sizes[-1], 3 * sizes[-2] if len(sizes) > 1 else max(level, 4 * width))
-                spread = np.interp(LEVELS, (np.arange(len(sizes)) + 0.5) / len(sizes), np.sort(sign * sizes))
-                chance = np.full((1, table.shape[1]), (len(sizes) - 0.5 / len(sizes)) / (count + 10))
-                yield _Components(np.array([s]), table[s : s + 1] + spread, chance, True)
-
-
-def _sums(values: Floats, series: Ints) -> Floats:
-    sums = np.zeros((series.max() + 1, values.shape[1]))
-    np.add.at(sums, series, values)
-    return sums
+    The largest may be a slip, and counts for less.
+    """
+    series, _, moves = found.wild(values)
+    order = np.lexsort((abs(moves), kinds := 2 * series + (moves > 0)))
+    kinds, starts, counts = np.unique(kinds[order], return_index=True, return_counts=True)
+    sizes, series, last = abs(moves[order]), kinds // 2, starts + counts - 1
+    usual = np.maximum(abs(table[series, 0, MEDIAN]), 4 * (table[series, 0, -4] - table[series, 0, 3]))
+    sizes[last] = np.minimum(sizes[last], np.where(counts > 1, 3 * sizes[last - 1], usual))
+    signs = (kinds % 2 * 2 - 1)[:, None]
+    places = np.clip((0.5 + signs * (LEVELS - 0.5)) * counts[:, None] - 0.5, 0, counts[:, None] - 1) + starts[:, None]
+    spreads = signs * np.interp(places, np.arange(len(sizes)), sizes) if len(sizes) else places
+    chances = (counts - 0.5 / counts) / (np.count_nonzero(~np.isnan(values[series]), axis=1) + 10)
+    return series, table[series] + spreads[:, None], np.repeat(chances[:, None], table.shape[1], axis=1)
 
 
 def _within_record(table: Floats, values: Floats, series: Ints) -> Floats:

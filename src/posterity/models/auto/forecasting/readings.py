@@ -12,8 +12,9 @@ from posterity.models.auto.direct.cases import Span
 from posterity.models.auto.direct.regressors import regressors_of
 from posterity.models.auto.observations import Observations
 from posterity.runtime.compiled import Floats, Ints
-from posterity.runtime.gapped import ends_of
+from posterity.runtime.gapped import ends_of, range_of
 
+_NEGLIGIBLE = 0.02  # a chance of passing, in the long run
 _SLIP = 30.0  # times the record
 
 
@@ -63,25 +64,18 @@ def readings_of(
     """
     values, count = adjusted.values, len(targets)
     steps, jumps, last_shock = np.arange(values.shape[1]), np.zeros(values.shape), np.full(count, -1)
-    (doubtful,), weights = np.nonzero(found.chance), np.ones(targets.shape)
+    series, weights = np.arange(count), np.ones(targets.shape)
     if not cohort.counts:
         values, jumps = np.where(found.aside, np.nan, values), found.jumps
         last_shock = np.where(found.aside | (jumps != 0), steps, -1).max(axis=1)
-    series = np.append(np.arange(count), doubtful)
-    if len(doubtful):
-        before, ends, day = steps < found.start[doubtful, None], ends_of(adjusted.values), cohort.shape.day
-        passing = np.where(before, values[doubtful], np.nan)
+    if found.chance.any():
+        doubtful, passing = _chances_of_passing(found, adjusted.values, targets, cohort.shape.day)
         moves = np.zeros(values.shape)
-        moves[doubtful, found.start[doubtful]] = (found.size * found.chance**3)[doubtful]
-        values, weights = np.vstack([found.levelled(values, moves), passing]), weights[series]
-        for place, s in enumerate(doubtful.tolist(), count):
-            lasting = chance_of_lasting(
-                (ends[s] - found.start[s]) / day, (targets[s] - ends[s] + 1) / day, found.wandering[s]
-            )
-            weights[place] = found.chance[s] * (
-                1 - lasting * _plausibility(adjusted.values[s, found.start[s] : ends[s]], passing[place - count])
-            )
-            weights[s] = 1 - weights[place]
+        moves[series, found.start] = found.size * found.chance**3
+        before = np.where(steps < found.start[doubtful, None], values[doubtful], np.nan)
+        weights[doubtful] -= passing
+        values, weights = np.vstack([found.levelled(values, moves), before]), np.vstack([weights, passing])
+        series = np.append(series, doubtful)
         jumps = jumps[series]
     levelled = values if cohort.counts else found.take(series).levelled(values, jumps)
     if len(jumpy := np.flatnonzero(found.is_jumpy)):  # the direct forecaster learns from shocks that come often
@@ -101,7 +95,23 @@ def readings_of(
     return Readings(series, values, jumps, levelled, *own, effect, drift, has_week), weights
 
 
-def _plausibility(end: Floats, before: Floats) -> float:
-    """One or two values that are many times the record are more likely a slip than a new level."""
-    ratio = np.nanmax(abs(end)) / (_SLIP * np.nanmax(abs(before)) + 1e-300)
-    return 1.0 if len(end) > 2 else float(1 / (1 + min(ratio, 1e50) ** 3))
+def _chances_of_passing(found: Departures, values: Floats, targets: Ints, day: int) -> tuple[Ints, Floats]:
+    """The series whose surprising ends may well pass, and the chance (N, H) that they have by each step."""
+    (some,) = np.nonzero(found.chance)
+    ends, sizes, is_before = (
+        ends_of(values[some]),
+        abs(values[some]),
+        np.arange(values.shape[1]) < found.start[some, None],
+    )
+    ages, chances, wandering = (
+        (ends - found.start[some])[:, None],
+        found.chance[some, None],
+        found.wandering[some, None],
+    )
+    # One or two values that are many times the record are more likely a slip than a new level.
+    end, record = (range_of(np.where(part, sizes, np.nan))[1][:, None] for part in (~is_before, is_before))
+    plausible = np.where(ages > 2, 1, 1 / (1 + np.minimum(end / (_SLIP * record + 1e-300), 1e50) ** 3))
+    leads = np.hstack([np.full(ages.shape, np.inf), targets[some] - ends[:, None] + 1]) / day
+    passing = chances * (1 - plausible * chance_of_lasting(ages / day, leads, wandering))
+    kept = passing[:, 0] > _NEGLIGIBLE
+    return some[kept], (passing * np.minimum(passing[:, :1] / _NEGLIGIBLE - 1, 1))[kept, 1:]

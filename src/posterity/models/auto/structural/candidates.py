@@ -1,12 +1,12 @@
 """The candidates for a shape of series, as state-space models."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from posterity.models.auto.seasons import Season, Shape, harmonics_of, waves_of
-from posterity.models.auto.structural.priors import Family, Layer
+from posterity.models.auto.structural.priors import Family, Layer, family_of
 from posterity.runtime.compiled import Floats, Ints
 from posterity.statespace.system import System
 
@@ -127,6 +127,13 @@ class Candidates:
 
     def _harmonics(self, season: Season, most: int) -> Floats:
         return harmonics_of(season.period, most, self.shape.periods)
+
+
+@lru_cache(maxsize=256)
+def candidates_of(shape: Shape, chosen: tuple[int, ...] = ()) -> Candidates:
+    """This release's candidates for a shape: those `chosen`, or all."""
+    family = family_of(shape.family)
+    return Candidates(family.take(chosen) if chosen else family, shape)
 
 
 def spectrum(layer: Layer, period: float, harmonics: Floats) -> tuple[Floats, Floats]:

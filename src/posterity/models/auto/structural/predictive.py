@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posterity.distributions.mixture import Marginals
+from posterity.distributions.quantiles import LARGEST, t_quantile
 from posterity.distributions.student import draw_stretch
 from posterity.models.auto.structural.candidates import Candidates
-from posterity.models.auto.structural.history import POWERS, History
+from posterity.models.auto.structural.history import POWERS, History, from_z
 from posterity.models.auto.structural.weighing import Weights, measure, weigh
 from posterity.runtime.compiled import Bools, Floats, Ints, vector_kernel
 from posterity.runtime.gapped import deviation_of
@@ -19,6 +19,7 @@ from posterity.statespace.filter import SPANS, Predictions, predict
 from posterity.statespace.simulator import simulate
 from posterity.statespace.system import System
 
+_FARTHEST_LOG = 4.0  # of a quantile from the median, unless the scale is over a third of it
 _WIDEST_LOG = 1.5  # a scale whose 95% bounds are about 30 times from the median; only a series as wild gets more
 
 
@@ -42,12 +43,19 @@ class Predictive:
         """(S, 3, H)."""
         return np.sqrt(self.within**2 + self.between**2)
 
-    def marginals(self) -> Marginals:
-        """(S, H), in the history's units."""
-        halved = np.where(POWERS == 0.5, 0.5, 1)  # the filter reads 2√y
-        location, scale = (each.swapaxes(1, 2) * halved for each in (self.location, self.scale))
-        powers = np.tile(POWERS, (len(location), 1))
-        return Marginals(self.weights.powers, location, scale, self.weights.df[:, None], powers)
+    def quantiles(self, levels: Floats) -> Floats:
+        """(S, H, K), in the history's units: the weighted mean of the quantiles under the three powers."""
+        distinct, places = np.unique(self.weights.df, return_inverse=True)
+        points, scale = t_quantile(distinct[:, None], levels)[places, None], self.scale
+        table = np.zeros((len(places), self.location.shape[2], len(levels)))
+        for which, power in enumerate(POWERS):
+            errors = scale[:, which, :, None] * points
+            if power == 0:  # the exponential of a t is wild in its far tail
+                errors = np.minimum(errors, np.maximum(_FARTHEST_LOG, 3 * scale[:, which, :, None]))
+            table += self.weights.powers[:, which, None, None] * from_z(
+                self.location[:, which, :, None] + errors, power
+            ).clip(max=LARGEST)
+        return table
 
     def errors(self, s: int, count: int, generator: np.random.Generator) -> Floats:
         """(count, H): joint draws of one series' errors, each a standard t. Each has one candidate's correlations."""

@@ -4,8 +4,8 @@ They are plain JSON, which tools/fit_priors.py writes.
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -62,6 +62,15 @@ class Family:
     disagreement: Floats  # (): how much of the variance between candidates counts
     widening: Floats  # (2, signs): the log of a factor on the scale at the first step, and its growth to far steps
     tails: Floats  # (signs,): the log of the degrees of freedom above the fewest
+
+    def take(self, candidates: Sequence[int]) -> "Family":
+        """With only these."""
+
+        def cut(record: Any) -> Any:
+            own = {name: each for name, each in vars(record).items() if np.shape(each)[-1:] == self.level.shape}
+            return replace(record, **{name: each[..., list(candidates)] for name, each in own.items()})
+
+        return replace(cut(self), layers=tuple(map(cut, self.layers)))  # type: ignore[no-any-return]
 
 
 @cache
