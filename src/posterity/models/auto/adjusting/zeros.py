@@ -59,7 +59,7 @@ def lots_of(values: Floats, shape: Shape) -> Floats:
 def _lots(values: Floats, shape: Shape) -> Floats:
     zero, sold, mean, whole = values == 0, values > 0, mean_of(values), is_whole(values)
     with np.errstate(over="ignore", invalid="ignore"):
-        noisy = mean_of(np.diff(values) ** 2) >= mean
+        noisy = (mean_of(np.diff(values) ** 2) >= mean) | (zero.any(axis=1) & (sold.sum(axis=1) < 8))
     small = whole & noisy & (mean <= (_SMALL_INTRADAY_COUNT if shape.family == "hourly" else _SMALL_COUNT))
     sales = sold.sum(axis=1)
     scattered = (sold[:, :-1] & zero[:, 1:]).sum(axis=1) > _OFTEN * sold[:, :-1].sum(axis=1)
@@ -81,7 +81,8 @@ def before_launch(values: Floats, shape: Shape) -> Bools:
         y, waiting = values[late], np.arange(values.shape[1]) < launches[late, None]
         since, run = np.where(waiting, np.nan, y), (waiting & (y == 0)).sum(axis=1)
         count = np.count_nonzero(~np.isnan(since), axis=1)
-        chance = ((since == 0).sum(axis=1) + 0.5) / (count + 1)
+        doubt = np.where(is_rounded(since), 3, 0.5)  # a few small sales in a row may be a lump, and no launch
+        chance = ((since == 0).sum(axis=1) + doubt) / (count + 2 * doubt)
         opening = np.arange(values.shape[1]) < launches[late, None] + _shortest_closure(shape)
         abrupt = mean_of(np.where(opening, abs(since), np.nan)) >= _ABRUPT * mean_of(abs(since))
         found[late] = waiting & (abrupt & (count >= 3) & (-run * np.log(chance) > _SURPRISE))[:, None]
