@@ -30,8 +30,13 @@ def windows(task, table, train=False):
     first -= train * (task.step * (task.windows - 1) + task.horizon)
     for cutoff in range(first, first + task.step * task.windows, task.step):
         if cutoff >= 5:
-            past, future = (table[table["time"].between(*times[ends])] for ends in ([0, cutoff], [cutoff + 1, cutoff + task.horizon]))
-            enough = (past.groupby("id")["y"].count() >= 3) & (future.groupby("id").size() == task.horizon).reindex(past["id"].unique(), fill_value=False)
+            past, future = (
+                table[table["time"].between(*times[ends])]
+                for ends in ([0, cutoff], [cutoff + 1, cutoff + task.horizon])
+            )
+            enough = (past.groupby("id")["y"].count() >= 3) & (future.groupby("id").size() == task.horizon).reindex(
+                past["id"].unique(), fill_value=False
+            )
             yield (rows[rows["id"].isin(enough.index[enough])] for rows in (past, future))
 
 
@@ -106,7 +111,11 @@ def main():
     means = pd.concat([logs.groupby(tasks["kind"]).mean(), logs.mean().to_frame("all").T])
     print("\nGeometric means", np.exp(means).round(3).to_string(), sep="\n")
     if not options.speed:
-        print("\nWithout the counts", found[tasks["kind"] != "counts"].filter(like="cover").mean().round(3).to_string(), sep="\n")
+        print(
+            "\nWithout the counts",
+            found[tasks["kind"] != "counts"].filter(like="cover").mean().round(3).to_string(),
+            sep="\n",
+        )
 
 
 if __name__ == "__main__":

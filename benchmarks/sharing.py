@@ -37,9 +37,14 @@ def car_parts(folder, train):
     for months in (3, 6):
         demand = future[:, :months].sum(axis=1)
         plain = stats.nbinom.ppf(SERVICE, months * mean * chance / (1 - chance), chance)
-        for name, stock in {"auto()": fit.forecast(months).total().quantile(SERVICE), "negative binomial": plain}.items():
+        for name, stock in {
+            "auto()": fit.forecast(months).total().quantile(SERVICE),
+            "negative binomial": plain,
+        }.items():
             pinball = np.maximum(SERVICE * (demand - stock), (1 - SERVICE) * (stock - demand)).mean()
-            print(f"{months} months, {name}: service {(demand <= stock).mean():.1%}, pinball {pinball:.3f}, stock {stock.mean():.2f}")
+            print(
+                f"{months} months, {name}: service {(demand <= stock).mean():.1%}, pinball {pinball:.3f}, stock {stock.mean():.2f}"
+            )
     peers = [ADIDA(), IMAPA(), CrostonClassic(), CrostonOptimized(), CrostonSBA(), TSB(0.1, 0.1), TSB(0.2, 0.2)]
     means = [(str(peer), np.array([peer.forecast(each, 1)["mean"][0] for each in past])) for peer in peers]
     for name, rate in [("auto()", fit.forecast(12).mean().mean(axis=1)), *means]:
@@ -59,7 +64,9 @@ def young_series(folder, train):
             is_young = rows["id"].isin(ids[::4])
             past = rows[(rows["time"] <= cutoff) & (~is_young | (rows["time"] > cutoff - pd.DateOffset(months=months)))]
             for share, found in errors.items():
-                both = po.forecast(past, 12, by="id", time="time", value="y", share=share).merge(rows[is_young], on=["id", "time"])
+                both = po.forecast(past, 12, by="id", time="time", value="y", share=share).merge(
+                    rows[is_young], on=["id", "time"]
+                )
                 found.append((both["median"] / both["y"] - 1).abs().mean())
         print(f"Cut to {months} months: MAPE {np.mean(errors['Industry']):.1%}, and alone {np.mean(errors[False]):.1%}")
 
@@ -72,7 +79,11 @@ def unrelated_series(train):
         past, actual = [each[:-horizon] for each in whole], np.array([each[-horizon:] for each in whole])
         scales = np.array([mean_change(each, lag) for each in past])
         shared, alone = (
-            scores(po.fit(long_table(past, freq), by="id", share=share).forecast(horizon).quantile(QUANTILES), actual, scales)["SQL"].mean()
+            scores(
+                po.fit(long_table(past, freq), by="id", share=share).forecast(horizon).quantile(QUANTILES),
+                actual,
+                scales,
+            )["SQL"].mean()
             for share in (True, False)
         )
         print(f"M3 {kind}: quantile loss {shared:.3f}, and under share=False {alone:.3f} ({shared / alone - 1:+.1%})")

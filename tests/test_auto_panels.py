@@ -123,3 +123,26 @@ def test_a_tabulated_mixture_of_normals_agrees_with_scipy():
     assert mixture.mean()[0, 0] == pytest.approx(1)
     generator = np.random.default_rng(0)
     assert mixture.draws(0, generator.standard_normal((40_000, 1)), generator).mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("task", "horizon", "lag", "most"),
+    [("load_victoria", 48, 48, 0.27), ("births", 30, 7, 0.6), ("auto_parts", 6, 1, 0.7), ("pasta_weekly", 13, 1, 0.56)],
+)
+def test_the_accuracy_on_field_data_is_kept(public_data, task, horizon, lag, most):
+    """The quantile loss over a few windows from before the dates that the benchmark tests on."""
+    folder, q = public_data / "field", np.arange(1, 10) / 10
+    spec = pd.read_csv(folder / "tasks.csv", keep_default_na=False, index_col="task").loc[task]
+    data = pd.read_parquet(folder / f"{task}.parquet").query("time <= @spec.first_cutoff")
+    times, losses = np.sort(data["time"].unique()), []
+    for end in len(times) - 1 - spec["step"] * np.arange(min(spec["windows"], 8 if data["id"].nunique() == 1 else 1)):
+        rows = data[data["time"] <= times[end]]
+        past = rows.assign(y=rows["y"].where(rows["time"] <= times[end - horizon]))
+        fit = po.fit(past, " + ".join(["auto()", *spec["covariates"].split()]), by="id", time="time", value="y")
+        y = rows.pivot(index="id", columns="time", values="y").to_numpy()
+        misses = y[:, -horizon:, None] - fit.forecast(horizon).quantile(q)
+        scales = np.nanmean(abs(y[:, lag:-horizon] - y[:, : -horizon - lag]), axis=1)
+        losses.append(
+            np.nanmean(2 * np.maximum(q * misses, (q - 1) * misses) / np.where(scales, scales, np.nan)[:, None, None])
+        )
+    assert np.mean(losses) < most

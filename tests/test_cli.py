@@ -131,3 +131,14 @@ def test_the_fit_of_a_panel_answers_above_its_table(run, tmp_path):
     pl.DataFrame(rows, ["shop", "t", "y"], orient="row").write_csv(tmp_path / "shops.csv")
     printed = run("fit", tmp_path / "shops.csv", "--by", "shop", "--model", 'changepoint("level")').out
     assert printed.index("For shop=b: The level most probably changed at 20") < printed.index("changepoint.step")
+
+
+@pytest.mark.parametrize(
+    ("last", "said"), [(range(240, 0, -10), "--lower none"), ([100, 101] * 20 + [150], "discounted")]
+)
+@pytest.mark.parametrize("flags", [[], ["--total"], ["--output", "out.csv"]])
+def test_a_floor_that_binds_and_a_discounted_end_are_said(run, tmp_path, monkeypatch, last, said, flags):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{2000 + row // 12}-{row % 12 + 1:02}-01,{value + 0.25}" for row, value in enumerate(last))
+    Path("y.csv").write_text("\n".join(["date,y", *rows]))
+    assert run("forecast", "y.csv", *flags).err.count(said) == 1

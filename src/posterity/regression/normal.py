@@ -50,7 +50,7 @@ def normal_posterior(
     work, precisions = np.empty((*batch, p + 1, p + 1)), np.empty((*batch, p))
     work[..., :p, :p], work[..., :p, p], work[..., p, :p], work[..., p, p] = gram, cross, cross, squares
     precisions[...], log_det = precision, np.zeros(batch)
-    _factor(work.reshape(log_det.size, p + 1, p + 1), precisions.reshape(log_det.size, p), log_det.reshape(-1))
+    solve_in_place(work.reshape(log_det.size, p + 1, p + 1), precisions.reshape(log_det.size, p), log_det.reshape(-1))
     mean = -work[..., p, :p] if prior_mean is None else prior_mean - work[..., p, :p]
     return NormalPosterior(mean, np.ascontiguousarray(work[..., :p, :p].mT), np.fmax(work[..., p, p], 1e-200), log_det)
 
@@ -104,7 +104,7 @@ class RidgePath(NamedTuple):
 
 
 @kernel
-def _factor(work: Floats, precision: Floats, log_det: Floats) -> None:
+def solve_in_place(work: Floats, precision: Floats, log_det: Floats) -> None:
     """Gram and Schmidt's process on the products `work` (G, p + 1, p + 1) alone, after the priors are added.
 
     Row i ends as the multiples of the columns that make the i-th orthonormal one. The last row, y's, ends as minus the

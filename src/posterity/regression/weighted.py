@@ -4,9 +4,11 @@ The τ-quantile's coefficients are the posterior's mode under an asymmetric Lapl
 −Σ w (|r| + (2τ − 1) r) / unit for the residuals r. Each step rounds off |r| as √(r² + ε²), with an ε that shrinks.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from posterity.regression.normal import normal_posterior
+from posterity.regression.normal import solve_in_place
 from posterity.runtime.compiled import Floats, vector_kernel
 
 _STRETCH = 512  # rows that stay in the fastest cache
@@ -26,20 +28,59 @@ def newton_step(
 
     `slopes` and `curvatures` (K, n) are each row's log likelihood's first derivative, and minus its second.
     """
-    gradient = np.einsum("kn,pn->kp", slopes, columns) + precision * (prior - start)
-    return start + normal_posterior(products(columns, curvatures), gradient, np.ones(1), precision).mean
+    coefficients, (columns, curvatures, slopes) = start.copy(), map(np.ascontiguousarray, (columns, curvatures, slopes))
+    _step(columns, curvatures, slopes, coefficients, prior, _Space.of(len(start), len(columns), precision))
+    return coefficients
 
 
 def quantile_regression(
     columns: Floats, y: Floats, weights: Floats, levels: Floats, prior: Floats, precision: float, widths: Floats
 ) -> Floats:
     """(K, p): the coefficients of `columns` (p, n) at each of the `levels` (K,). `widths` are the steps' ε / unit."""
-    coefficients, columns = prior, np.ascontiguousarray(columns)
-    slopes, curvatures = np.empty((2, len(levels), len(y)))
+    coefficients, (slopes, curvatures) = prior.copy(), np.empty((2, len(levels), len(y)))
+    space, columns = _Space.of(len(levels), len(columns), precision), np.ascontiguousarray(columns)
     for step, width in enumerate(widths):
         _pinball(columns, y, weights, levels, coefficients, width, 0.45 * (step > 0), slopes, curvatures)
-        coefficients = newton_step(columns, curvatures, slopes, coefficients, prior, precision)
+        _step(columns, curvatures, slopes, coefficients, prior, space)
     return coefficients
+
+
+class _Space(NamedTuple):
+    """Room for K regressions on p columns."""
+
+    sums: Floats  # (K, p + 1, p + 1)
+    weighted: Floats
+    precision: Floats  # (K, p)
+    log_det: Floats  # (K,)
+
+    @classmethod
+    def of(cls, count: int, size: int, precision: float) -> "_Space":
+        return cls(
+            np.empty((count, size + 1, size + 1)),
+            np.empty((2, _STRETCH)),
+            np.full((count, size), precision),
+            np.zeros(count),
+        )
+
+
+@vector_kernel
+def _step(
+    columns: Floats, curvatures: Floats, slopes: Floats, coefficients: Floats, prior: Floats, space: _Space
+) -> None:
+    """The step is the posterior mean of a regression that has the gradient in place of X'y."""
+    sums, size = space.sums, len(columns)
+    sums.fill(0.0)
+    _add_products(columns, curvatures, space.weighted, sums)
+    for k in range(len(sums)):
+        for j in range(size):
+            gradient = space.precision[k, j] * (prior[k, j] - coefficients[k, j])
+            for i in range(columns.shape[1]):
+                gradient += slopes[k, i] * columns[j, i]
+            sums[k, size, j] = sums[k, j, size] = gradient
+    solve_in_place(sums, space.precision, space.log_det)
+    for k in range(len(sums)):
+        for j in range(size):
+            coefficients[k, j] -= sums[k, size, j]
 
 
 @vector_kernel

@@ -45,6 +45,8 @@ class Coefficients:
 
     def marginals(self) -> Marginals:
         location, scale = self.mean.swapaxes(1, 2), np.hypot.reduce(self.root, axis=-1, initial=0).swapaxes(1, 2)
+        if not location.size:  # which spares compiling the solver of mixtures
+            return Marginals.student(location[..., 0], scale[..., 0], np.full(len(location), _DF))
         return Marginals(self.weights, location, scale, np.full((len(location), 1), _DF))
 
     def posterior(self, series: int, names: Sequence[str]) -> MixedPosterior:

@@ -170,11 +170,11 @@ def _by_shape(model: Model, block: Block, values: Floats) -> dict[tuple[Shape, S
     if shape is None or (shape.family == "hourly" and (term is None or term.periods is None)):
         for s, (start, end) in enumerate(zip(starts, ends, strict=True)):
             found = found_shape(values[s, start:end], shape)
-            # The direct forecaster's profile of the day holds any cycle that fits into one.
-            is_daily = shape is not None and shape.day > 1 and shape.day % found.periods[0] == 0
-            places[shape if shape and is_daily else found, found.within(end - start) if shape else found].append(
-                np.array([s])
-            )
+            whole, seen = found, found.within(end - start) if shape else found
+            # The direct forecaster follows the day, and beside it any cycle of whole steps.
+            if shape and shape.day > 1 and found != shape and found.periods[0] % 1 == 0:
+                whole = shape._replace(cycle=int(found.periods[0]) * bool(shape.day % found.periods[0]))
+            places[whole, seen].append(np.array([s]))
     else:
         for span in np.unique(ends - starts).tolist():
             places[shape, shape.within(span)].append(np.flatnonzero(ends - starts == span))

@@ -49,6 +49,7 @@ class Shape(NamedTuple):
 
     family: str
     seasons: tuple[Season, ...]  # shortest first
+    cycle: int = 0  # the whole steps in a cycle of an intraday series that does not fit into its day, if it has one
 
     @property
     def periods(self) -> tuple[float, ...]:

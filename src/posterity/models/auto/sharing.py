@@ -114,13 +114,13 @@ def learn(members: list[Member]) -> Prior:
     if has_terms := any(member.terms.names for member in members):
         members = list(in_parallel(lambda member: member.fitted(Shared({}), sparse=False), members))
     prior: dict[str, Any] = {"seasons": {}, "effects": {}, "levels": _levels(members), _DYNAMICS: {}}
-    for shape, some in _by(members, lambda cohort: cohort.shape).items():
+    for shape, some in _by(members, lambda cohort: cohort.shape._replace(cycle=0)).items():
         prior["seasons"][shape.name] = _seasons(shape, some)
     for counts, some in _by(members, lambda cohort: cohort.counts).items() if has_terms else ():
         prior["effects"]["counts" if counts else "continuous"] = _effects(some)
     if not has_terms or any(member.cohort.shape.day == 1 for member in members):
         members = list(in_parallel(lambda member: member.fitted(Shared(prior)), members))
-    for shape, some in _by(members, lambda cohort: cohort.shape).items():
+    for shape, some in _by(members, lambda cohort: cohort.shape._replace(cycle=0)).items():
         if shape.is_direct:
             prior[_DYNAMICS][shape.name] = _dynamics(shape, some)
     return prior

@@ -69,7 +69,7 @@ def _intraday(shape: Shape, has_week: bool, has_effect: bool) -> Regressors:
     day = shape.day
     tracks, pace, hour = Tracks(1 + has_effect, day), day / 24, max(day // 24, 1)
     week = round(shape.periods[1]) if len(shape.periods) > 1 and shape.periods[1] <= 10 * day else 7 * day
-    daily, weekly, hourly = tracks.chain(day), tracks.chain(week), tracks.chain(hour)
+    daily, weekly, hourly = tracks.chain(day), tracks.chain(week), tracks.chain(shape.cycle or hour)
     kind = tracks.chain(day, WORKING_WEEK) if has_week else daily
     mean, quantile, smooth = tracks.mean, tracks.quantile, tracks.blurred(_Y, min(hour, 12))
 
