@@ -44,7 +44,7 @@ def fit(data: Any, model: ModelLike = DEFAULT_MODEL, **options: Unpack[Options])
             false that marks such rows.
         missing: "zero" if a step with no row had the value 0; "gap" if it is unknown.
         lower: A floor for forecasts, or None for none. auto() floors a series that is never negative at 0.
-        upper: A ceiling for forecasts, or None for none. auto() holds percentages from 0 to 100 under 100.
+        upper: A ceiling for forecasts, or None for none. auto() has one of 100 for values written as 0% to 100%.
         share: The columns that group series which learn from each other first, under auto(); False for no sharing.
         totals: The sums to forecast too, each by the keys that it keeps, like [["state"], []]; or "all".
         weights: A column of precisions: a row's variance is σ² over its weight. A future row has 1 by default.

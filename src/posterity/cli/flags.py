@@ -73,7 +73,7 @@ class FitFlags:
     lower: str | None = None
     "A floor for forecasts, or none. auto() floors a series that is never negative at 0."
     upper: str | None = None
-    "A ceiling for forecasts, or none. auto() holds percentages that are all from 0 to 100 under 100."
+    "A ceiling for forecasts, or none. auto() caps values from 0% to 100%, written with that sign, at 100."
     origin: str | None = None
     "The last time to use; forecasts start after it."
     weights: str | None = None
