@@ -41,10 +41,9 @@ def car_parts(folder, train):
             "auto()": fit.forecast(months).total().quantile(SERVICE),
             "negative binomial": plain,
         }.items():
+            service = (demand <= stock).mean()
             pinball = np.maximum(SERVICE * (demand - stock), (1 - SERVICE) * (stock - demand)).mean()
-            print(
-                f"{months} months, {name}: service {(demand <= stock).mean():.1%}, pinball {pinball:.3f}, stock {stock.mean():.2f}"
-            )
+            print(f"{months} months, {name}: service {service:.1%}, pinball {pinball:.3f}, stock {stock.mean():.2f}")
     peers = [ADIDA(), IMAPA(), CrostonClassic(), CrostonOptimized(), CrostonSBA(), TSB(0.1, 0.1), TSB(0.2, 0.2)]
     means = [(str(peer), np.array([peer.forecast(each, 1)["mean"][0] for each in past])) for peer in peers]
     for name, rate in [("auto()", fit.forecast(12).mean().mean(axis=1)), *means]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.runtime.compiled import Bools, Floats, Ints, kernel
+from posterity.runtime.compiled import Bools, Floats, Ints, inlined, kernel
 from posterity.runtime.gapped import mean_of, range_of
 
 SUDDEN = 5.5  # a departure is a surprise of this many typical ones, which is 4.4 standard deviations of a normal
@@ -118,7 +118,7 @@ def _find(
         row = 1
         while row < end:
             size, after = abs(surprises[row]), row + 1
-            if size > DOUBTFUL * overall and not _recurs(surprises, row, end, recurring):
+            if size > DOUBTFUL * overall and not _recurs(surprises, row, end, recurring) and not _goes_on(y, row):
                 size /= max(overall, _typical(surprises, max(row - reach, 1), min(row + reach, end)))
                 back = _recovery(y, surprises, row, end, cycle, size > LASTING) if size > SUDDEN else row
                 if back > row:
@@ -141,14 +141,23 @@ def _find(
             row = after
 
 
-@kernel
+@inlined
+def _goes_on(y: Floats, row: int) -> bool:
+    """Whether a change is much like the two before it, as where a line nears 0 and its root falls ever faster."""
+    if row < 3:
+        return False
+    change, before, earlier = y[row] - y[row - 1], y[row - 1] - y[row - 2], y[row - 2] - y[row - 3]
+    return bool(0.5 < change / before < 2 and 0.5 < before / earlier < 2)
+
+
+@inlined
 def _stays(y: Floats, surprises: Floats, start: int, end: int, cycle: int) -> bool:
     """Whether the last value is still about as far from the cycle before the departure as it went."""
     usual = y[start - cycle + (end - 1 - start) % cycle] if start >= cycle else np.nan
-    return not (y[end - 1] - usual) / surprises[start] < UNDONE or start == end - 1
+    return bool(not (y[end - 1] - usual) / surprises[start] < UNDONE or start == end - 1)
 
 
-@kernel
+@inlined
 def _wandering(surprises: Floats, end: int, limit: float) -> float:
     """From the correlation of successive changes, which is −1/2 for noise about a level and 0 for a random walk."""
     products = squares = 0.0
@@ -158,7 +167,7 @@ def _wandering(surprises: Floats, end: int, limit: float) -> float:
     return min(max(1 + 4 * products / squares, 0.0), 1.0) * end / (end + 30) if squares > 0 else 0.0
 
 
-@kernel
+@inlined
 def _set_surprises(y: Floats, end: int, cycle: int, surprises: Floats, nearest: Floats) -> None:
     """Each value's change from the one before, less the median of that change in the nearest cycles."""
     before = 0
@@ -190,12 +199,12 @@ def _typical(surprises: Floats, start: int, stop: int) -> float:
         for row in range(start, stop):
             if 1e-12 < abs(surprises[row]) < 3.5 * mean:
                 total, count = total + abs(surprises[row]), count + 1
-        if count == kept or count == 0:
-            return mean
+        if count == kept or count == 0:  # one or two changes in a series that is otherwise exact are not typical
+            return mean if kept > 2 else mean / 50
         mean, kept = total / count, count
 
 
-@kernel
+@inlined
 def _recurs(surprises: Floats, row: int, end: int, periods: Floats) -> bool:
     """Whether a like surprise comes a season before or after, as at Christmas."""
     for period in periods:
@@ -207,7 +216,7 @@ def _recurs(surprises: Floats, row: int, end: int, periods: Floats) -> bool:
     return False
 
 
-@kernel
+@inlined
 def _recovery(y: Floats, surprises: Floats, start: int, end: int, cycle: int, may_last: bool) -> int:
     """The first row after the shock that begins at `start`, or `start` if the series stays where it went."""
     if start == end - 1:
