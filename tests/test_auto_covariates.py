@@ -115,3 +115,18 @@ def test_the_summary_gives_coefficients_in_the_units_of_y(rng):
     fit = po.fit(data, "auto() + law", transform="log")
     assert fit.coefficients()["estimate"][0] == pytest.approx(-320, rel=0.25)
     assert "in the units of y" in repr(fit)
+
+
+@pytest.mark.parametrize("closed", ["at random", "for weeks"])
+def test_a_flag_that_opens_the_business_is_followed(rng, closed):
+    is_open = rng.random(414) < 0.2 if closed == "at random" else (np.arange(414) // 50 % 2 == 0)
+    data = frame(pd.date_range("2021", periods=414), is_open * rng.normal(500, 20, 414), 14, open=1.0 * is_open)
+    assert_allclose(po.fit(data, "auto() + open").forecast(14).quantile(0.5), 500 * is_open[-14:], atol=30)
+
+
+def test_an_item_that_sells_only_on_promotion_is_forecast_to(rng):
+    promo = rng.random(430) < 0.1
+    data = frame(pd.date_range("2021", periods=430), rng.poisson(np.where(promo, 20, 0.1)), 30, promo=1.0 * promo)
+    assert_allclose(
+        po.fit(data, "auto() + promo").forecast(30).mean(), np.where(promo, 20, 0.1)[-30:], rtol=0.2, atol=0.1
+    )

@@ -146,3 +146,10 @@ def test_the_accuracy_on_field_data_is_kept(public_data, task, horizon, lag, mos
             np.nanmean(2 * np.maximum(q * misses, (q - 1) * misses) / np.where(scales, scales, np.nan)[:, None, None])
         )
     assert np.mean(losses) < most
+
+
+def test_a_series_younger_than_a_day_leaves_the_others_alone(rng):
+    y = rng.normal(100, 5, (8, 600))
+    y[0, :-8] = np.nan
+    data = frame(pd.date_range("2021", periods=600, freq="h"), y, 0).dropna()
+    assert po.fit(data, by="id").forecast(24).quantile(0.975)[1:].max() < 125

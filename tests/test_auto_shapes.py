@@ -139,6 +139,7 @@ def test_exact_doubling_goes_on(freq):
 def test_zeros_before_a_launch_change_nothing(rng):
     y, t = noisy(rng, np.full(90, 100.0)), dates(790)
     assert_allclose(ahead(t, np.append(np.zeros(700), y), 30), ahead(t[700:], y, 30), rtol=0.01)
+    assert_allclose(po.fit(frame(t, np.append(np.zeros(700), y))).fitted()["estimate"][:700], 0)
 
 
 def test_an_item_that_stopped_selling_years_ago_is_dead(rng):
@@ -214,3 +215,37 @@ def test_components_add_up_to_the_forecast(rng, freq):
     parts = fit.components(horizon=20).groupby("date")["estimate"].sum().to_numpy()
     assert_allclose(parts[-20:], fit.forecast(20).quantile(0.5), rtol=1e-9)
     assert_allclose(parts[:580], fit.fitted()["estimate"], rtol=1e-9)
+
+
+BLOCKS = {
+    "summer": lambda t: np.where(t.month.isin([6, 7, 8]), 100.0, 2),
+    "shutdown": lambda t: np.where((t.month == 12) & (t.day >= 24), 20.0, 100),
+    "December's ramp": lambda t: 100.0 + 20 * t.day * ((t.month == 12) & (t.day <= 24)),
+    "month to date": lambda t: 10.0 * t.day,
+    "first week": lambda t: np.where(t.day <= 7, 200.0, 100),
+    "every tenth day": lambda t: np.where(np.arange(len(t)) % 10 == 3, 250.0, 100),
+    "45 days": lambda t: 100 + 50 * np.sin(np.arange(len(t)) * 2 * np.pi / 45),
+}
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_a_block_or_a_cycle_that_recurs_is_forecast(rng, block):
+    t = dates(1461, start="2021-01-02")
+    truth = np.asarray(BLOCKS[block](t))
+    assert abs(ahead(t, noisy(rng, truth[:-365]), 365)[1] - truth[-365:]).sum() < 0.05 * truth[-365:].sum()
+
+
+def test_a_job_that_was_moved_is_forecast_at_its_new_time(rng):
+    t = dates(29 * 288, "5min")
+    assert_follows(rng, t, np.where((t.hour == np.where(t < t[14 * 288], 2, 5)) & (t.minute == 0), 210.0, 10), 288)
+
+
+@pytest.mark.parametrize("began", [True, False])
+def test_a_monthly_peak_may_begin_or_end(rng, began):
+    t = dates(790)
+    assert_follows(rng, t, np.where(t.is_month_end & ((t > t[520]) == began), 250.0, 100), 60)
+
+
+def test_a_job_at_one_hour_of_each_first_is_forecast(rng):
+    t = dates(24 * 366, "h", "2021-01-03")
+    assert_follows(rng, t, np.where((t.day == 1) & (t.hour == 3), 300.0, 20), 96)

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from posterity.models.auto.adjusting.blocks import find_blocks, seasons_of_blocks
 from posterity.models.auto.adjusting.departures import Departures, departures
 from posterity.models.auto.adjusting.drift import drift_of
 from posterity.models.auto.adjusting.recurring import Lifts, Recurring, find_recurring
 from posterity.models.auto.adjusting.shared_seasons import SharedSeason, lend, shareable
 from posterity.models.auto.adjusting.slots import Rules
-from posterity.models.auto.adjusting.zeros import closures
+from posterity.models.auto.adjusting.zeros import closures, is_explained
 from posterity.models.auto.effects.basis import Basis, Terms
 from posterity.models.auto.effects.fitting import Borrowed, Effects, fit_effects
 from posterity.models.auto.effects.whitening import SEGMENT, ByFilter, ByProfile, ByRate, Whitening
@@ -32,6 +33,7 @@ _EFFECT_DAYS = (
     1100,
 )  # of an intraday series, from which effects are learned: of covariates alone, and of any others
 _BORROWING, _BORROWING_INTRADAY = (4, 9), (1, 2)  # the cycles over which the need of a shared season fades
+_SHUT = -2.0  # the log of an effect under which a count says too little of the rate
 _CLOCK_DAYS = 56  # from which its scheduled peaks are learned; those that keep to the date take at least as many
 _FORECAST_DAYS, _FORECAST_STEPS = 400, 20_000  # and from which it is forecast, whichever is less
 
@@ -78,7 +80,7 @@ class Cohort:
     @property
     def borrows_unseen(self) -> bool:
         """Whether the series take from the panel a season that they are too short to show."""
-        return any(each.season not in self.seen.seasons for each in self.shared)
+        return any(each.season not in self.seen.seasons and not each.is_own for each in self.shared)
 
     def recent(self, observed: Observations) -> Observations:
         """What a forecast is made from."""
@@ -91,6 +93,7 @@ class Cohort:
         closed = (
             np.zeros(values.shape, np.bool_) if self.counts or observed.stride > 1 else closures(values, self.shape)
         )
+        closed[is_explained(closed, observed)] = False
         values[closed] = np.nan
         seasons = [each.loading[:, None] * each.logs(observed) for each in self.shared]
         if seasons:
@@ -99,6 +102,7 @@ class Cohort:
         if self.effects:
             effects = self.effects.at(observed)
             values = self.effects.shifted(values, -effects)
+            values[self.counts & (effects[:, 2] < _SHUT)] = np.nan
         for recurring, lift in zip(self.recurring, lifts, strict=True):
             values = recurring.remove(values, lift.effect)
         return Adjusted(np.maximum(values, 0) if self.counts else values, closed, seasons, effects, lifts)
@@ -123,11 +127,21 @@ def fit_cohort(
     spans = ends_of(observed.values) - np.isnan(observed.values).argmin(axis=1)
     for season in (each for each in shareable(cohort.shape, observed) if each.name in seasons):
         # A series that has had many cycles shows its season better than others can, unless it is one of small counts.
+        # The week is always borrowed, as a factor suits it better than the forecasters' sums do.
         fewest, most = _BORROWING_INTRADAY if cohort.shape.family == "hourly" else _BORROWING
-        need = np.clip((most - spans / season.period) / (most - fewest), cohort.counts and day == 1, 1) * cohort.floored
+        need = (
+            np.clip(
+                (most - spans / season.period) / (most - fewest),
+                day == 1 and (cohort.counts or season.name == "week"),
+                1,
+            )
+            * cohort.floored
+        )
         if need.any():
             rest = replace(observed, values=cohort.adjust(observed).values)
             cohort = replace(cohort, shared=(*cohort.shared, lend(season, seasons[season.name], rest, groups, need)))
+    if observed.dates is not None and not cohort.counts:
+        cohort = _with_blocks(cohort, observed)
     whole = observed
     if day > 1:  # hours show the effects as well as finer steps do
         observed = observed.latest(_EFFECT_DAYS[not terms.names or not terms.is_covariate.all()] * day)
@@ -141,7 +155,7 @@ def fit_cohort(
     if regress and day == 1 and not cohort.counts:  # again, without what would mislead it
         again = cohort.adjust(observed)
         found = cohort.departures(again.values, observed)
-        misleading = found.aside | np.any([abs(each.effect) > 0.2 for each in again.lifts], axis=0)
+        misleading = found.discounted | np.any([abs(each.effect) > 0.2 for each in again.lifts], axis=0)
         misleading &= ~(observed.columns[:, terms.is_dated] > 0).any(axis=1)
         if misleading.any() or found.restarts.any():
             cohort = replace(cohort, effects=regress(np.where(misleading, np.nan, plain), found.restarts), recurring=())
@@ -156,24 +170,27 @@ def fit_cohort(
     return cohort
 
 
+def _with_blocks(cohort: Cohort, observed: Observations) -> Cohort:
+    for season in seasons_of_blocks(cohort.shape):
+        rest = replace(observed, values=cohort.adjust(observed).values)
+        found = cohort.departures(rest.values, observed)
+        seems_shocked = ((found.aside & ~found.brief) | (found.jumps != 0)).any(axis=1) | (found.chance > 0.5)
+        if not len(suspects := np.flatnonzero(seems_shocked & cohort.floored)):
+            break
+        cohort = replace(cohort, shared=(*cohort.shared, *filter(None, [find_blocks(rest, season, suspects)])))
+    return cohort
+
+
 def _by_date(cohort: Cohort, observed: Observations) -> tuple[Recurring, ...]:
-    """The peaks that keep to the calendar. Those of intraday data are of whole days."""
+    """The peaks that keep to the calendar."""
     family, week = cohort.shape.family, cohort.shape.cycles[0]
     if observed.days is None or not cohort.shape.seasons or (family == "hourly") != bool(observed.day):
         return ()
     if observed.day:
-        size, week = observed.day // observed.stride, 7
-        known = replace(observed, values=np.isfinite(observed.values) * 1.0, columns=observed.columns[:, :0])
-        observed = replace(known, values=observed.values).coarsened(size)
-        shares = known.coarsened(size).values[:, : observed.values.shape[1]]
-        shares[:, 0] *= known.first % (size * known.stride) == 0  # the grid may begin and end within a day
-        shares[np.arange(len(shares)), ends_of(observed.values) - 1] = 0
-        observed = replace(
-            observed,
-            values=np.where(
-                (shares > 0.9) & (ends_of(observed.values) >= _CLOCK_DAYS)[:, None], observed.values, np.nan
-            ),
-        )
+        is_long = ends_of(observed.values) * observed.stride >= _CLOCK_DAYS * observed.day
+        observed, week = replace(observed, values=np.where(is_long[:, None], observed.values, np.nan)), 7
+        if not is_long.any():
+            return ()
     return tuple(filter(None, [find_recurring(observed, Rules(family), week, cohort.floored, np.sign(cohort.lots))]))
 
 

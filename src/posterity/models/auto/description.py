@@ -5,18 +5,19 @@ from itertools import islice
 
 import numpy as np
 
-from posterity.models.auto.adjusting.departures import Departures, chance_of_lasting
+from posterity.models.auto.adjusting.departures import Departures, age_unit, chance_of_lasting
 from posterity.models.auto.adjusting.zeros import chance_of_closure
 from posterity.models.auto.cohort import Cohort
 from posterity.models.auto.explanation import Explanation
 from posterity.models.auto.observations import Observations
+from posterity.models.auto.seasons import Season
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import ends_of, mean_of, range_of
 from posterity.runtime.text import count_text, percent_text
 
 TimesOf = Callable[[Ints], list[str]]  # of some rows
 
-_NAMES = {"day": "daily season", "week": "weekly season", "year": "yearly season"}
+_NAMES = {"day": "daily season", "week": "weekly season", "month": "monthly season", "year": "yearly season"}
 _VERDICTS = ["keep their size whatever the level", "grow with the level, but more slowly", "grow with the level"]
 _SCALES = ["the values", "their square roots", "their logs"]
 _LISTED = 5  # the most times that a sentence lists
@@ -65,21 +66,26 @@ def _level_and_seasons(explained: Explanation) -> Iterator[str]:
     }
     (level, doubt), unit = parts["level"], cohort.unit[s]
     back = min(len(level) - 1, round(max([10, *(season.period for season in past.candidates.moving)])))
-    before, now = unit * past.in_units(level[[-1 - back, -1]])
+    before, now = np.maximum(unit * past.in_units(level[[-1 - back, -1]]), cohort.lower[s])
     course = f"{'up' if now > before else 'down'} from {_figure(before)}"
     course = (
         course
         if (level[-1] - level[-1 - back]) ** 2 > _CLEAR**2 * (doubt[-1] + doubt[-1 - back])
         else "with no clear change"
     )
-    yield f"The level is {_figure(now)}, {course} over the last {count_text(back, 'step')}."
+    when = " while the series is open" * bool(explained.adjusted.closed[s].any())
+    yield f"The level is {_figure(now)}{when}, {course} over the last {count_text(back, 'step')}."
     if course.startswith("down") and now < before / 2 and has_untouched_floor(cohort, explained.observed)[s]:
         yield FLOOR_BINDS
 
     # A season may lie partly in the panel's profile, and partly among the effects.
     slope, terms = abs(now / unit / past.unit) ** (past.power - 1) / past.unit if now else 1.0, explained.terms
     fixed = {name: each for name, *each in terms.parts({})} if terms else {}
-    borrowed = {each.season: log[s, :end] for each, log in zip(cohort.shared, explained.adjusted.seasons, strict=True)}
+    borrowed: dict[Season, Floats] = {}
+    for each, log in zip(cohort.shared, explained.adjusted.seasons, strict=True):
+        if each.loading[s]:
+            borrowed[each.season] = borrowed.get(each.season, 0) + log[s, :end]
+    own_profiles = {each.season for each in cohort.shared if each.is_own and each.loading[s]}
     for season in dict.fromkeys([*past.candidates.shape.seasons, *borrowed]):
         name, cycle = _NAMES.get(season.name, f"season of {season.name} steps"), -int(np.ceil(season.period))
         mean, variance = (each[cycle:] for each in parts.get(season.label, (np.zeros(1), np.zeros(1))))
@@ -100,7 +106,7 @@ def _level_and_seasons(explained: Explanation) -> Iterator[str]:
             or _repeats(past.z[since:end] - level, season.period, past.candidates.shape.periods)
             or is_borrowed
         ):
-            source = ", which the other series help to show" if is_borrowed else ""
+            source = ", which the other series help to show" if is_borrowed and season not in own_profiles else ""
             yield f"There is a {name}, of about {_figure(swing)} from trough to peak{source}."
         else:
             yield f"No clear {name} was found, so it counts for little."
@@ -177,8 +183,10 @@ def _closures(explained: Explanation, time_of: TimesOf) -> Iterator[str]:
 def surprising_end(found: Departures, s: int, steps: Ints, day: int, time_of: TimesOf) -> Iterator[str]:
     """Of a series whose history has these `steps`."""
     if found.chance[s] > 0.2:
-        age = (steps[-1] + 1 - found.start[s]) / day
-        soon, ever = 1 - found.chance[s] * (1 - chance_of_lasting(age, np.array([1 / day, np.inf]), found.wandering[s]))
+        age = (steps[-1] + 1 - found.start[s]) / age_unit(day)
+        soon, ever = 1 - found.chance[s] * (
+            1 - chance_of_lasting(age, np.array([1 / age_unit(day), np.inf]), found.wandering[s])
+        )
         if ever < 0.9:
             (time,) = time_of(np.searchsorted(steps, found.start[s : s + 1]))
             yield (

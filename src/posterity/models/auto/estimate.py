@@ -166,7 +166,10 @@ class Automatic(Estimate):
     def statistics(self, block: Block) -> dict[str, Floats]:
         found = np.full((3, len(block)), np.nan)
         for s, explained in self.explanations(block, ahead=False):
-            found[:, s] = *explained.past.powers[1:], explained.found.aside.sum()
+            found[:, s] = (
+                *explained.past.powers[1:],
+                np.sum(explained.found.discounted[0] & ~np.isnan(explained.adjusted.values[explained.series])),
+            )
         return dict(zip(("weight_sqrt", "weight_log", "set_aside"), found, strict=True))
 
     def findings(self, block: Block, series: int) -> list[str]:

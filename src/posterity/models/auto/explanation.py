@@ -25,7 +25,7 @@ def explanations(
     """The `wanted` series of a cohort with their places, each over its history and its forecast's `medians` (S, H)."""
     adjusted = cohort.adjust(observed)
     found = cohort.departures(adjusted.values, observed)
-    kept = np.where(found.aside[wanted], np.nan, adjusted.values[wanted])
+    kept = np.where(found.discounted[wanted], np.nan, adjusted.values[wanted])
     for place, past in pasts(cohort.candidates, kept, cohort.allowed[wanted], found.restarts[wanted], cohort.counts):
         s = int(wanted[place])
         yield s, Explanation(cohort, observed, adjusted, found.take(np.array([s])), s, past, medians[s])
@@ -99,7 +99,7 @@ class Explanation:
     def residuals(self) -> Floats:
         """(T,): standardised errors one step ahead. A value that was set aside has its distance from the curve."""
         errors, deviation = self.past.residuals()
-        if (aside := self.found.aside[0]).any():
+        if (aside := self.found.discounted[0]).any():
             misses = self.past.to_z(self.adjusted.values[self.series]) - self.past.curve().mean
             errors = np.where(aside, misses / deviation, errors)
         return np.asarray(errors[self.steps])
@@ -137,6 +137,8 @@ class Explanation:
         closed, known = self.adjusted.closed[self.series].copy(), ~np.isnan(self.observed.values[self.series])
         if closed.any() and len(ahead := self.steps[self.observed.lengths[self.series] :]):
             closed[ahead] = chance_of_closure(closed, known, ahead, self.cohort.shape).chances > 0.5
+        if self.observed.launches is not None:
+            closed[: self.observed.launches[self.series]] = True
         return np.asarray(closed)
 
     @property

@@ -12,11 +12,11 @@ import polars as pl
 from posterity import limits
 from posterity.calendars import Calendar
 from posterity.errors import PosterityError
-from posterity.models.auto.adjusting.zeros import before_launch, is_rounded, lots_of, returns
+from posterity.models.auto.adjusting.zeros import before_launch, is_explained, is_rounded, lots_of, returns
 from posterity.models.auto.cohort import Cohort, units_of
 from posterity.models.auto.effects.basis import ALONE, Terms
 from posterity.models.auto.observations import Observations
-from posterity.models.auto.seasons import UNITS, Shape, calendar_shape, found_shape, given_shape
+from posterity.models.auto.seasons import UNITS, Shape, calendar_shape, defying, found_shape, given_shape, own_shape
 from posterity.models.auto.structural.history import POWERS
 from posterity.models.interface import Settings
 from posterity.models.mixed.structure import ColumnPriors
@@ -99,8 +99,11 @@ def observations_of(
             padded(on_grid(each, steps, ~np.isnan(each)), steps.max() + 1) for each in (values, *matrix.swapaxes(0, 1))
         ]
         values, matrix = gridded[0], np.array(gridded[1:]).reshape(-1, *gridded[0].shape).swapaxes(0, 1)
-    values = np.where(before_launch(values, _shape_of(model, block) or Shape("plain", ())), np.nan, values)
-    return _dated(Observations(values, matrix, steps, block.lengths, block.first.round().astype(np.int64)), block)
+    waiting, first = before_launch(values, _shape_of(model, block) or Shape("plain", ())), block.first.round()
+    values = np.where(waiting, np.nan, values)
+    return _dated(
+        Observations(values, matrix, steps, block.lengths, first.astype(int), launches=waiting.sum(axis=1)), block
+    )
 
 
 def _dated(observed: Observations, block: Block) -> Observations:
@@ -156,6 +159,10 @@ def cohorts_of(
 
     for (shape, seen), places in _by_shape(model, block, values).items():
         lots = np.where(is_new[places], new_lots[places], lots_of(values[places], shape)) * is_free[places]
+        if observed.columns.size:  # large values that a covariate switches on and off are no counts
+            zero = values[places] == 0
+            is_large = ~is_rounded(np.where(zero, np.nan, values[places]))
+            lots[is_explained(zero & is_large[:, None], observed.take(chosen[places]))] = 0
         for kind in (lots > 0, lots == 0):
             if len(some := places[kind]):
                 own = allowed[some], lower[some], lots[kind], whole[some], doubt[some]
@@ -176,6 +183,11 @@ def _by_shape(model: Model, block: Block, values: Floats) -> dict[tuple[Shape, S
                 whole = shape._replace(cycle=int(found.periods[0]) * bool(shape.day % found.periods[0]))
             places[whole, seen].append(np.array([s]))
     else:
-        for span in np.unique(ends - starts).tolist():
-            places[shape, shape.within(span)].append(np.flatnonzero(ends - starts == span))
+        spans, is_given = ends - starts, term is not None and term.periods is not None
+        for s in () if is_given or shape.family == "yearly" else np.flatnonzero(defying(values, shape)).tolist():
+            if (found := own_shape(values[s, starts[s] : ends[s]], shape)) != shape:
+                places[found, found].append(np.array([s]))
+                spans[s] = 0
+        for span in np.unique(spans[spans > 0]).tolist():
+            places[shape, shape.within(span)].append(np.flatnonzero(spans == span))
     return {each: np.sort(np.concatenate(series)) for each, series in places.items()}

@@ -20,6 +20,7 @@ class Observations:
     day: int | None = None  # the steps in each day, if every day of the week has that many
     dates: Ints | None = None  # (S, G): each step's day since 1970, on a calendar of days or coarser steps
     stride: int = 1  # how many of the calendar's steps make one
+    launches: Ints | None = None  # (S,): the steps of zeros before a launch, on the block's whole grid
 
     def __len__(self) -> int:
         return len(self.values)
@@ -42,7 +43,8 @@ class Observations:
         if len(series) == len(self):  # they are in order, and may be too large to copy for nothing
             return self
         own = {name: getattr(self, name)[series] for name in ("values", "columns", "steps", "lengths", "first")}
-        return replace(self, **own, dates=None if self.dates is None else self.dates[series])
+        some = {name: each[series] for name in ("dates", "launches") if (each := getattr(self, name)) is not None}
+        return replace(self, **own, **some)
 
     def latest(self, count: int) -> "Observations":
         """Each series from at most `count` steps before its last value."""

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import prev_fast_len
+from scipy.fft import irfft, next_fast_len, prev_fast_len, rfft
 
-from posterity.runtime.compiled import Floats, Ints
-from posterity.runtime.gapped import mean_of
+from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.gapped import ends_of, mean_of
 
 UNITS = ("day", "week", "year")
 CYCLES = 1.2  # of a season that the history must hold for it to be considered
@@ -29,6 +29,7 @@ _USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288, 365.25, 1440)
 _SEARCHED_ROWS = 20_000
 _FINE = 16  # points of the periodogram to each independent one
 _SHARP = 40.0  # the height from which a peak gives its frequency closely
+_LOOKED_AT, _REPEATS = 1000, 0.7  # the latest steps, and the autocorrelation that shows a cycle in them
 _TIDAL = 0.3  # the share of its changes that a period must explain to defy the day
 _EVIDENCE = 9.0  # the log odds at which a period found in the data is believed
 
@@ -135,6 +136,40 @@ def found_shape(values: Floats, suggested: Shape | None) -> Shape:
     if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
         return suggested
     return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
+
+
+def defying(values: Floats, shape: Shape) -> Bools:
+    """(S,): whether a series of days or coarser steps repeats itself closely, after a time that is none of its seasons.
+
+    It is a quick look at the autocorrelation of `values` (S, G), which spares most series the search for a period.
+    """
+    size = min(values.shape[1], _LOOKED_AT)
+    steps = ends_of(values)[:, None] - np.arange(size, 0, -1)
+    y = np.where(steps >= 0, np.take_along_axis(values, np.maximum(steps, 0), axis=1), np.nan)
+    t = np.where(np.isnan(y), np.nan, np.arange(size))
+    y, t = (each - mean_of(each)[:, None] for each in (y / (mean_of(abs(y))[:, None] + 1e-300), t))
+    y -= t * (mean_of(y * t) / (mean_of(t * t) + 1e-300))[:, None]
+    spans, lags, length = (
+        size - np.isnan(y).argmin(axis=1)[:, None],
+        np.arange(size // 3 + 1),
+        next_fast_len(size * 4 // 3 + 1, True),
+    )
+    sums = irfft(abs(rfft(np.nan_to_num(y), length)) ** 2, length)[:, : len(lags)]
+    correlations = np.where(4 * lags <= spans, sums / (sums[:, :1] + 1e-20) * spans / np.maximum(spans - lags, 1), 0)
+    seasonal = correlations[:, [round(period) for period in shape.periods if period < lags[-1]]].max(axis=1, initial=0)
+    best = np.where(np.minimum.accumulate(correlations, axis=1) < 0.2, correlations, 0).max(axis=1)
+    return np.asarray((best > np.maximum(_REPEATS, seasonal + 0.2)) & (spans[:, 0] >= 30))
+
+
+def own_shape(values: Floats, suggested: Shape) -> Shape:
+    """The shape of such a series (T,). What keeps to the month is left to the calendar's slots."""
+    if not (periods := detect_periods(values)):
+        return suggested
+    share = max(_share_of(values, period) for period in periods)
+    monthly = _share_of(values, suggested.periods[-1] / 12) if suggested.family == "daily" else 0
+    if share < max(_TIDAL, 1.5 * monthly):
+        return suggested
+    return given_shape({f"{period:g}": period for period in periods}, None)
 
 
 def _share_of(values: Floats, period: float) -> float:

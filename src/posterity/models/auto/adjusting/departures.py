@@ -16,7 +16,8 @@ FEWEST = 8  # values from which to tell what is typical
 NEIGHBOURS = 5  # cycles whose median change is the one expected
 RECENT = 40  # steps, or days of an intraday series, after which a departure that has not passed has stayed
 BRIEF = 3  # the most steps in a row that are wild values, and no shock
-_FAR = 6.0  # mean changes from one day to the next, that an intraday departure must exceed
+_ERROR = 30.0  # typical surprises, from which even a wandering series has more likely had a slip than a move
+_FAR = 12.0  # mean changes from one day to the next, that an intraday departure must exceed
 _RARE = 3  # the most shocks and jumps of an intraday series that is not jumpy by nature
 
 
@@ -29,14 +30,21 @@ class Departures(NamedTuple):
     start: Ints  # (S,): where a surprising end begins
     size: Floats  # (S,): how far it is from what went before
     chance: Floats  # (S,): that it is a departure at all; mostly 0
-    wandering: Floats  # (S,): from 0 for a series whose changes are undone at once, to 1 for a random walk
+    wandering: Floats  # (S,): from 0 for a series whose changes and departures are undone, to 1 if they stay
+    stays: Floats  # (S,): the chance that the end, if it is a departure, is the level for good
     signed: Bools  # (S,)
 
     @property
     def restarts(self) -> Bools:
-        """(S, G): where the level starts afresh, if a surprising end that is more likely than not is taken to stay."""
-        at_end = (np.arange(self.jumps.shape[1]) == self.start[:, None]) & (self.chance > 0.5)[:, None]
-        return np.asarray((self.jumps != 0) | at_end)
+        """(S, G): where the level starts afresh, with a surprising end that is likelier to stay than to pass."""
+        at_end = np.arange(self.jumps.shape[1]) == self.start[:, None]
+        return np.asarray((self.jumps != 0) | at_end & ((self.chance > 0.5) & (self.stays > 0.5))[:, None])
+
+    @property
+    def discounted(self) -> Bools:
+        """(S, G): the steps that were set aside, and those from a surprising end on that is likelier to pass."""
+        from_end = np.arange(self.jumps.shape[1]) >= self.start[:, None]
+        return np.asarray(self.aside | from_end & ((self.chance > 0.5) & (self.stays <= 0.5))[:, None])
 
     @property
     def is_jumpy(self) -> Bools:
@@ -72,12 +80,15 @@ def departures(
     # The root evens out the noise of sales and counts, and unlike the log it takes zeros.
     signed = range_of(values)[0] < 0
     roots, (count, size) = np.sqrt(values, where=~signed[:, None], out=values.copy()), values.shape
-    (aside, brief), (sizes, chances, wandering) = np.zeros((2, count, size), np.bool_), np.zeros((3, count))
-    found = Departures(aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, signed)
+    (aside, brief), (sizes, chances, wandering, stays) = np.zeros((2, count, size), np.bool_), np.zeros((4, count))
+    found = Departures(
+        aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, stays, signed
+    )
     lists = np.array(periods, float), np.array(recurring, float)
     _find(roots, ends, *lists, RECENT * day, found, np.empty(size), np.empty(NEIGHBOURS))
     if day > 1:
         _keep_rare(found, roots, day)
+    stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), wandering)
     return found
 
 
@@ -89,6 +100,11 @@ def _keep_rare(found: Departures, roots: Floats, day: int) -> None:
     found.aside[:] = found.brief
     found.jumps[is_jumpy[:, None] | (abs(found.jumps) < far[:, None])] = 0
     found.chance[:] *= np.clip(2 * abs(found.size) / (far + 1e-300) - 1, 0, 1) * ~is_jumpy
+
+
+def age_unit(day: int) -> int:
+    """The steps that a surprising end's age is counted in: one, or four hours of intraday data."""
+    return max(day // 6, 1)
 
 
 def chance_of_lasting(age: Floats | float, leads: Floats, wandering: Floats | float) -> Floats:
@@ -115,7 +131,7 @@ def _find(
                 cycle = int(period)
         _set_surprises(y, end, cycle, surprises, nearest)
         overall, reach = _typical(surprises, 1, end), max(FEWEST, cycle)
-        row = 1
+        row, passed, stayed = 1, 0, 0
         while row < end:
             size, after = abs(surprises[row]), row + 1
             if size > DOUBTFUL * overall and not _recurs(surprises, row, end, recurring) and not _goes_on(y, row):
@@ -125,7 +141,7 @@ def _find(
                     for shocked in range(row, back):
                         found.aside[series, shocked] = not np.isnan(y[shocked])
                         found.brief[series, shocked] = found.aside[series, shocked] and back - row <= BRIEF
-                    after = back + 1
+                    after, passed = back + 1, passed + 1
                 elif row == 1 and size > LASTING:
                     found.aside[series, 0] = found.brief[series, 0] = True
                 elif (
@@ -135,9 +151,10 @@ def _find(
                     if chance >= found.chance[series]:
                         found.jumps[series, found.start[series]] = found.size[series] * (found.chance[series] == 1)
                         found.start[series], found.size[series], found.chance[series] = row, surprises[row], chance
-                        found.wandering[series] = _wandering(surprises, row, SUDDEN * overall)
+                        wandering = _wandering(surprises, row, SUDDEN * overall) / (1 + (size / _ERROR) ** 2)
+                        found.wandering[series] = (2 * wandering + stayed) / (2 + stayed + passed)
                 elif size > JUMP:
-                    found.jumps[series, row] = surprises[row]
+                    found.jumps[series, row], stayed = surprises[row], stayed + 1
             row = after
 
 

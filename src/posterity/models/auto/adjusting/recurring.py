@@ -8,7 +8,7 @@ it is m + θ c.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,16 @@ from posterity.runtime.gapped import ends_of, mean_of
 _SHOWN = 0.92  # the chance that a slot with an effect shows it
 _RULE_CHANCE = 0.02  # that a series follows a given rule, before its values are seen
 _ROUNDS = 4  # the most rules that one series follows
+_CHANGED = 4  # of the latest occurrences must agree, for an effect to have begun or ended
 _CUSHION = 0.03  # of the series' mean size
 _LATEST = 10_000  # steps that are searched
-_EFFECT, _DEVIATION, _ODDS, _COUNT, _SUM = range(5)  # the rows of a rule's table
+_EFFECT, _DEVIATION, _SINCE, _UNTIL, _ODDS, _COUNT, _SUM, _LATELY = range(8)  # the rows of a rule's table
 
 # The reach of the running median, the standard deviations from which an effect counts, and how often those are measured
 # again without the far larger values. Coarser data leaves more to its seasons, and the clock to the day's profile.
 _SEARCHES = {
     "clock": (3, 6.0, 0),
-    "hourly": (5, 3.0, 3),
+    "hourly": (5, 4.0, 1),
     "daily": (5, 1.0, 3),
     "weekly": (3, 3.0, 3),
     "monthly": (2, 5.0, 3),
@@ -50,13 +51,15 @@ class Recurring:
     rules: Rules
     cushion: Floats  # (S,)
     grows: Bools  # (S,): whether effects grow with the level
-    places: Ints  # (N, 3): the series, the rule and the slot
-    sizes: Floats  # (N, 2): θ and its deviation
+    parts: int  # of the day, that each have effects of their own; or 1
+    places: Ints  # (N, 4): the series, the part, the rule and the slot
+    sizes: Floats  # (N, 4): θ, its deviation, and the times on the clock from which and until which it holds
 
     def lifts(self, observed: Observations) -> Lifts:
         """(S, G)."""
-        lifts = Lifts(*np.zeros((2, *observed.values.shape)))
-        _add_lifts(self.places, self.sizes, *self.rules.slots(observed), *lifts)
+        lifts, clock = Lifts(*np.zeros((2, *observed.values.shape))), observed.clock
+        parts = clock % (observed.day or 1) * self.parts // (observed.day or 1)
+        _add_lifts(self.places, self.sizes, *self.rules.slots(observed), parts, clock, *lifts)
         return lifts._replace(effect=np.where(self.grows[:, None], np.maximum(lifts.effect, -1), lifts.effect))
 
     def remove(self, values: Floats, effect: Floats) -> Floats:
@@ -73,25 +76,50 @@ class Recurring:
 
     def named(self, series: int) -> Iterator[tuple[str, float]]:
         """A series' slots in words, with their effects, greatest first."""
-        (own,) = np.nonzero(self.places[:, 0] == series)
-        for found in own[np.argsort(-abs(self.sizes[own, 0]), kind="stable")]:
-            _, rule, slot = self.places[found].tolist()
-            yield self.rules.words(rule, slot), float(self.sizes[found, 0])
+        (own,) = np.nonzero((self.places[:, 0] == series) & np.isinf(self.sizes[:, _UNTIL]))
+        greatest: dict[str, float] = {}
+        for found in own[np.argsort(-abs(self.sizes[own, _EFFECT]), kind="stable")]:
+            greatest.setdefault(self.rules.words(*self.places[found, 2:].tolist()), float(self.sizes[found, _EFFECT]))
+        return iter(greatest.items())
 
 
 def find_recurring(observed: Observations, rules: Rules, week: int, floored: Bools, lots: Floats) -> Recurring | None:
-    """The effects, if there are any. `week` is its steps, or 0, and `lots` (S,) is a count's size."""
-    (reach, sharpness, trims), grows, values = _SEARCHES[rules.family], floored & (lots == 0), observed.values
+    """The effects, if there are any. `week` is its steps, or 0, and `lots` (S,) is a count's size.
+
+    In intraday data, each hour is a daily series of its own for the rules of dates.
+    """
+    (reach, sharpness, trims), grows = _SEARCHES[rules.family], floored & (lots == 0)
     sharpness = max(sharpness, 2.5 * lots.max())  # counts are skewed
-    cushion = np.maximum(mean_of(abs(values)) * np.where(grows, _CUSHION, 1), 1e-100)
-    slots, days = rules.slots(observed)
-    chosen, found = np.zeros((len(values), _ROUNDS), int), np.zeros((len(values), _ROUNDS, 2, slots.max() + 1))
-    work, tables = np.empty((3, max(min(values.shape[1], _LATEST), 16))), np.empty((5, found.shape[3]))
-    search = slots, week, reach, sharpness, trims, work, tables
-    _search(np.ascontiguousarray(values), days, ends_of(values), cushion, grows * 1.0, lots, *search, chosen, found)
-    series, turn, slot = np.nonzero(found[:, :, _EFFECT])
-    places = np.column_stack([series, chosen[series, turn], slot])
-    return Recurring(rules, cushion, grows, places, found[series, turn, :, slot]) if len(places) else None
+    cushion = np.maximum(mean_of(abs(observed.values)) * np.where(grows, _CUSHION, 1), 1e-100)
+    parts = (observed.day or 1) // observed.stride if rules.family == "hourly" else 1
+    values, (slots, days), clock = observed.values, rules.slots(observed), observed.clock
+    if parts > 1:
+        steps = (
+            np.arange(values.shape[1] // parts * parts + 2 * parts)
+            - (observed.first // observed.stride % parts)[:, None]
+        )
+        inside, steps = (steps >= 0) & (steps < values.shape[1]), steps.clip(0, values.shape[1] - 1)
+
+        def by_part(array: Any) -> Any:
+            return (
+                np.take_along_axis(array, steps, axis=1)
+                .reshape(len(steps), -1, parts)
+                .mT.reshape(len(steps) * parts, -1)
+            )
+
+        values, days, clock = map(by_part, (values, days, clock))
+        values[~inside.reshape(len(steps), -1, parts).mT.reshape(values.shape)] = np.nan
+    chosen, found = np.zeros((len(values), _ROUNDS), int), np.zeros((len(values), _ROUNDS, _ODDS, slots.max() + 1))
+    work, table = np.empty((4, max(min(values.shape[1], _LATEST), 16))), np.empty((_LATELY + 1, found.shape[3]))
+    cushions, growing, sizes = np.repeat([cushion, grows, lots], parts, axis=1)
+    search = slots, week, reach, sharpness, trims, work, table
+    _search(np.ascontiguousarray(values), days, ends_of(values), cushions, growing, sizes, *search, chosen, found)
+    row, turn, slot = np.nonzero(found[:, :, _EFFECT])
+    places, sizes = np.column_stack([*np.divmod(row, parts), chosen[row, turn], slot]), found[row, turn, :, slot]
+    bounds = sizes[:, _SINCE:]
+    times = clock[row[:, None], np.nan_to_num(bounds, posinf=0, neginf=0).astype(int)] - observed.stride // 2
+    sizes[:, _SINCE:] = np.where(np.isfinite(bounds), times, bounds)
+    return Recurring(rules, cushion, grows, parts, places, sizes) if len(places) else None
 
 
 @kernel
@@ -109,12 +137,12 @@ def _search(
         for turn in range(_ROUNDS):
             best = 0.0
             for rule in range(len(slots)):
-                evidence = _weigh(residuals, slots[rule], day, noise, sharpness, table, work[1])
+                evidence = _weigh(residuals, slots[rule], day, noise, sharpness, table, work[1:])
                 if evidence > 1.05 * best:  # of rules that fit alike, the first is the likelier
                     best, rules[s, turn] = evidence, rule
                     for slot in range(table.shape[1]):
-                        found[s, turn, _EFFECT, slot] = table[_EFFECT, slot]
-                        found[s, turn, _DEVIATION, slot] = table[_DEVIATION, slot]
+                        for row in range(_ODDS):
+                            found[s, turn, row, slot] = table[row, slot] + (start if row >= _SINCE else 0)
             if best == 0:
                 break
             for t in range(len(day)):
@@ -169,7 +197,7 @@ def _noise(residuals: Floats, trims: int) -> float:
 
 @inlined
 def _weigh(
-    residuals: Floats, slots: Ints, day: Ints, noise: float, sharpness: float, table: Floats, ordered: Floats
+    residuals: Floats, slots: Ints, day: Ints, noise: float, sharpness: float, table: Floats, work: Floats
 ) -> float:
     """Fill one rule's table, and give the log evidence for the rule: 0 if no slot has an effect."""
     table.fill(0.0)
@@ -178,13 +206,16 @@ def _weigh(
         own = slots[day[t]]
         if own >= 0 and not np.isnan(residuals[t]):
             table[_COUNT, own] += 1
-            table[_SUM, own] += min(max(residuals[t] * unit, -sharpness - 2.5), sharpness + 2.5)
+            size = min(max(residuals[t] * unit, -sharpness - 2.5), sharpness + 2.5)
+            table[_SUM, own] += size
+            table[_LATELY, own] += (size - table[_LATELY, own]) * 0.4
     used = likely = 0
     for slot in range(table.shape[1]):
         count, total = table[_COUNT, slot], abs(table[_SUM, slot])
         used += count >= 2
-        if count >= 2 and total > 3.2 * np.sqrt(count) and total > 0.8 * sharpness * count:
-            _measure(residuals, slots, day, slot, noise, sharpness, table, ordered)
+        stands_out = total > 3.2 * np.sqrt(count) and total > 0.4 * sharpness * count
+        if count >= 2 and (stands_out or abs(table[_LATELY, slot]) > 0.8 * (sharpness + 2.5)):
+            _measure(residuals, slots, day, slot, noise, sharpness, table, work)
             likely += 1
     share = _RULE_CHANCE / max(used, 1)
     for _ in range(10 if likely else 0):
@@ -207,15 +238,40 @@ def _chance(prior: float, odds: float) -> float:
 
 
 @inlined
+def _median_of(x: Floats, start: int, stop: int, sign: float, ordered: Floats) -> float:
+    for i in range(start, stop):
+        _insert(ordered, i - start, sign * x[i])
+    return float((ordered[(stop - start) // 2] + ordered[(stop - start - 1) // 2]) / 2)
+
+
+@inlined
 def _measure(
-    residuals: Floats, slots: Ints, day: Ints, slot: int, noise: float, sharpness: float, table: Floats, ordered: Floats
+    residuals: Floats, slots: Ints, day: Ints, slot: int, noise: float, sharpness: float, table: Floats, work: Floats
 ) -> None:
-    """A slot's effect, and the odds of so many of its values reaching a mark that the others reach by chance."""
-    count, sign = 0, np.sign(table[_SUM, slot])
+    """A slot's effect, and the odds of so many of its values reaching a mark that the others reach by chance.
+
+    If the latest occurrences are plainly unlike the first, the effect is that of the ones in which it is greater.
+    """
+    own, steps, ordered, start, stop = work[0], work[1], work[2], 0, 0
     for t in range(len(day)):
         if slots[day[t]] == slot and not np.isnan(residuals[t]):
-            count = _insert(ordered, count, sign * residuals[t])
-    effect = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+            own[stop], steps[stop], stop = residuals[t], t, stop + 1
+    table[_SINCE, slot], table[_UNTIL, slot], penalty = -np.inf, np.inf, 2.0
+    if stop >= _CHANGED + 3:
+        old, new, change = (
+            _median_of(own, 0, max(stop // 3, 3), 1.0, ordered),
+            _median_of(own, stop - _CHANGED, stop, 1.0, ordered),
+            stop,
+        )
+        while change > 0 and abs(own[change - 1] - new) < abs(own[change - 1] - old):
+            change -= 1
+        if 3 <= change <= stop - _CHANGED and abs(new - old) > max(4 * noise, 0.6 * max(abs(new), abs(old))):
+            table[_SINCE if abs(new) > abs(old) else _UNTIL, slot], penalty = steps[change], 5.0
+            start, stop = (change, stop) if abs(new) > abs(old) else (0, change)
+    count, sign = stop - start, 1.0 if _median_of(own, start, stop, 1.0, ordered) > 0 else -1.0
+    effect = _median_of(own, start, stop, sign, ordered)
+    if effect <= sharpness * noise:
+        return
     mark = max(0.7 * ordered[(count + 1) // 4], 0.2 * effect)
     hits = distance = others = lucky = 0.0
     for i in range(count):
@@ -224,7 +280,7 @@ def _measure(
         if slots[day[t]] != slot and not np.isnan(residuals[t]):
             others, lucky = others + 1, lucky + (sign * residuals[t] >= mark)
     luck = min((lucky + 0.3) / (others + 1), _SHOWN)
-    log_odds = hits * np.log(_SHOWN / luck) + (count - hits) * np.log((1 - _SHOWN) / (1 - luck)) - 2
+    log_odds = hits * np.log(_SHOWN / luck) + (count - hits) * np.log((1 - _SHOWN) / (1 - luck)) - penalty
     variance = max((1.25 * distance) ** 2 / (count * (count - 1)) - noise**2, 0.0)
     table[_ODDS, slot] = np.exp(min(log_odds, 600.0))
     table[_EFFECT, slot] = sign * effect * min(max((effect / noise / sharpness - 1) * 2, 0.0), 1.0)
@@ -232,10 +288,13 @@ def _measure(
 
 
 @kernel
-def _add_lifts(places: Ints, sizes: Floats, slots: Ints, days: Ints, effect: Floats, deviation: Floats) -> None:
+def _add_lifts(
+    places: Ints, sizes: Floats, slots: Ints, days: Ints, parts: Ints, clock: Ints, effect: Floats, deviation: Floats
+) -> None:
     """A day that is in the slots of two rules takes the effect that was found first."""
     for found in range(len(places)):
-        s, rule, slot = places[found, 0], places[found, 1], places[found, 2]
+        s, part, rule, slot = places[found, 0], places[found, 1], places[found, 2], places[found, 3]
         for t in range(days.shape[1]):
-            if slots[rule, days[s, t]] == slot and effect[s, t] == 0:
-                effect[s, t], deviation[s, t] = sizes[found, 0], sizes[found, 1]
+            is_there = parts[s, t] == part and slots[rule, days[s, t]] == slot
+            if is_there and effect[s, t] == 0 and sizes[found, _SINCE] <= clock[s, t] < sizes[found, _UNTIL]:
+                effect[s, t], deviation[s, t] = sizes[found, _EFFECT], sizes[found, _DEVIATION]

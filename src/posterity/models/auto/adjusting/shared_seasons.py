@@ -41,10 +41,10 @@ def shareable(shape: Shape, observed: Observations) -> tuple[Season, ...]:
 
 
 def _is_dated(season: Season, observed: Observations) -> bool:
-    return season.name == "year" and observed.dates is not None
+    return (season.name == "year" or season.role == "month") and observed.dates is not None
 
 
-def _slots(season: Season, observed: Observations) -> tuple[Ints, Ints, int]:
+def slots_of(season: Season, observed: Observations) -> tuple[Ints, Ints, int]:
     """Each step's slot and cycle (S, G), and the number of slots."""
     if observed.dates is None or not _is_dated(season, observed):
         cycles, slots = np.divmod(observed.clock, round(season.period))
@@ -52,6 +52,8 @@ def _slots(season: Season, observed: Observations) -> tuple[Ints, Ints, int]:
     first = observed.dates.min()
     days = np.arange(first, observed.dates.max() + 1).astype("M8[D]")
     months, years = days.astype("M8[M]"), days.astype("M8[Y]")
+    if season.role == "month":
+        return (days - months).astype(int)[observed.dates - first], months.astype(int)[observed.dates - first], 31
     if season.period > 100:
         slots, count = months.astype(int) % 12 * 31 + (days - months).astype(int), 372
     elif 12 % (count := round(season.period)) == 0:
@@ -61,7 +63,7 @@ def _slots(season: Season, observed: Observations) -> tuple[Ints, Ints, int]:
     return slots[observed.dates - first], years.astype(int)[observed.dates - first], count
 
 
-def _relative(values: Floats, period: float) -> Floats:
+def relative(values: Floats, period: float, most: float = 8) -> Floats:
     """(S, G): each of the latest values over the mean of the cycle around it, or of the nearest whole cycle."""
     size, steps, ends = round(period), np.arange(values.shape[1]), ends_of(values)[:, None]
     known = ~np.isnan(values)
@@ -72,14 +74,14 @@ def _relative(values: Floats, period: float) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         means = np.take_along_axis(sums / counts, middle, axis=1)
         return np.where(
-            (means > 1e-9) & (steps >= ends - max(_CYCLES * size, _STEPS)), np.minimum(values / means, 8), np.nan
+            (means > 1e-9) & (steps >= ends - max(_CYCLES * size, _STEPS)), np.minimum(values / means, most), np.nan
         )
 
 
 def ratios_of(values: Floats, observed: Observations, season: Season) -> Ratios:
     """Those of series (S, G) that are never negative. One that has had no whole cycle counts for nothing."""
-    slots, cycles, size = _slots(season, observed)
-    ratios = _relative(values, season.period)
+    slots, cycles, size = slots_of(season, observed)
+    ratios = relative(values, season.period)
     known = ~np.isnan(ratios) & (ends_of(values) - np.isnan(values).argmin(axis=1) >= season.period - 0.5)[:, None]
     cells = ((2 * np.arange(len(values))[:, None] + cycles % 2) * size + slots)[known]
     sums, counts = (
@@ -139,8 +141,8 @@ class Loadings(NamedTuple):
     @classmethod
     def of(cls, values: Floats, logs: Floats, period: float) -> "Loadings":
         """`logs` (S, G) is the profile at each step."""
-        y = _relative(values, period) - 1
-        x = np.where(np.isnan(y), np.nan, _relative(np.where(np.isnan(values), np.nan, np.exp(logs)), period) - 1)
+        y = relative(values, period) - 1
+        x = np.where(np.isnan(y), np.nan, relative(np.where(np.isnan(values), np.nan, np.exp(logs)), period) - 1)
         count, square, cross = np.count_nonzero(~np.isnan(y), axis=1), mean_of(x * x), mean_of(x * y)
         left = np.maximum(mean_of(y * y) - cross**2 / (square + 1e-12), 0)
         noise = (count * left + 3 * 0.1**2) / np.maximum(count - 2, 1) * max(period / 12, 2)  # errors are correlated
@@ -155,13 +157,14 @@ class Loadings(NamedTuple):
 
 @dataclass(frozen=True)
 class SharedSeason:
-    """One season, as S series borrow it."""
+    """One season, as S series have it."""
 
     season: Season
     profiles: Floats  # (groups, n), in logs
     group: Ints  # (S,)
     loading: Floats  # (S,)
     deviation: Floats  # (S,): of the loading
+    is_own: bool = False  # whether each series found the profile in its own history
 
     @classmethod
     def of(cls, season: Season, profiles: Mapping[str, Any], groups: Labels) -> "SharedSeason":
@@ -172,7 +175,7 @@ class SharedSeason:
 
     def logs(self, observed: Observations) -> Floats:
         """(S, G): the profile at each step."""
-        return self.profiles[self.group[:, None], _slots(self.season, observed)[0]]
+        return self.profiles[self.group[:, None], slots_of(self.season, observed)[0]]
 
 
 def lend(

@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.models.auto.adjusting.departures import chance_of_lasting
+from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Shape
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import ends_of, mean_of, range_of
+from posterity.runtime.gapped import deviation_of, ends_of, mean_of, range_of
 
 _SURPRISE = 22.0  # minus the log of the chance, for an open series, of a run of zeros that counts as a closure
 _ABRUPT = 0.25  # of the usual value, next to such a run; a series that dwindles to zero has not closed
 _SMALL_COUNT, _SMALL_INTRADAY_COUNT = 10.0, 2.0  # the greatest mean of a series of counts
 _WHOLE = 50.0  # and of one whose forecasts are rounded
 _OFTEN = 0.3  # of an intermittent series' values are zero, and as many of the others are followed by one
+_GATING = 0.7  # the correlation between a column's end and the zeros that it explains
 _RARE = 0.01  # of the values, at most, are returns
 
 
@@ -105,6 +107,18 @@ def closures(values: Floats, shape: Shape) -> Bools:
             if open_count >= 3 and surprise > _SURPRISE and all(edge.mean() >= _ABRUPT * usual for edge in edges):
                 found[s, known[start:stop]] = True
     return found
+
+
+def is_explained(zero: Bools, observed: Observations) -> Bools:
+    """(S,): whether these `zero` steps (S, G) are mostly those at which some column is at one end of its range."""
+    explained = np.zeros(len(zero), np.bool_)
+    if observed.columns.shape[1] and len(some := np.flatnonzero(zero.any(axis=1))):
+        x = np.where(np.isnan(observed.values[some, None]), np.nan, observed.columns[some])
+        for end in range_of(x):
+            at_end, zeros = (np.where(np.isnan(x), np.nan, each) for each in (x == end[..., None], zero[some, None]))
+            covariance = mean_of(at_end * zeros) - mean_of(at_end) * mean_of(zeros)
+            explained[some] |= (covariance > _GATING * deviation_of(at_end) * deviation_of(zeros) + 1e-12).any(axis=1)
+    return explained
 
 
 class Closed(NamedTuple):

@@ -25,6 +25,11 @@ _OWN_CASES = 2000  # in a band, of a series by itself
 _CARRIED = 0.7  # of a band's coefficients, into the next band's prior
 _PRECISION, _SPREAD_PRECISION = 150.0, 25.0  # of the priors
 _WIDENING = 1.04  # as errors on new values are larger than on those fitted
+_FARTHEST, _LEAST_REACH = (
+    3.0,
+    4.0,
+)  # a 95% bound is at most so many times as far as the 80% one, and so many scales more
+_USUAL_CHANGE = 0.1  # of a series' size, where neither it nor a panel shows one
 _GROWTH = 0.3  # the power of the lead by which errors grow beyond the last band
 
 
@@ -68,8 +73,8 @@ class Scaled:
         z = sources[0]
         changes, size = abs(z[:, lag:] - z[:, : max(z.shape[1] - lag, 0)]), mean_of(abs(z))
         count = np.count_nonzero(~np.isnan(changes), axis=1)
-        borrowed = 0 if usual is None else np.maximum(4 - count, 0)
-        unit = (count * mean_of(changes) + borrowed * (usual or 0) * size) / np.maximum(count + borrowed, 1)
+        borrowed = np.maximum(4 - count, 0)
+        unit = (count * mean_of(changes) + borrowed * (usual or _USUAL_CHANGE) * size) / (count + borrowed)
         unit = np.maximum(unit, 1e-9 * size + 1e-100)
         sources /= unit[:, None]
         return cls(sources, span, phases, rooted, unit, regressors)
@@ -157,6 +162,9 @@ def _predict(bands: Sequence[Band], design: Design, leads: Ints) -> tuple[Floats
             evidence += shares * band.evidence
     z = np.sort(z.T, axis=1)  # so that quantiles do not cross
     z = z[:, _MIDDLE, None] + (z - z[:, _MIDDLE, None]) * (_WIDENING * beyond[:, None])
+    for far, near in ((0, 1), (-1, -2)):  # the outermost rest on few cases, and may not run away from the next
+        reach = _FARTHEST * abs(z[:, near] - z[:, _MIDDLE]) + _LEAST_REACH
+        z[:, far] = np.clip(z[:, far], z[:, _MIDDLE] - reach, z[:, _MIDDLE] + reach)
     z = design.anchor[:, None] + design.scale[:, None] * z
     return z.reshape(*leads.shape, -1), (evidence / beyond**6).reshape(leads.shape)
 

@@ -20,6 +20,7 @@ _NUMBERS_AT_ONCE = 2_000_000
 _FIXED = 1e12  # the weight of a variance that is not learned
 _RECENT = 10  # steps, from which a forecast's columns are measured for the doubt that they bring
 _PRIOR_RATIOS = 100, 400
+_LONGEST_STEP = 1.8  # of a coefficient of counts, in one pass
 _COUNT_SPREAD = 0.8  # stands for the standard deviation of the log of counts
 
 
@@ -87,7 +88,18 @@ class Effects:
             for each in (mean_of(np.where(lately[:, None], x, np.nan))[:, None], before)
         )
         root = np.where((np.vecdot(other, other) < np.vecdot(root, root))[..., None] & (cycle > 1), other, root)
-        widest = np.maximum(self.spread, 0.05)[..., None]
+        # Beyond its past range a covariate may do anything, the more so the greater the share by which it moved.
+        basis, named = self.basis, ahead[..., : self.limits.shape[1]]
+        inside = np.clip(named, basis.low[:, None], basis.high[:, None])
+        beyond = (named - inside) * (np.isfinite(self.limits) & ~basis.is_flag)[:, None]
+        root = np.concatenate(
+            [root, beyond[:, None] * np.hypot(self.least, 0.3 * self.named()[0])[:, :, None]], axis=-1
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            share = np.where((basis.low[:, None] > 0) & (named > 0), abs(np.log(named / inside)), 0).max(
+                axis=-1, initial=0
+            )
+        widest = np.maximum(np.maximum(self.spread, 0.05)[..., None], np.minimum(1.2 * share, 0.7)[:, None])
         widest[:, 2] = np.minimum(widest[:, 2], 0.7)
         return np.asarray(root / np.sqrt(1 + np.einsum("...k,...k", root, root) / widest**2)[..., None])
 
@@ -134,6 +146,7 @@ class _Priors(NamedTuple):
     members: Floats  # (S, q, q): which columns that vary are in each one's group
     left: Floats  # (S, 3, q): for a column that may do nothing, the variance that its wide prior left
     support: Floats  # (S, 1, q): near 1, unless a few rows hold all of a column's variation, and may be chance errors
+    slopes: Floats  # (S, q, q): each named column's mean effect, bends included, from the coefficients
 
 
 def _regress(
@@ -171,6 +184,7 @@ def _regress(
         sizes,
         unit[:, None] * mean_of(abs(y))[:, None] ** (1 - POWERS),
     )
+    priors.slopes[:, :p] = slopes * width[:, :p, None] / width[:, None]
     squares = x[:, :p] ** 2
     rows = np.count_nonzero(~gaps, axis=1)[:, None] * mean_of(squares) ** 2 / (mean_of(squares**2) + 1e-300)
     priors.support[:, 0, :p] = np.sqrt(rows / (rows + 3))
@@ -185,7 +199,14 @@ def _regress(
         evidence = (evidence + sums.rows[:, None] * jacobian) / (1 + sums.rows[:, None] / 300)
         weights = shares(np.where(allowed, evidence, -np.inf))[0]
         best = weights.argmax(axis=1)
-        residuals = np.hstack([np.eye(3)[best], -mean[np.arange(len(y)), best]])
+        best_mean, before = mean[np.arange(len(y)), best], 0 if residuals is None else -residuals[:, 3:]
+        if counts:  # a full step overshoots a large effect on the log scale
+            best_mean = before + np.clip(best_mean - before, -_LONGEST_STEP, _LONGEST_STEP)
+        residuals = np.hstack([np.eye(3)[best], -best_mean])
+    if counts:  # effects are measured from the rows that hold the sales, as the others say little of the rate
+        mean[:, 2] = best_mean
+        exposure = np.exp(np.einsum("sq,sqg->sg", best_mean, x).clip(-30, 30))
+        centre = centre + width * mean_of(exposure[:, None] * x) / mean_of(exposure)[:, None]
     weights = np.maximum(weights - 0.01, 0)
     weights /= weights.sum(axis=1, keepdims=True)
     effects = Effects(
@@ -207,7 +228,7 @@ def _priors(
     variance = np.maximum(np.where((varies & alone)[:, None], ranges[..., None], spread[..., None]), 1e-6) ** 2
     mean, target, weight = np.zeros_like(variance), variance.copy(), np.full((len(width), 1, len(groups)), _FIXED)
     members = (groups[:, None] == groups) & ~alone & varies[:, None] & varies[..., None]
-    may_idle = terms.may_idle & alone[:p] & varies[:, :p]
+    may_idle = terms.may_idle & alone[:p] & varies[:, :p] & (basis.day == 1)  # thousands of hours need no such care
     target[..., :p] = np.where(may_idle[:, None], np.nan, target[..., :p])
     weight[:, 0, :p] = np.where(terms.is_dated & varies[:, :p], 2, _FIXED)
 
@@ -225,7 +246,16 @@ def _priors(
         take(borrowed.mean * scale, borrowed.deviation * scale, 4)
     scale = width[:, None, :p] / per_z[..., None]
     take(terms.given[0] * scale, terms.given[1] * scale, _FIXED)
-    return _Priors(mean, variance, target, weight, members * 1.0, np.zeros_like(variance), np.ones_like(weight))
+    return _Priors(
+        mean,
+        variance,
+        target,
+        weight,
+        members * 1.0,
+        np.zeros_like(variance),
+        np.ones_like(weight),
+        np.zeros(members.shape),
+    )
 
 
 def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Floats, _Priors]:
@@ -244,10 +274,11 @@ def _solve(sums: Sums, priors: _Priors, rounds: int) -> tuple[Floats, Floats, Fl
         unknown = np.einsum("swk,swkqj,swkqj->swq", chances * noise, found.root, found.root) + (apart**2).sum(axis=2)
         if 0 < turn < rounds - 1:  # the first turn only finds the size of the noise
             if (doubtful := np.isnan(target)).any():
-                target, left = (
-                    np.where(doubtful, _sparse(mean * priors.support, unknown, variance), target),
-                    np.where(doubtful, unknown, 0),
-                )
+                slope = np.einsum("sjq,swq->swj", priors.slopes, mean)
+                roots = priors.slopes[:, None, None] @ found.root
+                error = np.einsum("swk,swkj->swj", chances * noise, np.vecdot(roots, roots)) + 1e-300
+                target = np.where(doubtful, _sparse(slope * priors.support, error, variance), target)
+                left = np.where(doubtful, error, 0)
             square, settled = (mean - priors.mean) ** 2, np.clip(1 - unknown / variance, 1e-6, 1)
             together, effective = (np.einsum("sjq,swq->swj", priors.members, each) for each in (square, settled))
             pulled = np.where(effective > 0, together / np.maximum(effective, 1e-300) + 1e-3 * unknown, target)

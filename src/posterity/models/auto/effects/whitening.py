@@ -101,13 +101,13 @@ class ByRate(NamedTuple):
 
     counts: Floats  # (S, G)
     window: int  # the steps of that rate
-    passes: int = 4
+    passes: int = 5
 
     def __call__(self, columns: Floats, coefficients: Floats | None) -> Sums:
         known = ~np.isnan(self.counts)
         y, x = np.nan_to_num(self.counts), np.nan_to_num(columns)
         effects = np.zeros_like(y) if coefficients is None else -np.einsum("sp,spg->sg", coefficients[:, 3:], x[:, 3:])
-        effects = np.clip(effects - mean_of(np.where(known, effects, np.nan))[:, None], -5, 5)
+        effects = np.clip(effects - mean_of(np.where(known, effects, np.nan))[:, None], -12, 12)
         factors = known * np.exp(effects)
         exposure = np.maximum(self._around(factors), 1e-9)
         means = factors * np.maximum(self._around(y), 0) / exposure

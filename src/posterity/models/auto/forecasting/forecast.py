@@ -24,6 +24,7 @@ from posterity.runtime.gapped import ends_of, padded, range_of
 _CELLS = 500  # of the table of normal scores
 _FACTORS = 6  # of the errors that steps share, which paths draw; any others count as each step's own
 _BEYOND_RECORD = 0.25  # of the distance by which a bound passes every value so far is kept
+_RUNAWAY = 3.0  # times the record
 _RECORD_VALUES = 300  # from which that begins to hold
 
 
@@ -66,7 +67,7 @@ def forecast(cohort: Cohort, observed: Observations, horizon: int, lessons: Less
         dispersion = np.clip((variance - rate) / rate**2, 1e-6, 1e4)
         return Forecast(cohort, NegativeBinomial(rate, dispersion, cohort.unit), readings, common)
 
-    table = with_drift(averaged_quantiles(cohort, readings, lessons), readings)
+    table = with_drift(_slowed(averaged_quantiles(cohort, readings, lessons), readings, cohort), readings)
     wild, wild_table, chances = _wild(found, adjusted.values, table)
     weights *= 1 - np.bincount(wild, chances[:, 0], len(targets))[readings.series, None]
     series, table, weights = (
@@ -112,6 +113,25 @@ def _wild(found: Departures, values: Floats, table: Floats) -> tuple[Ints, Float
     spreads = signs * np.interp(places, np.arange(len(sizes)), sizes) if len(sizes) else places
     chances = (counts - 0.5 / counts) / (np.count_nonzero(~np.isnan(values[series]), axis=1) + 10)
     return series, table[series] + spreads[:, None], np.repeat(chances[:, None], table.shape[1], axis=1)
+
+
+def _slowed(table: Floats, readings: Readings, cohort: Cohort) -> Floats:
+    """Growth that is not exact does not go on: past a few times the record, a quantile rises only as its log."""
+    record, ends = range_of(abs(readings.values))[1], ends_of(readings.values)
+    earlier = range_of(np.where(np.arange(readings.values.shape[1]) < ends[:, None] - 5, abs(readings.values), np.nan))[
+        1
+    ]
+    limits = _RUNAWAY * record * np.fmin(record / (earlier + 1e-30), 5) ** 2  # more, if the record is rising fast
+    if len(
+        some := np.flatnonzero(
+            (table[..., -1].max(axis=1, initial=0) > limits)
+            & (limits > 0)
+            & cohort.allowed[readings.series].all(axis=1)
+        )
+    ):
+        own, limit = table[some], limits[some, None, None]
+        table[some] = np.minimum(own, limit * (1 + np.log(np.maximum(own / limit, 1))))
+    return table
 
 
 def _within_record(table: Floats, values: Floats, series: Ints) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.models.auto.adjusting.departures import Departures, chance_of_lasting
+from posterity.models.auto.adjusting.departures import Departures, age_unit, chance_of_lasting
 from posterity.models.auto.adjusting.drift import Drift, drift_of
 from posterity.models.auto.cohort import Adjusted, Cohort
 from posterity.models.auto.direct import counts, quantiles
@@ -69,7 +69,7 @@ def readings_of(
         values, jumps = np.where(found.aside, np.nan, values), found.jumps
         last_shock = np.where(found.aside | (jumps != 0), steps, -1).max(axis=1)
     if found.chance.any():
-        doubtful, passing = _chances_of_passing(found, adjusted.values, targets, cohort.shape.day)
+        doubtful, passing = _chances_of_passing(found, adjusted.values, targets, age_unit(cohort.shape.day))
         moves = np.zeros(values.shape)
         moves[series, found.start] = found.size * found.chance**3
         before = np.where(steps < found.start[doubtful, None], values[doubtful], np.nan)
@@ -95,7 +95,7 @@ def readings_of(
     return Readings(series, values, jumps, levelled, *own, effect, drift, has_week), weights
 
 
-def _chances_of_passing(found: Departures, values: Floats, targets: Ints, day: int) -> tuple[Ints, Floats]:
+def _chances_of_passing(found: Departures, values: Floats, targets: Ints, unit: int) -> tuple[Ints, Floats]:
     """The series whose surprising ends may well pass, and the chance (N, H) that they have by each step."""
     (some,) = np.nonzero(found.chance)
     ends, sizes, is_before = (
@@ -111,7 +111,7 @@ def _chances_of_passing(found: Departures, values: Floats, targets: Ints, day: i
     # One or two values that are many times the record are more likely a slip than a new level.
     end, record = (range_of(np.where(part, sizes, np.nan))[1][:, None] for part in (~is_before, is_before))
     plausible = np.where(ages > 2, 1, 1 / (1 + np.minimum(end / (_SLIP * record + 1e-300), 1e50) ** 3))
-    leads = np.hstack([np.full(ages.shape, np.inf), targets[some] - ends[:, None] + 1]) / day
-    passing = chances * (1 - plausible * chance_of_lasting(ages / day, leads, wandering))
+    leads = np.hstack([np.full(ages.shape, np.inf), targets[some] - ends[:, None] + 1]) / unit
+    passing = chances * (1 - plausible * chance_of_lasting(ages / unit, leads, wandering))
     kept = passing[:, 0] > _NEGLIGIBLE
     return some[kept], (passing * np.minimum(passing[:, :1] / _NEGLIGIBLE - 1, 1))[kept, 1:]

@@ -87,7 +87,7 @@ class Known:
             rate, excess = lifted, excess * np.minimum(lifted / rate, 1) ** 2 + deviation**2
         factor = np.ones(rate.shape) if self.factor is None else self.factor
         if self.effects is not None and self.doubt is not None:
-            factor, doubts = factor * np.exp(self.effects[:, 2].clip(-5, 5)), [*doubts, self.doubt[:, 2]]
+            factor, doubts = factor * np.exp(self.effects[:, 2].clip(-20, 5)), [*doubts, self.doubt[:, 2]]
         doubt = np.concatenate(doubts, axis=-1)
         rate, more = rate * factor, np.expm1(np.vecdot(doubt, doubt)) * (rate * factor) ** 2
         variance = rate + excess * factor**2 + more
