@@ -2,10 +2,12 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +46,16 @@ def test_an_empty_cache_file_is_replaced(tmp_path):
         file.write_bytes(b"")
         assert run_kernel(tmp_path) == "42 compiled"
     assert run_kernel(tmp_path) == "42 cached"
+
+
+def test_a_change_to_any_of_the_source_compiles_again(tmp_path):
+    copy = shutil.copytree(
+        Path(po.__file__).parent, tmp_path / "posterity", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    assert [run_kernel(tmp_path), run_kernel(tmp_path)] == ["42 compiled", "42 cached"]
+    with (copy / "runtime" / "precise.py").open("a") as callee:
+        callee.write("# changed\n")
+    assert run_kernel(tmp_path) == "42 compiled"
 
 
 @on_posix
