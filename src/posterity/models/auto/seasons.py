@@ -169,6 +169,8 @@ def own_shape(values: Floats, suggested: Shape) -> Shape:
     monthly = _share_of(values, suggested.periods[-1] / 12) if suggested.family == "daily" else 0
     if share < max(_TIDAL, 1.5 * monthly):
         return suggested
+    if suggested.family == "daily" and len(periods) == 1 and periods[0] <= 13:  # it moves as days do, in another week
+        return Shape("daily", (Season(f"{periods[0]:g}", periods[0], "week"),))
     return given_shape({f"{period:g}": period for period in periods}, None)
 
 

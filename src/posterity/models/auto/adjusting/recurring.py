@@ -65,6 +65,10 @@ class Recurring:
     def remove(self, values: Floats, effect: Floats) -> Floats:
         """`values` (S, n) without these effects. A day that they all but empty says nothing of the level."""
         rest = values - effect * self.cushion[:, None]
+        if self.rules.family == "clock":  # a spike's own noise is far more than the level's, which its neighbours show
+            around = np.pad(np.where(effect == 0, values, np.nan), ((0, 0), (1, 1)), constant_values=np.nan)
+            between = mean_of(np.stack([around[:, :-2], around[:, 2:]], axis=-1))
+            return np.where((effect == 0) | np.isnan(around[:, :-2] + around[:, 2:] + values), rest, between)
         shrunk = np.maximum(rest, 0.1 * values / np.maximum(1 + effect, 1)) / np.where(
             effect > -0.6, 1 + effect, np.nan
         )
@@ -281,7 +285,8 @@ def _measure(
             others, lucky = others + 1, lucky + (sign * residuals[t] >= mark)
     luck = min((lucky + 0.3) / (others + 1), _SHOWN)
     log_odds = hits * np.log(_SHOWN / luck) + (count - hits) * np.log((1 - _SHOWN) / (1 - luck)) - penalty
-    variance = max((1.25 * distance) ** 2 / (count * (count - 1)) - noise**2, 0.0)
+    variance = (1.25 * distance) ** 2 / (count * (count - 1))
+    variance = max(variance - noise**2, 0.7 * variance * (effect > 5 * noise))  # beyond the noise that the level has
     table[_ODDS, slot] = np.exp(min(log_odds, 600.0))
     table[_EFFECT, slot] = sign * effect * min(max((effect / noise / sharpness - 1) * 2, 0.0), 1.0)
     table[_DEVIATION, slot] = np.sqrt(variance + (variance + noise**2 + (0.1 * effect) ** 2) / count)
