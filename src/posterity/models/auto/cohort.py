@@ -171,13 +171,15 @@ def fit_cohort(
 
 
 def _with_blocks(cohort: Cohort, observed: Observations) -> Cohort:
-    for season in seasons_of_blocks(cohort.shape):
-        rest = replace(observed, values=cohort.adjust(observed).values)
-        found = cohort.departures(rest.values, observed)
-        seems_shocked = ((found.aside & ~found.brief) | (found.jumps != 0)).any(axis=1) | (found.chance > 0.5)
-        if not len(suspects := np.flatnonzero(seems_shocked & cohort.floored)):
-            break
-        cohort = replace(cohort, shared=(*cohort.shared, *filter(None, [find_blocks(rest, season, suspects)])))
+    if not (seasons := seasons_of_blocks(cohort.shape)):
+        return cohort
+    rest = replace(observed, values=cohort.adjust(observed).values)
+    found = cohort.departures(rest.values, observed)
+    seems_shocked = ((found.aside & ~found.brief) | (found.jumps != 0)).any(axis=1) | (found.chance > 0.5)
+    for season in seasons if len(suspects := np.flatnonzero(seems_shocked & cohort.floored)) else ():
+        if blocks := find_blocks(rest, season, suspects):
+            cohort = replace(cohort, shared=(*cohort.shared, blocks))
+            rest = replace(observed, values=cohort.adjust(observed).values)
     return cohort
 
 

@@ -1,6 +1,7 @@
 """Which seasons a series may have, and which family of priors suits it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _SEARCHED_ROWS = 20_000
 _FINE = 16  # points of the periodogram to each independent one
 _SHARP = 40.0  # the height from which a peak gives its frequency closely
 _LOOKED_AT, _REPEATS = 1000, 0.7  # the latest steps, and the autocorrelation that shows a cycle in them
+_TABLED = 10_000  # the longest period whose waves are kept in a table
 _TIDAL = 0.3  # the share of its changes that a period must explain to defy the day
 _EVIDENCE = 9.0  # the log odds at which a period found in the data is believed
 
@@ -195,8 +197,17 @@ def harmonics_of(period: float, most: int, periods: tuple[float, ...]) -> Floats
 
 def waves_of(period: float, harmonics: Floats, steps: Ints) -> Floats:
     """The cosines, and then the sines, of these harmonics at `steps`, along a new last axis."""
-    if period % 1 == 0 and steps.size > period:
-        return waves_of(period, harmonics, np.arange(int(period)))[steps % int(period)]
+    if period % 1 == 0 and period <= _TABLED:
+        return _cycle(int(period), tuple(harmonics.tolist()))[steps % int(period)]
+    return _waves(period, harmonics, steps)
+
+
+@lru_cache(maxsize=16)
+def _cycle(period: int, harmonics: tuple[float, ...]) -> Floats:
+    return _waves(period, np.array(harmonics), np.arange(period))
+
+
+def _waves(period: float, harmonics: Floats, steps: Ints) -> Floats:
     angles = 2 * np.pi / period * (steps % period)[..., None] * harmonics
     return np.concatenate([np.cos(angles), np.sin(angles[..., 2 * harmonics != period])], axis=-1)
 

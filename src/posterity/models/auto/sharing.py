@@ -39,6 +39,7 @@ Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 _DYNAMICS = "dynamics 1"  # the number changes with the direct regressors, so that a saved prior is not misread
 _CASES, _COUNT_CASES = 2400, 6000  # in a band, of the whole sample
+_INTRADAY_DAYS = 35  # of each series, that are learned from
 _FAINT = 0.02  # the range of a log profile that is not worth lending
 _SMALL, _LARGE = 12, 60  # series
 _VOTES = (32, 16), (8, 8)  # the series that choose candidates, and how many are kept: in general, and of daily data
@@ -111,6 +112,12 @@ def learn(members: list[Member]) -> Prior:
     """From the sample's cohorts, which are yet to be fitted."""
     if not members:
         return {}
+    members = [
+        each._replace(observed=each.observed.latest(_INTRADAY_DAYS * day))
+        if (day := each.cohort.shape.day) > 1
+        else each
+        for each in members
+    ]
     if has_terms := any(member.terms.names for member in members):
         members = list(in_parallel(lambda member: member.fitted(Shared({}), sparse=False), members))
     prior: dict[str, Any] = {"seasons": {}, "effects": {}, "levels": _levels(members), _DYNAMICS: {}}
@@ -259,7 +266,9 @@ def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
         lengths = [view.span.ends - view.span.starts for view in views]
         total, lessons = sum(each.sum() for each in lengths), []
         for member, view, length in zip(some, views, lengths, strict=True):
-            quotas = np.ceil((_COUNT_CASES if counts else _CASES) * length / total).astype(int)
+            quotas = np.ceil(
+                (_COUNT_CASES if counts else _CASES * 2 // 3 if shape.day > 1 else _CASES) * length / total
+            ).astype(int)
             cases, bands = view.past(longest, quotas, member.places, record["series"])
             lesson = view.lesson(cases, bands, view.design(cases))
             lessons.append(lesson._replace(cases=cases._replace(series=member.places[cases.series])))

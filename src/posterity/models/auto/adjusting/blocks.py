@@ -4,8 +4,6 @@ Their edges are too abrupt for a smooth season, and would be taken for shocks. S
 is first asked whether its cycles foretell each other. If they do, it is divided by their median profile.
 """
 
-import warnings
-
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -55,8 +53,10 @@ def _profile(table: Floats) -> Floats:
     if tested.sum() < table.shape[1]:
         return np.zeros(table.shape[1])
     belief = np.interp(1 - np.mean(errors**2) / (np.var(table[tested]) + 1e-12), _FORETOLD, (0, 1))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        medians = np.nanmedian(table, axis=0)
+    if belief == 0:
+        return np.zeros(table.shape[1])
+    ordered, slots = np.sort(table, axis=0), np.arange(table.shape[1])
+    medians = (ordered[others // 2, slots] + ordered[(others + 1) // 2, slots]) / 2
     (filled,) = np.nonzero(~np.isnan(medians))
     profile = medians[filled]
     if len(profile) > 100:  # a median keeps the edges, and a slot that stands out of it is kept too

@@ -85,16 +85,17 @@ def departures(
         aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, stays, signed
     )
     lists = np.array(periods, float), np.array(recurring, float)
-    _find(roots, ends, *lists, RECENT * day, found, np.empty(size), np.empty(NEIGHBOURS))
+    far = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])) if day > 1 else np.zeros(count)
+    _find(roots, ends, far / 2, *lists, RECENT * day, found, np.empty(size), np.empty(NEIGHBOURS))
     if day > 1:
-        _keep_rare(found, roots, day)
+        _keep_rare(found, roots, far)
     stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), wandering)
     return found
 
 
-def _keep_rare(found: Departures, roots: Floats, day: int) -> None:
+def _keep_rare(found: Departures, roots: Floats, far: Floats) -> None:
     """Intraday series are often jumpy by nature, which the direct forecaster learns. Only rare events are left."""
-    far, is_jumpy = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])), found.is_jumpy
+    is_jumpy = found.is_jumpy
     series, steps, moves = found.wild(roots)
     found.brief[series, steps] = abs(moves) >= far[series]
     found.aside[:] = found.brief
@@ -118,7 +119,7 @@ def chance_of_lasting(age: Floats | float, leads: Floats, wandering: Floats | fl
 
 @kernel
 def _find(
-    values: Floats, ends: Ints, periods: Floats, recurring: Floats, recent: int, found: Departures,
+    values: Floats, ends: Ints, least: Floats, periods: Floats, recurring: Floats, recent: int, found: Departures,
     surprises: Floats, nearest: Floats,
 ) -> None:  # fmt: skip
     for series in range(len(values)):
@@ -134,7 +135,11 @@ def _find(
         row, passed, stayed = 1, 0, 0
         while row < end:
             size, after = abs(surprises[row]), row + 1
-            if size > DOUBTFUL * overall and not _recurs(surprises, row, end, recurring) and not _goes_on(y, row):
+            if (
+                size > max(DOUBTFUL * overall, least[series])
+                and not _recurs(surprises, row, end, recurring)
+                and not _goes_on(y, row)
+            ):
                 size /= max(overall, _typical(surprises, max(row - reach, 1), min(row + reach, end)))
                 back = _recovery(y, surprises, row, end, cycle, size > LASTING) if size > SUDDEN else row
                 if back > row:

@@ -65,7 +65,8 @@ class Recurring:
     def remove(self, values: Floats, effect: Floats) -> Floats:
         """`values` (S, n) without these effects. A day that they all but empty says nothing of the level."""
         rest = values - effect * self.cushion[:, None]
-        if self.rules.family == "clock":  # a spike's own noise is far more than the level's, which its neighbours show
+        # A spike's own noise is far more than the level's, which its neighbours show if they are only minutes away.
+        if self.rules.family == "clock" and self.rules.day > 48:
             around = np.pad(np.where(effect == 0, values, np.nan), ((0, 0), (1, 1)), constant_values=np.nan)
             between = mean_of(np.stack([around[:, :-2], around[:, 2:]], axis=-1))
             return np.where((effect == 0) | np.isnan(around[:, :-2] + around[:, 2:] + values), rest, between)

@@ -21,7 +21,8 @@ from posterity.runtime.gapped import mean_of
 FITTED = np.array([0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975])
 _MIDDLE = len(FITTED) // 2
 _FEWEST_CASES = 12
-_OWN_CASES = 2000  # in a band, of a series by itself
+_LONG = 180  # days, from which an intraday series has no need of its panel
+_OWN_CASES = 1700  # in a band, of a series by itself
 _CARRIED = 0.7  # of a band's coefficients, into the next band's prior
 _PRECISION, _SPREAD_PRECISION = 150.0, 25.0  # of the priors
 _WIDENING = 1.04  # as errors on new values are larger than on those fitted
@@ -141,11 +142,13 @@ def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -
     if not own:
         z, evidence = _predict(pooled, scaled.design(ahead), leads)
     for s in range(len(targets) if own else 0):
-        quotas = (np.arange(len(targets)) == s) * (_OWN_CASES // 2 if pooled else _OWN_CASES)
+        is_long = scaled.span.ends[s] - scaled.span.starts[s] > _LONG * scaled.regressors.reader.day > _LONG
+        prior = () if is_long else pooled
+        quotas = (np.arange(len(targets)) == s) * (_OWN_CASES // 2 if prior else _OWN_CASES)
         cases, bands = scaled.past(int(leads[s].max()), quotas, np.zeros_like(quotas))
         mine = ahead.take(np.arange(s * len(leads[s]), (s + 1) * len(leads[s])))
         design = scaled.design(Cases(*map(np.concatenate, zip(cases, mine, strict=True))))
-        if fitted := fit_bands(scaled.lesson(cases, bands, design.take(slice(len(bands)))), pooled):
+        if fitted := fit_bands(scaled.lesson(cases, bands, design.take(slice(len(bands)))), prior):
             z[s : s + 1], evidence[s : s + 1] = _predict(fitted, design.take(slice(len(bands), None)), leads[s : s + 1])
     return scaled.in_units(np.einsum("shf,fk->shk", z, _TO_LEVELS)), evidence
 
