@@ -6,6 +6,7 @@ FOLDER is that of the field tasks. --train moves every cutoff to before the date
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--train", action="store_true")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     car_parts(options.folder, options.train)
     young_series(options.folder, options.train)
     unrelated_series(options.train)

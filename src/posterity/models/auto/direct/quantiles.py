@@ -31,6 +31,7 @@ _FARTHEST, _LEAST_REACH = (
     4.0,
 )  # a 95% bound is at most so many times as far as the 80% one, and so many scales more
 _USUAL_CHANGE = 0.1  # of a series' size, where neither it nor a panel shows one
+_LOSS_POWER = 0.8  # of a case's scale, in its weight
 _GROWTH = 0.3  # the power of the lead by which errors grow beyond the last band
 
 
@@ -116,7 +117,7 @@ def fit_bands(lesson: Lesson, pooled: Sequence[Band] = ()) -> list[Band]:
 
 def _fit(design: Design, outcomes: Floats, share: float, pooled: Band | None, before: Band | None) -> Band:
     # A case's loss counts nearly as it does in the units of y. In its scale's, calm times would decide everything.
-    weights, columns = design.scale**0.8, design.regressors
+    weights, columns = design.scale**_LOSS_POWER, design.regressors
     weights *= share * len(weights) / weights.sum()
     prior = pooled.median if pooled else _CARRIED * before.median if before else np.zeros(len(columns))
     widths = np.array([0.5, 0.3] if pooled else [0.8, 0.4, 0.25])

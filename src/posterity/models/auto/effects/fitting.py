@@ -21,6 +21,7 @@ _FIXED = 1e12  # the weight of a variance that is not learned
 _RECENT = 10  # steps, from which a forecast's columns are measured for the doubt that they bring
 _PRIOR_RATIOS = 100, 400
 _LONGEST_STEP = 1.8  # of a coefficient of counts, in one pass
+_DECISIVE = 300  # the most values that the evidence between the powers counts as
 _COUNT_SPREAD = 0.8  # stands for the standard deviation of the log of counts
 
 
@@ -196,7 +197,7 @@ def _regress(
             sums, priors, _ROUNDS if whitening.passes == 1 else 3 if residuals is None else 2
         )
         # The evidence counts as that of at most a few hundred values, so that no one value decides between scales.
-        evidence = (evidence + sums.rows[:, None] * jacobian) / (1 + sums.rows[:, None] / 300)
+        evidence = (evidence + sums.rows[:, None] * jacobian) / (1 + sums.rows[:, None] / _DECISIVE)
         weights = shares(np.where(allowed, evidence, -np.inf))[0]
         best = weights.argmax(axis=1)
         best_mean, before = mean[np.arange(len(y)), best], 0 if residuals is None else -residuals[:, 3:]
