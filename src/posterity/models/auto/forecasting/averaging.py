@@ -23,6 +23,7 @@ _HALF_EVIDENCE = 120.0  # the independent cases at which the direct forecast has
 _YOUNG = 4  # values, up to about which the direct forecast has all the weight in a panel
 _FEW = 20  # values, under which a forecast from the panel is widened
 _COUNT_EVIDENCE = 500.0
+_HOURLY = (42, 63), (0.55, 1)  # days, and the direct forecast's greatest weight in so many of hours
 _INTRADAY = (2, 100), (3.5, 500)  # the days and the values from which it counts, and from which it alone does
 
 
@@ -59,6 +60,8 @@ def averaged_quantiles(cohort: Cohort, readings: Readings, lessons: Lessons) -> 
     if shape.day > 1:
         first, last = (max(days * shape.day, values) for days, values in _INTRADAY)
         weights = np.clip((count[:, None] - first) / (last - first), 0.3 * bool(lessons.bands), 1) * (evidence > 0)
+        if shape.day <= 24:  # a few weeks of hours are cheap to filter, and few enough for the filter to add to them
+            weights *= np.interp(count / shape.day, *_HOURLY)[:, None]
     else:
         leads = readings.targets - ends_of(readings.values)[:, None] + 1
         evidence = evidence / (1 + np.maximum(leads, 1) / 4)  # as the errors of nearby origins overlap
