@@ -23,7 +23,7 @@ def frame(times, y, horizon, **covariates):
 def working_load(times, is_off):
     hour = times.hour.to_numpy()
     return 4 + np.where(
-        is_off | (times.dayofweek > 4), 0.3 * np.sin(hour * np.pi / 24), 2.0 * ((hour > 7) & (hour < 18))
+        is_off | (times.day_of_week > 4), 0.3 * np.sin(hour * np.pi / 24), 2.0 * ((hour > 7) & (hour < 18))
     )
 
 
@@ -35,7 +35,7 @@ def test_an_hourly_holiday_has_its_own_profile(rng, term):
     is_off = t.normalize().isin(pd.to_datetime(list(holidays.country_holidays("DE", years=[2021, 2022]))))
     truth = working_load(t, is_off)
     y = truth + lfilter([1], [1, -0.8], rng.normal(0, 0.05, len(t)))
-    fit = po.fit(frame(t, y, 24, working=1.0 * (~is_off & (t.dayofweek < 5))), f"auto() + {term}", value="y")
+    fit = po.fit(frame(t, y, 24, working=1.0 * (~is_off & (t.day_of_week < 5))), f"auto() + {term}", value="y")
     assert_allclose(fit.forecast(24).quantile(0.5), truth[-24:], atol=0.35)
 
 
@@ -43,7 +43,7 @@ def test_a_bend_that_differs_by_the_hour_is_found_unasked(rng):
     t = pd.date_range("2021-01-01", periods=24 * 380, freq="h")
     day = np.sin((t.hour.to_numpy() - 9) * np.pi / 12)
     weather = lfilter([1], [1, -0.98], rng.normal(0, 0.8, len(t)))
-    temp = 17 + 7 * np.cos(t.dayofyear.to_numpy() * 2 * np.pi / 365) + 5 * day + weather
+    temp = 17 + 7 * np.cos(t.day_of_year.to_numpy() * 2 * np.pi / 365) + 5 * day + weather
     temp[-24:] = 33 + 8 * day[-24:]
     truth = 5 + 0.5 * day + 0.15 * (1 + 0.4 * day) * np.maximum(temp - 22, 0) + 0.06 * np.maximum(14 - temp, 0)
     fit = po.fit(frame(t, truth + rng.normal(0, 0.1, len(t)), 24, temp=temp), "auto() + temp", value="y")

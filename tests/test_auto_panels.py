@@ -92,7 +92,7 @@ def test_a_part_that_sold_in_three_of_seven_months_goes_on_selling():
 
 def test_counts_follow_the_week_and_a_promotion(rng):
     days, promo = pd.date_range("2021", periods=428), 1.0 * (rng.random((20, 428)) < 0.1)
-    rate = np.where(days.dayofweek == 5, 3.0, 1.0) * 3**promo
+    rate = np.where(days.day_of_week == 5, 3.0, 1.0) * 3**promo
     forecast = po.fit(frame(days, rng.poisson(rate), 28, promo=promo), "auto() + promo", by="id").forecast(28)
     assert abs(forecast.mean() / rate[:, -28:] - 1).mean() < 0.12
 

@@ -56,7 +56,7 @@ def test_periods_are_detected(rng, length, periods):
 def test_noise_and_walks_seldom_have_a_period_or_a_shock(rng):
     y = rng.normal(size=(200, 120))
     y[100:] = y[100:].cumsum(axis=1)
-    found = departures(y, np.full(200, 120), (12,), (12,))
+    found = departures(y, np.full(200, 120), (12,))
     assert sum(bool(detect_periods(each)) for each in y) <= 4
     assert (found.aside | found.restarts).any(axis=1).sum() <= 4
 
@@ -64,4 +64,4 @@ def test_noise_and_walks_seldom_have_a_period_or_a_shock(rng):
 def test_a_peak_that_comes_every_year_is_no_shock(rng):
     y = 100 + rng.normal(size=(1, 800))
     y[0, [100, 465, 600]] = 200
-    assert np.flatnonzero(departures(y, np.array([800]), (7, 365.25), (365.25,)).aside).tolist() == [600]
+    assert np.flatnonzero(departures(y, np.array([800]), (7, 365.25)).aside).tolist() == [600]

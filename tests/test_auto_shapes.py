@@ -40,7 +40,7 @@ RULES = {
     "the 15th": lambda t: t.day == 15,
     "payday": lambda t: t.isin([pd.offsets.BDay().rollback(each) for each in t[t.day == 25]]),
     "last working day": lambda t: t.isin(pd.date_range(t[0], t[-1], freq="BME")),
-    "second Tuesday": lambda t: (t.dayofweek == 1) & (t.day > 7) & (t.day <= 14),
+    "second Tuesday": lambda t: (t.day_of_week == 1) & (t.day > 7) & (t.day <= 14),
     "every other Friday": lambda t: np.arange(len(t)) % 14 == 4,
 }
 
@@ -49,7 +49,7 @@ RULES = {
 @pytest.mark.parametrize("peak", [250, 30])
 def test_a_monthly_peak_or_dip_is_forecast(rng, rule, peak):
     t = dates(790)
-    assert_follows(rng, t, np.where(RULES[rule](t), peak, 100.0) * np.where(t.dayofweek > 4, 0.7, 1), 60)
+    assert_follows(rng, t, np.where(RULES[rule](t), peak, 100.0) * np.where(t.day_of_week > 4, 0.7, 1), 60)
 
 
 def test_payments_that_come_only_on_the_first_are_forecast(rng):
@@ -71,7 +71,7 @@ def test_the_summary_names_what_recurs(rng):
 
 def test_a_date_that_moves_is_forecast_when_holidays_are_named(rng):
     t = dates(365 * 5)
-    friday = (t.month == 11) & (t.dayofweek == 4) & (t.day >= 23) & (t.day <= 29)
+    friday = (t.month == 11) & (t.day_of_week == 4) & (t.day >= 23) & (t.day <= 29)
     truth = np.where(friday, 400.0, 100) * ~((t.month == 12) & (t.day == 25))
     _, median, _ = ahead(t, noisy(rng, truth[:-60]), 60, 'auto() + holidays("US", after=1)')
     assert_allclose(median, truth[-60:], rtol=0.12, atol=6)

@@ -77,7 +77,7 @@ def cut(values: np.ndarray, back: int, source: Source, name: str) -> Cut | None:
     if len(y) < fewest or np.isnan(y).mean() > 0.3 or np.isnan(values[end:][: source.horizon]).all():
         return None
     actual[: min(back, len(actual))] = values[end:][: len(actual)]
-    found = departures(y[None], np.array([len(y)]), periods, periods)
+    found = departures(y[None], np.array([len(y)]), periods)
     wild, jumps = found.aside[0], found.restarts[0]
     known, t = ~np.isnan(y) & ~wild, np.arange(len(y))
     scale = mean_change(values[: max(end, source.lag + 12)], source.lag)

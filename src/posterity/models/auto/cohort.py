@@ -109,13 +109,12 @@ class Cohort:
 
     def departures(self, values: Floats, observed: Observations) -> Departures:
         """Counts have none: their distribution allows for lumps."""
-        periods, has_slots = self.seen.periods, self.shape.family in ("daily", "hourly") and observed.days is not None
-        young = tuple(period for period in periods if period < 200 and values.shape[1] < 6 * period)
+        has_slots = self.shape.family in ("daily", "hourly") and (observed.dates is not None or bool(observed.day))
         ends = ends_of(values) * (not self.counts)
         latest = np.take_along_axis(values, np.maximum(ends[:, None] - np.arange(8, 0, -1), 0), axis=1)
         if len(rising := np.flatnonzero((np.diff(latest) > 0).all(axis=1))):  # exact growth is no surprise
             ends[rising] *= drift_of(values[rising], self.seen, self.floored[rising]).growth == 0
-        return departures(values, ends, periods, young if has_slots else periods, self.shape.day)
+        return departures(values, ends, self.seen.periods, self.shape.day, has_slots)
 
 
 def fit_cohort(

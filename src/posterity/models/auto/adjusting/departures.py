@@ -74,9 +74,12 @@ class Departures(NamedTuple):
 
 
 def departures(
-    values: Floats, ends: Ints, periods: tuple[float, ...], recurring: tuple[float, ...], day: int = 1
+    values: Floats, ends: Ints, periods: tuple[float, ...], day: int = 1, has_slots: bool = False
 ) -> Departures:
-    """Those of `values` (S, G) before their `ends`. One that comes again after a `recurring` period is none."""
+    """Those of `values` (S, G) before their `ends`. A surprise that comes again after one of the `periods` is none.
+
+    Where the calendar's slots have been searched, that holds only for a short season that has had few cycles.
+    """
     # The root evens out the noise of sales and counts, and unlike the log it takes zeros.
     signed = range_of(values)[0] < 0
     roots, (count, size) = np.sqrt(values, where=~signed[:, None], out=values.copy()), values.shape
@@ -84,9 +87,18 @@ def departures(
     found = Departures(
         aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, stays, signed
     )
-    lists = np.array(periods, float), np.array(recurring, float)
     far = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])) if day > 1 else np.zeros(count)
-    _find(roots, ends, far / 2, *lists, RECENT * day, found, np.empty(size), np.empty(NEIGHBOURS))
+    _find(
+        roots,
+        ends,
+        far / 2,
+        np.array(periods, float),
+        has_slots,
+        RECENT * day,
+        found,
+        np.empty(size),
+        np.empty(NEIGHBOURS),
+    )
     if day > 1:
         _keep_rare(found, roots, far)
     stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), wandering)
@@ -119,7 +131,7 @@ def chance_of_lasting(age: Floats | float, leads: Floats, wandering: Floats | fl
 
 @kernel
 def _find(
-    values: Floats, ends: Ints, least: Floats, periods: Floats, recurring: Floats, recent: int, found: Departures,
+    values: Floats, ends: Ints, least: Floats, periods: Floats, has_slots: bool, recent: int, found: Departures,
     surprises: Floats, nearest: Floats,
 ) -> None:  # fmt: skip
     for series in range(len(values)):
@@ -137,7 +149,7 @@ def _find(
             size, after = abs(surprises[row]), row + 1
             if (
                 size > max(DOUBTFUL * overall, least[series])
-                and not _recurs(surprises, row, end, recurring)
+                and not _recurs(surprises, row, end, periods, has_slots)
                 and not _goes_on(y, row)
             ):
                 size /= max(overall, _typical(surprises, max(row - reach, 1), min(row + reach, end)))
@@ -227,9 +239,11 @@ def _typical(surprises: Floats, start: int, stop: int) -> float:
 
 
 @inlined
-def _recurs(surprises: Floats, row: int, end: int, periods: Floats) -> bool:
+def _recurs(surprises: Floats, row: int, end: int, periods: Floats, has_slots: bool) -> bool:
     """Whether a like surprise comes a season before or after, as at Christmas."""
     for period in periods:
+        if has_slots and (period > 200 or end >= 6 * period):
+            continue
         slack = 0 if period == int(period) else 1
         for centre in (row - int(period + 0.5), row + int(period + 0.5)):
             for other in range(max(centre - slack, 1), min(centre + slack + 1, end)):
