@@ -85,6 +85,7 @@ def test_bad_series_change_nothing_for_the_rest(model):
     assert [each.filename for each in warned] == [__file__] * 2
     assert_same(again, table)
     assert set(table.filter(pl.col("problem").is_not_null())["shop"]) == set(faults)
+    assert table.filter(pl.col("problem").is_not_null())["median"].is_null().all()
     assert_same(table.filter(pl.col("problem").is_null()), po.forecast(DATA, 3, model, **ROLES))
 
 

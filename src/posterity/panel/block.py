@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posterity.calendars import Calendar
-from posterity.runtime.compiled import Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.text import time_text
 
 Labels = NDArray[np.object_]  # of text
@@ -29,6 +29,7 @@ class Block:
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # (S, T) each, NaN where unknown
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text covariates, which hold their codes
     groups: Labels | None = None  # (S,): each series' group under share=, or "" for one that is in none
+    faulty: Bools | None = None  # (S,): the series whose rows could not be used, which unlike new ones get no forecast
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -37,6 +38,12 @@ class Block:
     def horizon(self) -> int:
         """How far the rows reach past the longest history."""
         return int(self.values.shape[1] - self.lengths.max())
+
+    @property
+    def is_new(self) -> Bools:
+        """(S,): which series have no value yet, and no fault."""
+        is_empty = np.asarray(np.isnan(self.values).all(axis=1))
+        return is_empty if self.faulty is None else is_empty & ~self.faulty
 
     @property
     def steps(self) -> Floats:
@@ -62,6 +69,7 @@ class Block:
             values=self.values[series],
             covariates={name: column[series] for name, column in self.covariates.items()},
             groups=None if self.groups is None else self.groups[series],
+            faulty=None if self.faulty is None else self.faulty[series],
         )
 
     def head(self, lengths: Ints) -> "Block":

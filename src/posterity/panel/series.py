@@ -235,7 +235,7 @@ class Panel:
         groups = None if self.groups is None else self.groups[series]
         for name in self.flags if self.absent == 0 else ():  # a step with no row has a blank too
             covariates[name][np.isnan(covariates[name]) & (place < lengths[:, None])] = 0
-        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups)
+        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups, rows.stops == rows.starts)
         for start, stop in self.excluded if excluding else ():
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
         return block

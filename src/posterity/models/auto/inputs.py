@@ -81,7 +81,7 @@ def observations_of(
         values = np.where(np.isnan(matrix).any(axis=1), np.nan, values)
     if settings.lower is None and settings.power is None:
         values = np.where(returns(values), np.nan, values)
-    if levels is not None and len(new := np.flatnonzero(np.isnan(block.values).all(axis=1))):
+    if levels is not None and len(new := np.flatnonzero(block.is_new)):
         values, matrix, last = values.copy(), matrix.copy(), block.lengths[new] - 1
         values[new, last] = levels[new]
         matrix[new, :, last] = np.nan_to_num(range_of(matrix[new])[0] if matrix.size else matrix[new, :, last])
@@ -146,7 +146,7 @@ def cohorts_of(
     """The `chosen` series sorted into cohorts, which are yet to be fitted. `levels` is `Shared.levels`."""
     if not len(chosen):
         return
-    values, is_new = observed.values[chosen], np.isnan(range_of(block.values)[0][chosen])
+    values, is_new = observed.values[chosen], block.is_new[chosen]
     least = range_of(values)[0]
     lower = np.where(least >= 0, 0, -np.inf) if settings.lower is None else np.full(len(chosen), settings.lower)
     # A root or a log would rule out the negative values that a lower floor allows.
