@@ -20,6 +20,7 @@ from posterity.panel.checks import refuse_mixed_series
 from posterity.results.fit import Fit
 from posterity.runtime.forking import fork_safe
 from posterity.terms import Model, Term, as_model
+lazy from posterity.execution import clusters
 
 ModelLike = Model | Term | str
 
@@ -92,8 +93,6 @@ def forecast(
     check_length(horizon)
     task = Task(as_model(model), settings_of(options), horizon, Request(levels, mean, above, below))
     if engine := engine_of(data):
-        from posterity.execution import clusters
-
         if output is not None:
             raise PosterityError(f"output= is for one machine. Leave it out, and write the result with {engine}.")
         if shaping_of(options).totals:

@@ -78,7 +78,7 @@ class Source:
         texts = {name: list(map(str, several(choice))) for name, choice in given.items() if choice is not None}
         return found | {name: each[0] if len(each) == 1 else each for name, each in texts.items()}
 
-    def combined(self, tallies: Tallies) -> "Source":
+    def combined(self, tallies: Tallies) -> Source:
         """The source of these tallies' periods."""
         tallies, notes = (tallies, []) if tallies.ends is not None else tallies.settled()
         reading = tallies.reading()
@@ -86,13 +86,13 @@ class Source:
         reading = replace(reading, notes=(*reading.notes, *notes))
         return replace(self, reading=reading, kind=replace(self.kind, dtypes=dtypes), tallies=tallies)
 
-    def of_series(self, keys: pl.DataFrame) -> "Source":
+    def of_series(self, keys: pl.DataFrame) -> Source:
         """The source with only the rows that have these keys."""
         table = self.reading.table.join(keys, on=self.reading.by, how="semi", nulls_equal=True)
         tallies = self.tallies and self.tallies.of_series(keys)
         return replace(self, reading=replace(self.reading, table=table), tallies=tallies)
 
-    def own(self, covariates: Sequence[str]) -> "Source":
+    def own(self, covariates: Sequence[str]) -> Source:
         """The source with its own copy of the numbers in use, which may share memory with the user's arrays."""
         if self.path is not None or self.tallies:
             return self

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from posterity.calendars.calendar import Calendar, count_between, days_in
 from posterity.calendars.grids import Even, Grid, Months, Opening, month_of, month_start
-from posterity.calendars.lookup import Value, by_table
+from posterity.calendars.lookup import by_table
 from posterity.calendars.parsing import parse_when
 from posterity.calendars.text.descriptions import duration
 from posterity.calendars.timeline import Timeline
@@ -122,7 +122,7 @@ class DateCalendar(Calendar):
         return {"kind": "dates", **super().to_json(), "grids": grids}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "DateCalendar":
+    def from_json(cls, fields: dict[str, Any]) -> DateCalendar:
         grids = tuple(_GRIDS[grid["kind"]](**without_kind(grid)) for grid in fields["grids"])
         return cls(**without_kind(fields | {"timeline": Timeline(**fields["timeline"]), "grids": grids}))
 
@@ -161,7 +161,9 @@ class DateCalendar(Calendar):
     def _elapsed_steps(self, ticks: Ints) -> Floats:
         return (ticks - self.grid.label(np.zeros(1, dtype=np.int64))) / self.grid.length
 
-    def _each(self, steps: Floats, value: Callable[[Grid, Floats], NDArray[Value]]) -> NDArray[Value]:
+    def _each[Value: np.generic](
+        self, steps: Floats, value: Callable[[Grid, Floats], NDArray[Value]]
+    ) -> NDArray[Value]:
         """`value(grid, steps)`, each step on the grid that its anchor names, and each distinct step only once."""
         flat = np.asarray(steps, dtype=np.float64).ravel()
         count = len(self.grids)
@@ -180,7 +182,7 @@ class DateCalendar(Calendar):
         origin = grid.label(np.zeros(1, dtype=np.int64))
         if len(steps):
             length = 7 * grid.day / (grid.steps_in(7) or 1)
-            self.timeline.check_holds(origin + np.array([steps.min() + 1, steps.max() + 0.5]) * length)
+            self.timeline.check_holds(origin + np.array([steps.min() + 1, steps.max() + 0.5], float) * length)
         if self.regular:
             return grid.label(steps.astype(np.int64))
         return origin + np.rint(steps * (grid.length / self.resolution)).astype(np.int64) * self.resolution

@@ -56,7 +56,7 @@ class Grid(ABC):
         """A day on which a week begins."""
         return MONDAY
 
-    def numbered_like(self, other: "Grid") -> Self:
+    def numbered_like(self, other: Grid) -> Self:
         """This grid, with the step numbers of another of the same frequency."""
         return self
 

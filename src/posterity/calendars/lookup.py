@@ -1,20 +1,17 @@
 """Working out a function of times once for each time, however many series share it."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posterity.runtime.compiled import Ints
 
-Value = TypeVar("Value", bound=np.generic)
-
 _CHUNK = 32_768  # rows whose temporaries stay in the cache
 _FEW = 4096
 
 
-def by_table(function: Callable[[Ints], NDArray[Value]], numbers: Ints) -> NDArray[Value]:
+def by_table[Value: np.generic](function: Callable[[Ints], NDArray[Value]], numbers: Ints) -> NDArray[Value]:
     """`function(numbers)` for an elementwise function, from a table if most numbers lie on a short even scale."""
     if len(numbers) <= _FEW:
         return function(numbers)

@@ -61,7 +61,7 @@ class NumberCalendar(Calendar):
     def span(self, when: object) -> tuple[float, float]:
         try:
             number = float(when)  # type: ignore[arg-type]
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             number = np.nan
         if np.isfinite(number) and not isinstance(when, np.datetime64):
             start, length = number, float(self.in_years and number % 1 == 0)

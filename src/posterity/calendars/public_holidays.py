@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from holidays import country_holidays
 
 from posterity.errors import PosterityError
 
@@ -33,7 +34,7 @@ class Place:
     subdivision: str | None = None
 
     @classmethod
-    def of(cls, text: str, subdivision: str | None = None) -> "Place":
+    def of(cls, text: str, subdivision: str | None = None) -> Place:
         """From a code like US or DE-BY, or a country's name. An unknown place is refused."""
         country, _, region = text.strip().partition("-")
         place = cls(country.upper() if len(country) <= 3 else country.replace(" ", ""), subdivision or region or None)
@@ -101,8 +102,6 @@ def regional_holidays(place: Place) -> tuple[list[str], tuple[str, ...]]:
 
 @lru_cache(maxsize=8192)
 def _year(place: Place, year: int) -> _Year:
-    from holidays import country_holidays
-
     with _CATCHING, warnings.catch_warnings(record=True, action="always") as caught:
         try:
             calendar = country_holidays(place.country, place.subdivision, year, expand=False, language="en_US")

@@ -30,7 +30,7 @@ class Timeline:
     zone: str | None = None
 
     @classmethod
-    def of(cls, times: pl.Series) -> "Timeline":
+    def of(cls, times: pl.Series) -> Timeline:
         dtype = times.dtype
         return cls(dtype.time_unit, dtype.time_zone) if isinstance(dtype, pl.Datetime) else cls("D")
 

@@ -4,12 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 from zoneinfo import available_timezones
 
 import polars as pl
-
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 _OFFSET = re.compile(r"(?:UTC?|GMT)?([-+])([0-9]{1,2})(?::?([0-9]{2}))?(?::?00)?")
 _FIXED = {  # places whose clocks never change, by their minutes ahead of UTC
@@ -48,7 +45,7 @@ def any_offset() -> Iterator[None]:
             os.environ.pop(switch, None)
 
 
-def with_named_zones(table: Frame) -> Frame:
+def with_named_zones[Frame: (pl.DataFrame, pl.LazyFrame)](table: Frame) -> Frame:
     """The table with a named zone in place of each offset."""
     zones = {name: getattr(dtype, "time_zone", None) for name, dtype in table.collect_schema().items()}
     offsets = {name: zone for name, zone in zones.items() if zone and _minutes(zone) is not None}

@@ -8,6 +8,9 @@ from posterity.cli.flags import File, FitFlags, Level, Levels, PictureFlags, Rea
 from posterity.cli.forecasting import ModelText
 from posterity.cli.output import open_source, show
 from posterity.cli.pictures import check_pictures, write_pictures
+lazy import posterity
+lazy from posterity.questions.compare import covariates_of
+lazy from posterity.terms import as_model
 
 
 def backtest(
@@ -38,9 +41,6 @@ def backtest(
         show_: The scores overall, by steps ahead or by series; or every forecast.
         scores_by: Give the scores for each value of these keys, as store or store,item.
     """
-    import posterity
-    from posterity.terms import as_model
-
     check_pictures(pictures, [file])
     models, options = model or ["auto()"], reading.options() | fitting.options()
     plans = listed(against)
@@ -71,11 +71,9 @@ def compare(
         model: A model to score; give two or more. One may have its own transform, as "log(y) ~ trend(1)".
         start: The first time to score. By default the first at which every model has learned enough.
     """
-    from posterity.questions import compare
-
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
-    result = compare.compare(open_source(file, options, compare.covariates_of(model)), model, start=start, **options)
+    result = posterity.compare(open_source(file, options, covariates_of(model)), model, start=start, **options)
     write_pictures(pictures, [file], result)
     show(result.table(), table, [file], result._passages())
 
@@ -109,9 +107,6 @@ def impact(
         below: Add the probability of a summed effect below this; with --above, between the two.
         show_: The summed effect, that in percent, the effect at each step, or the placebos of --treated.
     """
-    import posterity
-    from posterity.terms import as_model
-
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     source = open_source(file, options, [*as_model(model).covariates, *listed(controls)])

@@ -2,14 +2,12 @@
 
 import re
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from cyclopts import Group, Parameter
 
 from posterity.errors import PosterityError
-
-if TYPE_CHECKING:
-    from posterity.options import Options
+lazy from posterity.options import Options
 
 File = Annotated[
     str,
@@ -53,7 +51,7 @@ class ReadFlags:
     encoding: str | None = None
     "The text's encoding, if it is guessed wrongly."
 
-    def options(self) -> "Options":
+    def options(self) -> Options:
         """The flags that were given, as the options of a call."""
         given: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
         given["by"] = listed(self.by) or None
@@ -85,7 +83,7 @@ class FitFlags:
     totals: list[str] | None = None
     "Also forecast the sums that keep these keys, as state,purpose; total for the grand total; or all. Repeat it."
 
-    def options(self) -> "Options":
+    def options(self) -> Options:
         """The flags that were given, as the options of a call."""
         given: dict[str, Any] = {each.name: choice for each in fields(self) if (choice := getattr(self, each.name))}
         if self.exclude:

@@ -2,23 +2,36 @@
 
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
+lazy import polars as pl
 
 from posterity.cli.flags import File, FitFlags, Level, Levels, PictureFlags, ReadFlags, TableFlags, levels_of
 from posterity.cli.output import open_source, say, say_written, show, start_work
 from posterity.cli.pictures import check_pictures, show_chart, write_pictures
 from posterity.errors import PosterityError, PosterityWarning
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from posterity.execution.forecast_tables import Request
-    from posterity.options import Options
-    from posterity.results.fit import Fit
-    from posterity.results.forecast import Forecast
-    from posterity.results.total import Total
+lazy from posterity import api
+lazy from posterity.api import tidy_table
+lazy from posterity.execution.assembly import problems_table
+lazy from posterity.execution.failures import IN_THE_COLUMN, report_problems
+lazy from posterity.execution.forecast_tables import (
+    Request,
+    forecast_table,
+    log_cautions_of,
+    usual_horizon,
+    with_problems,
+)
+lazy from posterity.execution.saving import is_saved_fit
+lazy from posterity.execution.streaming import Task, in_pieces, open_stream, write_coefficients, write_forecasts
+lazy from posterity.io.frames import Kind
+lazy from posterity.io.writing import whole_file
+lazy from posterity.options import Options, settings_of
+lazy from posterity.presentation.summary import panel_lead, summary
+lazy from posterity.results.fit import Fit
+lazy from posterity.results.forecast import Forecast
+lazy from posterity.results.total import Total
+lazy from posterity.terms import as_model
 
 ModelText = Annotated[
     str,
@@ -62,10 +75,6 @@ def forecast(
         above: Add the probability of a value above this.
         below: Add the probability of a value below this; with --above, between the two.
     """
-    from posterity.execution.failures import report_problems
-    from posterity.execution.forecast_tables import Request, log_cautions_of, usual_horizon
-    from posterity.execution.saving import is_saved_fit
-
     check_pictures(pictures, [file, future])
     options, request = reading.options() | fitting.options(), Request(levels_of(level), mean, above, below)
     if (questions := (total is not None) + (peak is not None) + first) > 1:
@@ -111,9 +120,6 @@ def fit(
     pictures: PictureFlags = PictureFlags(),
 ) -> None:
     """Fit a model, and print its coefficients, its checks and what it found."""
-    from posterity.io.writing import whole_file
-    from posterity.presentation.summary import panel_lead, summary
-
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     only_table = table.output is not None and save is None and arviz is None and pictures == PictureFlags()
@@ -153,29 +159,19 @@ def adjusted(
 
 def read(file: File, /, *, reading: ReadFlags = ReadFlags(), table: TableFlags = TableFlags()) -> None:
     """Print the tidy series that a file holds: keys, time and value."""
-    from posterity.api import tidy_table
-
     show(tidy_table(open_source(file, reading.options())), table, [file])
 
 
-def open_fit(file: str, model: str, options: "Options") -> "Fit":
+def open_fit(file: str, model: str, options: Options) -> Fit:
     """The fit that a file holds, or that of its data."""
-    from posterity.execution.saving import is_saved_fit
-
     return (_saved if is_saved_fit(file) else _fitted)(file, model, options)
 
 
-def _fitted(file: str, model: str, options: "Options") -> "Fit":
-    from posterity import api
-    from posterity.terms import as_model
-
+def _fitted(file: str, model: str, options: Options) -> Fit:
     return api.fit(open_source(file, options, as_model(model).covariates), model, **options)
 
 
-def _saved(file: str, model: str, options: "Options") -> "Fit":
-    from posterity import api
-    from posterity.io.frames import Kind
-
+def _saved(file: str, model: str, options: Options) -> Fit:
     if flags := [*["model"] * (model != "auto()"), *options]:
         raise PosterityError(
             f"{file} is a saved fit, which has its own --{flags[0]}; leave that out, or give the data."
@@ -186,12 +182,8 @@ def _saved(file: str, model: str, options: "Options") -> "Fit":
     return replace(fitted, _source=replace(fitted._source, kind=Kind()))
 
 
-def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.DataFrame":
+def _table(steps: Forecast, total: Total | None, request: Request) -> pl.DataFrame:
     """The table of steps or of totals, which with keys has the column `problem`."""
-    from posterity.execution.assembly import problems_table
-    from posterity.execution.failures import IN_THE_COLUMN, report_problems
-    from posterity.execution.forecast_tables import forecast_table, with_problems
-
     panel, problems, keys = steps._run.panel, steps._problems, steps._run.panel.keys.columns
     if total is None:
         table, problems = forecast_table(steps._run, steps.horizon, request)
@@ -204,7 +196,7 @@ def _table(steps: "Forecast", total: "Total | None", request: "Request") -> "pl.
     return table.join(reasons, keys, "left", nulls_equal=True, maintain_order="left")
 
 
-def _brief(table: "pl.DataFrame", steps: "Forecast") -> "pl.DataFrame":
+def _brief(table: pl.DataFrame, steps: Forecast) -> pl.DataFrame:
     """The table for people, in which a series that failed has one row."""
     keys = steps._run.panel.keys.columns
     return table.filter(table["median"].is_not_null() | table[keys].to_struct().is_first_distinct()) if keys else table
@@ -213,17 +205,12 @@ def _brief(table: "pl.DataFrame", steps: "Forecast") -> "pl.DataFrame":
 def _stream_forecasts(
     file: str,
     model: str,
-    options: "Options",
+    options: Options,
     horizon: str | None,
-    request: "Request",
+    request: Request,
     future: str | None,
     to: TableFlags,
 ) -> None:
-    from posterity.execution.forecast_tables import usual_horizon
-    from posterity.execution.streaming import Task, open_stream, write_forecasts
-    from posterity.options import settings_of
-    from posterity.terms import as_model
-
     terms, settings = as_model(model), settings_of(options)
     start_work()
     stream = open_stream(file, options, terms)
@@ -231,12 +218,8 @@ def _stream_forecasts(
     say_written(write_forecasts(stream, task, future, str(to.output), to.for_program), to)
 
 
-def _stream_coefficients(file: str, model: str, options: "Options", level: float, to: TableFlags) -> bool:
+def _stream_coefficients(file: str, model: str, options: Options, level: float, to: TableFlags) -> bool:
     """Write them without keeping the fits, if the file can be read in pieces. Gives whether it could."""
-    from posterity.execution.streaming import in_pieces, write_coefficients
-    from posterity.options import settings_of
-    from posterity.terms import as_model
-
     terms, settings = as_model(model), settings_of(options)
     start_work()
     if stream := in_pieces(file, options, terms):

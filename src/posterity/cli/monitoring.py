@@ -8,6 +8,8 @@ from posterity.cli.flags import File, FitFlags, Level, PictureFlags, ReadFlags, 
 from posterity.cli.forecasting import ModelText, open_fit
 from posterity.cli.output import say, show, start_work
 from posterity.cli.pictures import check_pictures, write_pictures
+lazy from posterity import api
+lazy from posterity.results.monitoring import Filled
 
 
 class Alert(Exception):
@@ -59,8 +61,6 @@ def fill(
 
     FILE may also be a fit that `posterity fit --save` wrote.
     """
-    from posterity.results.monitoring import Filled
-
     check_pictures(pictures, [file])
     fitted = open_fit(file, model, reading.options() | fitting.options())
     result = Filled(fitted._run, fitted._source, level)
@@ -103,8 +103,6 @@ def update(
         replace: Let the rows correct values that the fit already has.
         save: Keep the new fit in this file. By default it takes the place of the old one.
     """
-    from posterity import api
-
     start_work()
     options: Any = reading.options()
     api.load(saved).update(file, replace=replace, **options).save(save or saved)

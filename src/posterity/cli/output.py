@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
+lazy from numba.core import event
 
 from posterity.cli.flags import TableFlags
 from posterity.errors import CAUTIONS, LOG, PosterityWarning
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from posterity.options import Options, Source
-    from posterity.runtime.text import Passage
+lazy from posterity.io import table_text, write_table
+lazy from posterity.options import Options, Source, load
+lazy from posterity.runtime.text import Passage, as_text, printable
 
 _MOST_CAUTIONS = 5
 _MORE_CAUTIONS = "More series have such notes. `posterity attention` lists those that need a look."
@@ -25,8 +25,6 @@ _MORE_CAUTIONS = "More series have such notes. `posterity attention` lists those
 
 def say(message: str) -> None:
     """One line on standard error."""
-    from posterity.runtime.text import printable
-
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -58,21 +56,16 @@ def saying_all() -> Iterator[None]:
         CAUTIONS.setLevel(logging.NOTSET)
 
 
-def open_source(file: str, options: "Options", named: Sequence[str] = ()) -> "Source":
+def open_source(file: str, options: Options, named: Sequence[str] = ()) -> Source:
     """Read the file, which is the first of a command's work."""
-    from posterity.options import load
-
     start_work()
     return load(file, options, named)
 
 
 def show(
-    table: "pl.DataFrame", flags: TableFlags, inputs: Sequence[str | None], passages: "Sequence[Passage] | None" = None
+    table: pl.DataFrame, flags: TableFlags, inputs: Sequence[str | None], passages: Sequence[Passage] | None = None
 ) -> None:
     """Write or print a table. People get the `passages` in its place; for a program their sentences go aside."""
-    from posterity.io import table_text, write_table
-    from posterity.runtime.text import as_text, printable
-
     if flags.output is None and flags.for_program is None:
         print(as_text(passages or [table]))
         return
@@ -97,8 +90,6 @@ def start_work() -> None:
     if not gc.isenabled():
         gc.freeze()
         gc.enable()
-
-    from numba.core import event
 
     class Listener(event.Listener):  # type: ignore[misc]
         said = False

@@ -3,6 +3,7 @@
 from posterity.cli.flags import File, FitFlags, Level, PictureFlags, ReadFlags, TableFlags, listed
 from posterity.cli.output import open_source, show
 from posterity.cli.pictures import check_pictures, write_pictures
+lazy import posterity
 
 
 def slope(
@@ -29,8 +30,6 @@ def slope(
         above: Add the probability of a slope above this.
         below: Add the probability of a slope below this; with --above, between the two.
     """
-    import posterity
-
     check_pictures(pictures, [file])
     options = reading.options() | fitting.options()
     source = open_source(file, options, listed(controls))

@@ -56,7 +56,7 @@ class Marginals(Distributions):
     @classmethod
     def student(
         cls, location: Floats, scale: Floats, df: Floats, power: float = 1.0, lower: Floats | float = -np.inf
-    ) -> "Marginals":
+    ) -> Marginals:
         """The mixture of one part: `location` and `scale` are (S, H), and `df` is (S,)."""
         return cls(np.ones((len(df), 1)), location[..., None], scale[..., None], df[:, None], power, 1.0, lower)
 

@@ -1,7 +1,6 @@
 """Integrals over a few unknowns, by fixed points that are moved to where the mass is. Nothing here is random."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,11 +9,9 @@ from posterity.distributions.points import t_points
 from posterity.distributions.student import log_density
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
 
-Result = TypeVar("Result")
-
 # Given some series (S,), N points of the unit cube for each (S, N, d), and the log of the volume that each point stands
 # for (S, N): the log of the mass in each volume (S, N), and whatever else was worked out on the way.
-Integrand = Callable[[Ints, Floats, Floats], tuple[Floats, Result]]
+type Integrand[Result] = Callable[[Ints, Floats, Floats], tuple[Floats, Result]]
 
 _ROUNDS = 40
 _NEGLIGIBLE = 9.0  # a cell whose log mass is this far under the greatest is outside the posterior
@@ -27,7 +24,7 @@ _PATIENCE = 3  # usable rounds in a row, after which a cloud will get no more ev
 _DROPPED = 1e-6  # the most probability that thinning lets go
 
 
-def integrate(
+def integrate[Result](
     integrand: Integrand[Result], series: Ints, dimensions: int, count: int, last: int
 ) -> Iterator[tuple[Ints, Result]]:
     """Round by round, the series whose points now resolve their mass, and the integrand's result in that round.
@@ -83,7 +80,7 @@ def thin(weights: Floats, stops: Ints, counts: Ints) -> tuple[Ints, Floats]:
     return chosen[:taken], kept[:taken]
 
 
-def _zoom(integrand: Integrand[Result], series: Ints, count: int) -> Iterator[tuple[Ints, Result]]:
+def _zoom[Result](integrand: Integrand[Result], series: Ints, count: int) -> Iterator[tuple[Ints, Result]]:
     """The midpoint rule, whose error on a smooth peak falls faster than any power, on ever narrower ranges."""
     low, width = np.zeros(len(series)), np.full(len(series), 1 / count)
     while len(series):
@@ -97,7 +94,7 @@ def _zoom(integrand: Integrand[Result], series: Ints, count: int) -> Iterator[tu
         series, low, width = series[more], (low + first * width)[more], (width * (stop - first) / count)[more]
 
 
-def _follow(
+def _follow[Result](
     integrand: Integrand[Result], series: Ints, dimensions: int, count: int, last: int
 ) -> Iterator[tuple[Ints, Result]]:
     """Importance weights on an even cloud of normal scores, which takes on the posterior's mean and covariance.

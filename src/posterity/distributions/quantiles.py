@@ -2,14 +2,12 @@
 
 import math
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
 from posterity.runtime.compiled import Floats, Ints, inlined, kernel, vector_kernel
-
-Numbers = TypeVar("Numbers", float, Floats)
 
 LARGEST = 1e300  # what stands for a number that overflowed
 _TINY = 1e-300
@@ -22,8 +20,8 @@ _LEFTMOST, _RIGHTMOST, _NARROWEST, _WIDEST, _MASS, _CENTRE, _SPREAD = range(7)  
 
 
 def t_quantile(df: Floats | float, q: Floats) -> Floats:
-    """Quantiles of the standard t. Its median is exactly 0, which scipy 1.15 misses by a little."""
-    return np.asarray(stdtrit(df, q) * (q != 0.5))
+    """Quantiles of the standard t."""
+    return np.asarray(stdtrit(df, q))
 
 
 @lru_cache(maxsize=1024)
@@ -148,7 +146,7 @@ def _bracket(outlines: Floats, powers: Floats, groups: int, point: float) -> tup
 
 
 @inlined
-def inverse_power(z: Numbers, power: float) -> Numbers:
+def inverse_power[Numbers: (float, Floats)](z: Numbers, power: float) -> Numbers:
     """y from z = y ** power, or from z = log y for the power 0. Under a root, what falls below zero is zero."""
     if power == 1:
         return z

@@ -83,14 +83,14 @@ class Move:
     is_whole: Bools  # (S,): whether the values are whole numbers
 
     @classmethod
-    def between(cls, old: Floats, new: Floats, lower: Floats, upper: Floats, is_whole: Bools) -> "Move":
+    def between(cls, old: Floats, new: Floats, lower: Floats, upper: Floats, is_whole: Bools) -> Move:
         floor = lower[:, None]
         with np.errstate(invalid="ignore", divide="ignore"):
             factor = np.where(np.isfinite(floor) & (old > floor), np.maximum((new - floor) / (old - floor), 1e-12), 1)
             shift = np.where(factor == 1, new - old, floor * (1 - factor) + 0 * new)  # exact at a floor of 0
         return cls(new, shift, factor, lower, upper, is_whole)
 
-    def take(self, series: Ints) -> "Move":
+    def take(self, series: Ints) -> Move:
         return Move(**{name: each[series] for name, each in vars(self).items()})
 
     def applied(self, values: Floats, dither: Floats | float = 0.5) -> Floats:

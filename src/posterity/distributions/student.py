@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+lazy from scipy.linalg import solve_triangular
 
 from posterity import limits
 from posterity.distributions.quantiles import t_quantile
@@ -72,7 +73,7 @@ class StudentT(StudentMargins):
         self._scale = np.sqrt(np.diag(np.atleast_2d(matrix))).reshape(centre.shape)
 
     @classmethod
-    def from_root(cls, location: Floats, root: Floats, df: float, noise: float = 0.0) -> "StudentT":
+    def from_root(cls, location: Floats, root: Floats, df: float, noise: float = 0.0) -> StudentT:
         """The t whose scale matrix is `root @ root.T` plus `noise²` on its diagonal. `root` is (m, k) or (k,)."""
         student = cls.__new__(cls)
         student._hold(np.asarray(location), root, noise, df)
@@ -108,7 +109,7 @@ class StudentT(StudentMargins):
     def __bool__(self) -> bool:
         return True
 
-    def __getitem__(self, which: Any) -> "StudentT":
+    def __getitem__(self, which: Any) -> StudentT:
         """The marginal of one number, or the joint marginal of a slice or a list of them."""
         places = np.arange(self._location.size).reshape(self._location.shape)[which]
         if places.ndim > 1 or np.unique(places).size < places.size:
@@ -177,8 +178,6 @@ def draw_stretch(source: np.random.Generator, df: float, count: int) -> Floats:
 
 def squared_length(triangle: Floats, vectors: Floats) -> Floats:
     """(...): `v' (triangle @ triangle.T)⁻¹ v` for each v of `vectors` (..., m), given an upper triangle (m, m)."""
-    from scipy.linalg import solve_triangular
-
     standard = solve_triangular(triangle, vectors.reshape(-1, len(triangle)).T, check_finite=False)
     lengths: Floats = np.square(standard).sum(axis=0).reshape(vectors.shape[:-1])
     return lengths[()]

@@ -46,7 +46,7 @@ def generator(seed: Seed) -> np.random.Generator:
     """The source of draws for a `seed=` argument: fresh if it is None."""
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PosterityError(f"seed must be a whole number from 0 up, or a numpy Generator; got {seed!r}.") from None
 
 

@@ -7,6 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+lazy import dask
+lazy import dask.dataframe as dd
+lazy import pyarrow as pa
+lazy from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+lazy from pyspark.sql.types import StructField, StructType
 
 from posterity.calendars.zones import named_zone
 from posterity.errors import LOG, PosterityError
@@ -146,15 +151,11 @@ class _Dask(pieces.Large):
         self.columns: list[str] = list(self.frame.columns)
 
     def head(self) -> pl.DataFrame:
-        import dask
-
         heads = [dask.delayed(_first_rows)(each) for each in self.frame.to_delayed()]
         rows: pl.DataFrame = heads[0].compute()
         return rows if len(rows) == pieces.HEAD_ROWS else stack(dask.compute(*heads)).head(pieces.HEAD_ROWS)
 
     def sift(self, columns: Sequence[str], sieve: pieces.Sieve) -> pl.DataFrame:
-        import dask
-
         sift = dask.delayed(_sift_some)
         parts = [sift(sieve, dask.delayed(_from_partition)(each)) for each in self.frame[list(columns)].to_delayed()]
         while len(parts) > 1:
@@ -165,16 +166,14 @@ class _Dask(pieces.Large):
     def collect(self) -> Any:
         return self.frame.compute().reset_index(drop=True)
 
-    def select(self, names: dict[str, str]) -> "_Dask":
+    def select(self, names: dict[str, str]) -> _Dask:
         return _Dask(self.frame[list(names)].rename(columns=names).reset_index(drop=True))
 
-    def with_future(self, future: "_Dask") -> "_Dask":
-        import dask.dataframe as dd
-
+    def with_future(self, future: _Dask) -> _Dask:
         marked = self.frame.assign(**{_IS_FUTURE: False}), future.frame.assign(**{_IS_FUTURE: True})
         return _Dask(dd.concat(list(marked)))
 
-    def kept(self) -> "_Dask":
+    def kept(self) -> _Dask:
         return _Dask(self.frame.persist())
 
     def apply(self, function: Function, columns: pl.DataFrame, by: list[str], *, whole_series: bool) -> Any:
@@ -228,21 +227,18 @@ class _Spark(pieces.Large):
     def collect(self) -> pl.DataFrame:
         return _from_arrow(self.frame.toArrow(), self._zone)
 
-    def select(self, names: dict[str, str]) -> "_Spark":
+    def select(self, names: dict[str, str]) -> _Spark:
         return _Spark(self.frame.select(*map(_column, names)).toDF(*names.values()))
 
-    def with_future(self, future: "_Spark") -> "_Spark":
+    def with_future(self, future: _Spark) -> _Spark:
         history = self.frame.selectExpr("*", f"false as {_IS_FUTURE}")
         later = future.frame.selectExpr("*", f"true as {_IS_FUTURE}")
         return _Spark(history.unionByName(later, allowMissingColumns=True))
 
-    def kept(self) -> "_Spark":
+    def kept(self) -> _Spark:
         return _Spark(self.frame.localCheckpoint(eager=False))
 
     def apply(self, function: Function, columns: pl.DataFrame, by: list[str], *, whole_series: bool) -> Any:
-        from pyspark.sql.pandas.types import from_arrow_schema
-        from pyspark.sql.types import StructField, StructType
-
         found = from_arrow_schema(columns.to_arrow().schema, prefer_timestamp_ntz=True)
         types = {each.name: (self.frame.schema[each.name] if each.name in by else each).dataType for each in found}
         fields = StructType([StructField(name, dtype) for name, dtype in types.items()])
@@ -258,8 +254,6 @@ class _Spark(pieces.Large):
 
     def _mapped(self, function: Callable[[Iterable[pl.DataFrame]], Iterable[pl.DataFrame]], fields: Any) -> Any:
         """The frame, with these fields, that `function` makes of each partition's batches."""
-        from pyspark.sql.pandas.types import to_arrow_schema
-
         names, zone, schema = self.columns, self._zone, to_arrow_schema(fields, timezone="UTC")
 
         def on_arrow(batches: Iterable[Any]) -> Iterator[Any]:
@@ -277,8 +271,6 @@ def _column(name: str) -> str:
 
 
 def _from_arrow(rows: Any, zone: str) -> pl.DataFrame:
-    import pyarrow as pa
-
     instants = [each.name for each in rows.schema if pa.types.is_timestamp(each.type) and each.type.tz]
     table, name = to_polars(rows)[0], named_zone(zone)
     if instants and name is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from functools import cached_property
 
 import numpy as np
 
@@ -19,33 +19,25 @@ from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.progress import progress
 from posterity.terms import Model
 
-Result = TypeVar("Result")
-
 _NUMBERS_AT_ONCE = 4_000_000  # in the answer for one block
 
 
 class Job:
     """One block of a run. Its data and its posteriors are each made only if they are asked for."""
 
-    def __init__(self, run: "Run", series: Ints, horizon: int, kept: Estimate | None) -> None:
+    def __init__(self, run: Run, series: Ints, horizon: int, kept: Estimate | None) -> None:
         self.run = run
         self.series = series  # their places in the panel
-        self._horizon, self._estimate = horizon, kept
-        self._block: Block | None = None
+        self._horizon, self._kept = horizon, kept
 
-    # Not cached_property: on Python 3.11 that takes one lock for all instances.
-    @property
+    @cached_property
     def block(self) -> Block:
-        if self._block is None:
-            self._block = self.run.panel.block(self.series, self._horizon)
-        return self._block
+        return self.run.panel.block(self.series, self._horizon)
 
-    @property
+    @cached_property
     def own_estimate(self) -> Estimate:
         """The estimate before it is made to agree with any totals."""
-        if self._estimate is None:
-            self._estimate = self.run.estimate(self.series, self.block)
-        return self._estimate
+        return self.run.estimate(self.series, self.block) if self._kept is None else self._kept
 
     @property
     def estimate(self) -> Estimate:
@@ -76,7 +68,7 @@ class Run:
     learned: Prior | None = None
     kept: tuple[tuple[Ints, Estimate], ...] = ()
     is_part: bool = False  # of a larger panel, from which its prior was learned
-    whole: "tuple[Run, Ints] | None" = None  # the run with totals that this is a part of, and its places there
+    whole: tuple[Run, Ints] | None = None  # the run with totals that this is a part of, and its places there
     _agreed: dict[int, Agreement] = field(default_factory=dict, init=False)  # at the latest horizon
 
     def __post_init__(self) -> None:
@@ -129,18 +121,18 @@ class Run:
             self._agreed[horizon] = agreed = reconcile(self.panel, outlines, self.upper)
         return agreed
 
-    def ready(self) -> "Run":
+    def ready(self) -> Run:
         """The run for one forecast. It keeps its estimates only if totals would have them made twice."""
         return self.keep() if self.panel.groupings and not self.kept else self
 
-    def with_future(self, future: Reading) -> "Run":
+    def with_future(self, future: Reading) -> Run:
         """The run with a table of future covariates."""
         if not self.whole:
             return replace(self, panel=with_future(self.panel, future))
         run, places = self.whole[0].with_future(future), self.whole[1]
         return replace(self, panel=run.panel.take(places), whole=(run, places))
 
-    def keep(self) -> "Run":
+    def keep(self) -> Run:
         """The run with every block estimated."""
         kept = tuple(self.each(lambda job: (job.series, job.own_estimate)))
         return replace(self, kept=kept)
@@ -149,7 +141,7 @@ class Run:
         """What to keep of some of the series, in blocks that hold no others."""
         return [(series[places], estimate) for places, estimate in self.take(series).keep().kept]
 
-    def keep_with(self, kept: list[tuple[Ints, Estimate]]) -> "Run":
+    def keep_with(self, kept: list[tuple[Ints, Estimate]]) -> Run:
         """The same, where the estimates of some blocks are at hand."""
         left = np.ones(len(self.panel), np.bool_)
         for series, _ in kept:
@@ -158,12 +150,12 @@ class Run:
             kept = kept + self.estimates_of(rest)
         return replace(self, kept=tuple(kept))
 
-    def take(self, series: Ints) -> "Run":
+    def take(self, series: Ints) -> Run:
         """The run of some of the series. It keeps the prior, so their results are the same."""
         whole = (self, series) if self.adds_up else None
         return Run(self.panel.take(series), self.model, self.settings, self.prior, is_part=True, whole=whole)
 
-    def refitted(self, panel: Panel) -> "Run":
+    def refitted(self, panel: Panel) -> Run:
         """The run on a later state of the panel. It learns again, unless the series that it learned from are gone."""
         return Run(panel, self.model, self.settings, self.prior if self.is_part else None, is_part=self.is_part)
 
@@ -193,7 +185,7 @@ class Run:
             for start in range(0, len(series), most):
                 yield Job(self, series[start : start + most], horizon, kept if len(series) <= most else None)
 
-    def each(self, work: Callable[[Job], Result], horizon: int = 0, numbers: int = 0) -> Iterator[Result]:
+    def each[Result](self, work: Callable[[Job], Result], horizon: int = 0, numbers: int = 0) -> Iterator[Result]:
         """`work` on each block, on all cores."""
         return work_through(self.jobs(horizon, numbers), work, len(self.panel))
 
@@ -214,7 +206,7 @@ def learn(estimator: Estimator, panel: Panel) -> Prior:
     return {} if sample is None else estimator.learn(sample)
 
 
-def work_through(jobs: Iterable[Job], work: Callable[[Job], Result], series: int) -> Iterator[Result]:
+def work_through[Result](jobs: Iterable[Job], work: Callable[[Job], Result], series: int) -> Iterator[Result]:
     """`work` on each job, on all cores and in order, under a bar that counts up to this many series."""
     with progress(series) as advance:
         for count, result in in_parallel(lambda job: (len(job.series), work(job)), jobs):

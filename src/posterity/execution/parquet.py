@@ -64,7 +64,7 @@ class GroupedFile(pieces.Large):
     sample: Ints  # the rows, rising, of the series from which the calendar is found
 
     @classmethod
-    def of(cls, file: Parquet, by: Sequence[str]) -> "GroupedFile | None":
+    def of(cls, file: Parquet, by: Sequence[str]) -> GroupedFile | None:
         """None if some series' rows are apart. It takes one pass over the keys, and 16 bytes a series."""
         hashes, starts, is_sorted = [], [], True
         for start in range(0, file.rows, pieces.PIECE_ROWS):

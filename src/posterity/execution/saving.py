@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import polars as pl
+lazy import pandas as pd
 
 from posterity import limits
 from posterity.calendars import calendar_from_json
@@ -213,8 +214,6 @@ def _kind(library: Any, dtypes: Mapping[str, str], table: pl.DataFrame) -> Kind:
         return Kind()
     if library == "pyarrow":
         return Kind("pyarrow")
-    import pandas as pd
-
     types = {}
     for name, text in dtypes.items():
         if text.endswith("category"):

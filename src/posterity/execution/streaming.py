@@ -47,7 +47,7 @@ class Task:
     request: Request
     steps: int = 0  # in the horizon, once the calendar is known
 
-    def on(self, calendar: Calendar, last: float, future: Any) -> "Task":
+    def on(self, calendar: Calendar, last: float, future: Any) -> Task:
         """The task for series on this calendar, most of which end at the step `last`."""
         return replace(self, steps=steps_ahead(self.horizon, self.model, calendar, last, has_future=future is not None))
 

@@ -1,15 +1,14 @@
 """Columns and sheets by the names and positions that users give."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from posterity.calendars.text.spellings import folded
 from posterity.errors import PosterityError
 from posterity.io.raw_table import SURPLUS
 from posterity.runtime.text import listed, quoted
 
-Name: TypeAlias = str | int
-Names: TypeAlias = Name | Sequence[Name] | None
+type Name = str | int
+type Names = Name | Sequence[Name] | None
 
 
 def match_name(columns: Sequence[str], name: str) -> str | None:

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+lazy import pandas as pd
+lazy import pyarrow as pa
 
 from posterity.calendars.zones import any_offset, on_local_clock, with_named_zones
 from posterity.errors import PosterityError
@@ -29,8 +31,6 @@ class Kind:
     def restore(self, table: pl.DataFrame) -> Table:
         """The table as this kind."""
         if self.library == "pandas":
-            import pandas as pd
-
             columns = [_to_pandas(each, self.dtypes.get(each.name)) for each in table.get_columns()]
             frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
             frame.columns = _labels(tuple(table.columns)).view()
@@ -99,8 +99,6 @@ def copy_of(column: pl.Series) -> pl.Series:
 
 def _from_arrow(data: Any) -> Any:
     """A table or a column. Polars lacks some of Arrow's types, and zones that are offsets."""
-    import pyarrow as pa
-
     if not hasattr(data, "schema"):
         return _from_arrow(pa.table({VALUE: data})).to_series()
     for place, column in enumerate(data.schema):
@@ -125,8 +123,6 @@ def _from_array(data: Any) -> pl.DataFrame:
 def _from_pandas(
     data: Any, wanted: Collection[object] | None, covariates: set[str]
 ) -> tuple[pl.DataFrame, Kind, str | None]:
-    import pandas as pd
-
     frame = data if data.ndim == 2 else data.to_frame(VALUE if data.name is None else data.name)
     if not frame.columns.is_unique:
         raise PosterityError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one.")
@@ -155,8 +151,6 @@ def _text_of(label: object) -> str:
 
 def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
     """One pandas column. Unlike polars' own conversion, this needs no pyarrow, and takes periods."""
-    import pandas as pd
-
     dtype, array = column.dtype, column.array
     if isinstance(dtype, pd.PeriodDtype):
         return pl.Series(name, array.to_timestamp().as_unit("us").to_numpy())
@@ -184,11 +178,9 @@ def _series(name: str, column: Any, as_labels: bool = False) -> pl.Series:
 
 def _from_objects(name: str, objects: Any) -> pl.Series:
     """Keys come in runs, and each Python object is slow to convert, so only the first of a run is."""
-    import pandas as pd
-
     try:
         starts = np.flatnonzero(np.append(len(objects) > 0, objects[1:] != objects[:-1]))
-    except (TypeError, ValueError):  # pandas' NA is neither equal nor unequal, and nor are arrays
+    except TypeError, ValueError:  # pandas' NA is neither equal nor unequal, and nor are arrays
         starts = np.arange(len(objects))
     cells = np.where(pd.isna(objects[starts]), np.array(None), objects[starts]).tolist()
     try:
@@ -217,22 +209,16 @@ def _zone(zone: Any) -> str:
 @lru_cache(maxsize=64)
 def _labels(names: tuple[str, ...]) -> Any:
     """Making an index of text takes pandas longer than making the rest of a small table."""
-    import pandas as pd
-
     return pd.Index(names)
 
 
 @cache
 def _text_type() -> Any:
     """The type that this release of pandas gives to text."""
-    import pandas as pd
-
     return pd.api.types.pandas_dtype("str")
 
 
 def _to_pandas(column: pl.Series, dtype: Any) -> Any:
-    import pandas as pd
-
     if isinstance(column.dtype, pl.Date | pl.Datetime):
         return _times_to_pandas(column, dtype)
     if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
@@ -253,8 +239,6 @@ def _to_pandas(column: pl.Series, dtype: Any) -> Any:
 
 
 def _times_to_pandas(column: pl.Series, dtype: Any) -> Any:
-    import pandas as pd
-
     times = pd.DatetimeIndex(column.to_numpy(writable=True))
     if zone := getattr(column.dtype, "time_zone", None):
         times = times.tz_localize("UTC").tz_convert(zone)

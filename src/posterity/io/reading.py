@@ -23,6 +23,7 @@ from posterity.io.values import ALL, Codes, find_values, type_numbers
 from posterity.io.wide import flatten_outline, stack_series, unpivot
 from posterity.io.writing import iso_times
 from posterity.runtime.text import count_text, listed, quoted
+lazy from posterity.io.formats.sources import load
 
 MANY_SERIES = 100
 COUNT = "count"  # the value of rows that are counted
@@ -83,7 +84,6 @@ def read_file(
     **choices: Unpack[Choices],
 ) -> Reading:
     """Find the series in a file, or in standard input if `source` is "-"."""
-    from posterity.io.formats.sources import load
 
     def kept_as_text(names: list[str]) -> tuple[str, ...]:
         # Keys, lest a 007 far down be merged with 7. And all of them, if a point is not a decimal mark.

@@ -4,7 +4,7 @@ import re
 from ast import literal_eval
 from collections.abc import Sequence
 from math import inf
-from typing import TypeAlias, cast
+from typing import cast
 
 import polars as pl
 
@@ -25,7 +25,7 @@ HUGE = 1e20
 MOST_NOTES = 8
 IDENTIFIER = re.compile(r"(?i:.*[ _](?:id|code)|sku|zip)|.*[a-z]I[dD]")
 
-Codes: TypeAlias = str | float | Sequence[str | float] | None
+type Codes = str | float | Sequence[str | float] | None
 
 
 def find_values(raw: RawTable, free: Sequence[str], *, several: bool) -> tuple[str, ...]:

@@ -12,17 +12,18 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, TypeAlias
+from typing import IO
 
 import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from posterity.errors import PosterityError
+lazy from posterity.io.formats.excel_output import write_workbook
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Sources: TypeAlias = PathLike | Iterable[PathLike | None] | None
-Frames: TypeAlias = Iterable[pl.DataFrame]
+type PathLike = str | os.PathLike[str]
+type Sources = PathLike | Iterable[PathLike | None] | None
+type Frames = Iterable[pl.DataFrame]
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"  # starts like a formula, but a spreadsheet has nothing to run
@@ -46,8 +47,6 @@ def write_table(frames: Frames, path: PathLike, *, format: str | None = None, so
         if kind == "parquet":
             _write_parquet(counted(), unfinished)
         elif kind == "xlsx":
-            from posterity.io.formats.excel_output import write_workbook
-
             write_workbook(counted(), unfinished)
         else:
             with unfinished.open("wb") as file:

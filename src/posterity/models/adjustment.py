@@ -1,6 +1,7 @@
 """A series without its seasons and calendar effects."""
 
 import numpy as np
+lazy from scipy.signal import lfilter
 
 from posterity.distributions.mixture import transform, untransform
 from posterity.models.interface import Estimate, Estimator
@@ -58,8 +59,6 @@ def _through_lags(inputs: Floats, span: Floats, lags: Ints, coefficients: Floats
     Beside lags, a season's columns move only the next step, and the lags carry that on. What a season settles
     into is again a sum of its columns, which tells how it must have started.
     """
-    from scipy.signal import lfilter
-
     feedback = np.zeros(lags.max() + 1)
     feedback[0], feedback[lags] = 1, -coefficients
     responses = lfilter([1], feedback, np.vstack([inputs, np.eye(lags.max(), len(inputs))])).T  # and those of any start

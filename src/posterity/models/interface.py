@@ -76,10 +76,10 @@ class Estimator(ABC):
         return {}
 
     @abstractmethod
-    def estimate(self, block: Block, prior: Prior) -> "Estimate":
+    def estimate(self, block: Block, prior: Prior) -> Estimate:
         """The posteriors of a block's series. Given the prior, none of them depends on another."""
 
-    def fit(self, block: Block, prior: Prior) -> "Estimate":
+    def fit(self, block: Block, prior: Prior) -> Estimate:
         """`estimate`, in which a series fails if the terms cannot take its covariates."""
         if not (refused := self.model.refusals(block)):
             return self.estimate(block, prior)
@@ -190,7 +190,7 @@ class Estimate(ABC):
         """The whole posterior of one series' "changepoint.step" and "cycle.period", where it has them."""
         return {}
 
-    def update(self, series: Ints, tail: Block, start: Ints) -> "Estimate | None":
+    def update(self, series: Ints, tail: Block, start: Ints) -> Estimate | None:
         """The estimate of some of the series with the rows of `tail` from `start` on, or None if it takes a refit."""
         return None
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 from posterity.errors import PosterityError
 from posterity.models.interface import Estimator, Settings
 from posterity.terms import Auto, Model
+lazy from posterity.models.auto.estimate import AutoEstimator
+lazy from posterity.models.mixed.estimate import MixedEstimator
+lazy from posterity.models.written.estimate import WrittenEstimator
 
 
 def estimator_of(model: Model, settings: Settings) -> Estimator:
@@ -24,13 +27,7 @@ def estimator_of(model: Model, settings: Settings) -> Estimator:
 def _kind_of(model: Model) -> type[Estimator]:
     """A kind is imported only when it is used, as each brings its own compiled code."""
     if model.find(Auto):
-        from posterity.models.auto.estimate import AutoEstimator
-
         return AutoEstimator
     if model.is_mixture:
-        from posterity.models.mixed.estimate import MixedEstimator
-
         return MixedEstimator
-    from posterity.models.written.estimate import WrittenEstimator
-
     return WrittenEstimator

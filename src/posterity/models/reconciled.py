@@ -48,7 +48,7 @@ class Agreement(NamedTuple):
     move: Move
     problems: Mapping[int, str]  # of the totals that sum a series with no forecast
 
-    def take(self, series: Ints) -> "Agreement":
+    def take(self, series: Ints) -> Agreement:
         problems = {new: self.problems[old] for new, old in enumerate(series.tolist()) if old in self.problems}
         return Agreement(self.move.take(series), problems)
 

@@ -41,12 +41,12 @@ class Found(NamedTuple):
     numbers: Floats  # (N, 5): actual, median, lower, upper, probability
 
     @classmethod
-    def joined(cls, pieces: Iterable["Found"]) -> "Found":
+    def joined(cls, pieces: Iterable[Found]) -> Found:
         none = cls(np.empty(0, np.int64), np.empty(0), np.empty((0, 5)))
         whole = cls(*map(np.concatenate, zip(none, *pieces, strict=True)))
         return whole.take(np.lexsort((whole.steps, whole.series)))
 
-    def take(self, some: Ints | Bools) -> "Found":
+    def take(self, some: Ints | Bools) -> Found:
         return Found(self.series[some], self.steps[some], self.numbers[some])
 
     @property
@@ -198,7 +198,7 @@ def _judge(job: Job, estimate: Estimate, fitted: Block, block: Block, start: Int
     """The anomalies from the rows `start` on, and (2, S) how many of those values were judged and were not."""
     patience = int(np.clip(block.calendar.period("day") or 0, *_PATIENCE))
     first = np.maximum(start - patience, 0)
-    wanted = first[:, None] + np.arange(max((block.lengths - first).max(), 1))
+    wanted = first[:, None] + np.arange((block.lengths - first).max(initial=1))
     rows, within = np.minimum(wanted, block.values.shape[1] - 1), wanted < block.lengths[:, None]
     actual = np.where(within, np.take_along_axis(block.values, rows, axis=1), np.nan)
 

@@ -61,7 +61,7 @@ class Signs:
     problems: Mapping[int, str]
 
     @classmethod
-    def of(cls, run: Run, horizon: int, problems: Mapping[int, str]) -> "Signs":
+    def of(cls, run: Run, horizon: int, problems: Mapping[int, str]) -> Signs:
         """Those that apply to this model. With no horizon, there is no forecast to measure."""
         panel, sizes, steps = run.panel, {SURPRISE: _surprises(run)}, {}
         sizes[STUCK], steps[STUCK] = run.gather(lambda job: stuck_runs(job.block)).T

@@ -24,7 +24,7 @@ class Limit:
     values: Floats  # (S,)
 
     @classmethod
-    def of(cls, above: ArrayLike | None, below: ArrayLike | None, count: int) -> "Limit":
+    def of(cls, above: ArrayLike | None, below: ArrayLike | None, count: int) -> Limit:
         """The limit that the user gave for this many series, checked."""
         side, given = ("below", below) if above is None else ("above", above)
         if given is None or (above is not None and below is not None):

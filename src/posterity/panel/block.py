@@ -59,7 +59,7 @@ class Block:
         shift: Floats = np.asarray(self.calendar.clock_shift(self.steps))
         return self.t + (shift - at_first[: len(shift)])
 
-    def take(self, series: Ints) -> "Block":
+    def take(self, series: Ints) -> Block:
         """The block of some of these series. One may be taken more than once."""
         return replace(
             self,
@@ -72,7 +72,7 @@ class Block:
             faulty=None if self.faulty is None else self.faulty[series],
         )
 
-    def head(self, lengths: Ints) -> "Block":
+    def head(self, lengths: Ints) -> Block:
         """The block of each series' first `lengths` (S,) rows."""
         size = max(int(lengths.max()), 1)
         values = np.where(np.arange(size) < lengths[:, None], self.values[:, :size], np.nan)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,6 @@ from posterity.errors import PosterityError
 from posterity.panel.block import Block, Labels
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel, thread_count
 
-Item = TypeVar("Item")
 Groupings = tuple[tuple[str, ...], ...]  # the keys that each kind of total keeps
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
@@ -32,10 +30,10 @@ class Rows:
     steps: Floats  # (N,) on the calendar
     covariates: Mapping[str, Floats]  # (N,) each
 
-    def take(self, series: Ints) -> "Rows":
+    def take(self, series: Ints) -> Rows:
         return replace(self, starts=self.starts[series], stops=self.stops[series], base=self.base[series])
 
-    def followed_by(self, more: "Rows") -> "Rows":
+    def followed_by(self, more: Rows) -> Rows:
         """These series and then those."""
         return Rows(
             np.r_[self.starts, more.starts + len(self.steps)],
@@ -122,7 +120,7 @@ class Panel:
             raise PosterityError(f"There is no series {', '.join(map(repr, key))}. {known}")
         return keys.index(key)
 
-    def take(self, series: Ints) -> "Panel":
+    def take(self, series: Ints) -> Panel:
         """The panel of some of these series."""
         return replace(
             self,
@@ -140,28 +138,28 @@ class Panel:
             groupings=(),
         )
 
-    def with_unstarted(self) -> "Panel":
+    def with_unstarted(self) -> Panel:
         """The panel in which a series that has no value yet is not at fault, for a model that can forecast one."""
         stops = self.rows.stops.copy()
         stops[list(self.unstarted)] += np.array(list(self.unstarted.values()), np.int64)
         problems = {series: why for series, why in self.problems.items() if series not in self.unstarted}
         return replace(self, rows=replace(self.rows, stops=stops), problems=problems, unstarted={})
 
-    def before(self, step: float) -> "Panel":
+    def before(self, step: float) -> Panel:
         """The panel that the rows before this step would have made, without the series that start later."""
         lengths, rows = self.rows_before(step), self.rows
         known = np.r_[0, np.cumsum((rows.steps < step) & ~np.isnan(self.values))]
         counts = np.where(self.usable, known[rows.stops] - known[rows.starts], self.counts)
         return replace(self.cut(np.maximum(lengths, 1)), counts=counts).take(np.flatnonzero(lengths))
 
-    def cut(self, lengths: Ints) -> "Panel":
+    def cut(self, lengths: Ints) -> Panel:
         """The panel as it was when each series had only its first `lengths` (S,) rows."""
         if self.calendar.regular:
             return replace(self, lengths=lengths, last=self.first + (lengths - 1))
         rows = np.minimum(self.rows.starts + lengths, self.rows.stops) - 1
         return replace(self, lengths=lengths, last=np.where(self.usable, self.rows.steps[rows], self.last))
 
-    def with_known_baselines(self) -> "Panel":
+    def with_known_baselines(self) -> Panel:
         """The panel with the levels that its histories hold before the others, so that a baseline is one of them."""
         levels, covariates = dict(self.levels), dict(self.rows.covariates)
         for name, texts in self.levels.items():
@@ -225,7 +223,8 @@ class Panel:
         values = rows.write(self.values, np.full(shape, self.absent))
         if lengths.min() < shape[1]:
             values[place >= lengths[:, None]] = np.nan
-        values[(rows.stops == rows.starts) | (self.counts[series] == 0)] = np.nan
+        faulty = rows.stops == rows.starts
+        values[faulty | (self.counts[series] == 0)] = np.nan
         if excluding and self.marks is not None:
             values[rows.write(self.marks, np.zeros(shape)) > 0] = np.nan
         covariates = {
@@ -235,12 +234,12 @@ class Panel:
         groups = None if self.groups is None else self.groups[series]
         for name in self.flags if self.absent == 0 else ():  # a step with no row has a blank too
             covariates[name][np.isnan(covariates[name]) & (place < lengths[:, None])] = 0
-        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups, rows.stops == rows.starts)
+        block = Block(self.calendar, first, lengths, t, values, covariates, self.levels, groups, faulty)
         for start, stop in self.excluded if excluding else ():
             np.copyto(values, np.nan, where=(block.steps >= start) & (block.steps < stop))
         return block
 
-    def without_first(self, skipped: Ints) -> "Panel":
+    def without_first(self, skipped: Ints) -> Panel:
         """The panel whose series start `skipped` (S,) rows later, on a regular calendar."""
         rows = replace(self.rows, base=self.rows.base + skipped)
         return replace(self, rows=rows, first=self.first + skipped, lengths=self.lengths - skipped)
@@ -253,7 +252,7 @@ class Panel:
         return replace(block, first=whole.first, lengths=whole.lengths, t=block.t + shift[:, None])
 
 
-def _renumbered(by_place: Mapping[int, Item], series: Ints) -> dict[int, Item]:
+def _renumbered[Item](by_place: Mapping[int, Item], series: Ints) -> dict[int, Item]:
     return {new: by_place[old] for new, old in enumerate(series.tolist()) if old in by_place} if by_place else {}
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+lazy from scipy.sparse import csr_array
 
 from posterity import limits
 from posterity.distributions.reconciling import Summing
@@ -144,8 +145,6 @@ class Hierarchy:
 
 def summing_matrix(owners: Ints, totals: int) -> Summing:
     """(G, B), and sparse: 1 where a total sums a series."""
-    from scipy.sparse import csr_array
-
     columns = np.tile(np.arange(owners.shape[1]), len(owners))
     return csr_array((np.ones(owners.size), (owners.ravel(), columns)), (totals, owners.shape[1]))
 

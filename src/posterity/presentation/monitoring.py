@@ -76,7 +76,7 @@ def anomalies_grid(verdicts: Verdicts) -> Grid:
         figures = rounded(actual, upper - lower), rounded(median, upper - lower), range_text(lower, upper)
         return [*[panel.label(series)] * named, time_text(time), *figures]
 
-    rows = map(cells, found.series.tolist(), panel.calendar.times(found.steps), found.numbers.tolist())
+    rows = map(cells, found.series.tolist(), panel.calendar.times(found.steps), found.numbers.tolist(), strict=True)
     header = (*["Series"] * named, panel.time, "Actual", "Expected", f"{100 * verdicts.level:.10g}% interval")
     return Grid(header, list(rows), 1 + named)
 

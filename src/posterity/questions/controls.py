@@ -118,7 +118,7 @@ class Donors:
     left_out: int  # how many others have too few of those steps
 
     @classmethod
-    def of(cls, panel: Panel, treated: Ints, begin: float, stop: float) -> "Donors":
+    def of(cls, panel: Panel, treated: Ints, begin: float, stop: float) -> Donors:
         block = panel.block(treated)
         steps = np.unique(np.broadcast_to(block.steps, block.values.shape)[~np.isnan(block.values)])
         steps = steps[steps < stop]

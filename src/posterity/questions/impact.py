@@ -48,7 +48,7 @@ class Impact(Effect):
     """
 
     _whole: Panel  # up to the end
-    _study: "_Study"
+    _study: _Study
     _is_placebo: bool = False
     _summaries: dict[float, Floats] = field(default_factory=dict, init=False)  # by level, as each takes many paths
 
@@ -79,7 +79,7 @@ class Impact(Effect):
         return self._out(self._placebos._table(level) if self._placebos else self._rows(np.zeros((1, 4))).clear())
 
     @cached_property
-    def _placebos(self) -> "Impact | None":
+    def _placebos(self) -> Impact | None:
         """Of many donors, some that are spread evenly. A lone one has no controls of its own."""
         donors = self._study.donors
         if donors is None or len(donors.series) < 2 or self._is_placebo:
@@ -87,7 +87,7 @@ class Impact(Effect):
         picked = np.linspace(0, len(donors.series) - 1, min(len(donors.series), _MOST_PLACEBOS)).round().astype(int)
         return replace(self._study.impact(donors.series[picked]), _is_placebo=True)
 
-    def _placebo_counts(self, placebos: "Impact") -> tuple[Ints, int]:
+    def _placebo_counts(self, placebos: Impact) -> tuple[Ints, int]:
         """(S,): how many placebos are as far from zero, each measured by its own interval; and how many there are."""
         theirs = _extremity(placebos._summary(None))
         return (theirs >= _extremity(self._summary(None))[:, None]).sum(axis=1), int((~np.isnan(theirs)).sum())
@@ -173,7 +173,7 @@ class Impact(Effect):
 
     def _unknown(self) -> list[int]:
         """The series that have no step to sum over."""
-        counts = self._run.gather(lambda job: _counted(job, self._actual(job)).sum(axis=1), self._horizon)
+        counts = self._run.gather(lambda job: _counted(job, self._actual(job)).sum(axis=1, dtype=float), self._horizon)
         return [int(series) for series in np.flatnonzero(counts == 0)]
 
     def _picture(self) -> Picture:

@@ -14,7 +14,7 @@ from posterity.runtime.compiled import Bools, Floats, Ints, vector_kernel
 _WINDOW_NUMBERS = 1 << 18  # how much of the columns is written out at a time
 
 
-def solve(design: Design, y: Floats) -> "Posteriors":
+def solve(design: Design, y: Floats) -> Posteriors:
     """Regress each series of `y` (S, T) on its columns, leaving out the rows with a NaN."""
     return Posteriors.of(Gram.of(design, y, 0 if design.intercept else NO_ANCHOR))
 
@@ -46,7 +46,7 @@ class Posteriors(Solution):
             _project(np.ascontiguousarray(rows), self.basis_coef, self.root, start, location, spread)
         return location, self.sigma[:, None] * spread
 
-    def update(self, design: Design, y: Floats, start: Ints | int = 0) -> "Posteriors":
+    def update(self, design: Design, y: Floats, start: Ints | int = 0) -> Posteriors:
         """The posteriors after each series' rows from `start` on, as if all had been fitted at once.
 
         Rows before `start` only supply lags. The work does not depend on how many rows were fitted before.

@@ -24,6 +24,6 @@ class Design(NamedTuple):
     intercept: bool  # whether column 0 is the constant 1
     weights: Floats | None = None  # (S, T): a row's variance is σ² over its weight, which is positive or NaN
 
-    def take(self, series: Ints) -> "Design":
+    def take(self, series: Ints) -> Design:
         """The columns of some of the series. One may be taken more than once."""
         return self._replace(own=self.own[series], weights=None if self.weights is None else self.weights[series])

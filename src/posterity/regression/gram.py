@@ -38,14 +38,14 @@ class Gram:
     products: Floats  # (S, 2, q (q + 1) / 2): the high and low halves of the lower triangle, row by row
 
     @classmethod
-    def of(cls, design: Design, y: Floats, anchor: int) -> "Gram":
+    def of(cls, design: Design, y: Floats, anchor: int) -> Gram:
         """The sums over each series' complete rows."""
         shape = (len(y), len(design.kind) + 1)
         origin, unit, zeros = np.empty(shape), np.empty(shape), np.zeros(len(y), np.int64)
         count, products = _sum_rows(design, y, anchor, origin, unit, earlier=zeros, start=zeros)
         return cls(design.power, design.rank, anchor, origin, unit, count, products)
 
-    def plus(self, design: Design, y: Floats, start: Ints) -> "Gram":
+    def plus(self, design: Design, y: Floats, start: Ints) -> Gram:
         """These sums and those of more rows, from `start` (S,) on. A series that had no rows gets its basis now."""
         origin, unit = self.origin.copy(), self.unit.copy()
         count, products = _sum_rows(design, y, self.anchor, origin, unit, self.count, start)
@@ -53,12 +53,12 @@ class Gram:
             self, origin=origin, unit=unit, count=self.count + count, products=_plus(self.products, products)
         )
 
-    def take(self, series: Ints) -> "Gram":
+    def take(self, series: Ints) -> Gram:
         """The sums of some of the series."""
         origin, unit, products = self.origin[series], self.unit[series], self.products[series]
         return replace(self, origin=origin, unit=unit, count=self.count[series], products=products)
 
-    def select(self, series: int, columns: Ints) -> "Gram":
+    def select(self, series: int, columns: Ints) -> Gram:
         """The sums of one series over some of its columns, in rising order, and y."""
         with_y = np.append(columns, len(self.power))
         row, column = (with_y[side] for side in np.tril_indices(len(with_y)))

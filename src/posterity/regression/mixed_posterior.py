@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri, logsumexp
+lazy from scipy.optimize import brentq
 
 from posterity import limits
 from posterity.distributions.mixture import Marginals
@@ -152,7 +153,6 @@ class MixedPosterior(StudentMixture):
 
     def sigma_interval(self, level: float = 0.95) -> Floats:
         """(2,): the central interval of the standard deviation of new noise."""
-        from scipy.optimize import brentq
 
         def bound(q: float) -> float:
             each = self._sigma * np.sqrt(self._df / chdtri(self._df, q))  # the components' own quantiles bracket it

@@ -67,7 +67,7 @@ class RidgePath(NamedTuple):
     along: Floats  # (G, q): their products with y
 
     @classmethod
-    def of(cls, gram: Floats, cross: Floats, squares: Floats, flat: int) -> "RidgePath":
+    def of(cls, gram: Floats, cross: Floats, squares: Floats, flat: int) -> RidgePath:
         """From the sums that `normal_posterior` takes. The first `flat` columns have flat priors."""
         rest = normal_posterior(gram[:, :flat, :flat], cross[:, :flat], squares)
         shared = rest.root.mT @ gram[:, :flat, flat:]
@@ -83,7 +83,7 @@ class RidgePath(NamedTuple):
         left = cross[:, None, flat:] - rest.mean[:, None] @ gram[:, :flat, flat:]
         return cls(rest, axes, lengths * real, (left @ turn)[:, 0] * real)
 
-    def take(self, some: Ints) -> "RidgePath":
+    def take(self, some: Ints) -> RidgePath:
         return RidgePath(NormalPosterior(*(each[some] for each in self.flat)), *(each[some] for each in self[1:]))
 
     def at(self, scales: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -24,7 +24,7 @@ from posterity.runtime.small_tables import Shown
 from posterity.runtime.strided import strided_kernel
 
 
-def regress(y: ArrayLike, X: ArrayLike) -> "Posterior":
+def regress(y: ArrayLike, X: ArrayLike) -> Posterior:
     """The posterior of `y = X @ beta + noise`, for independent normal noise and flat priors on beta and log sigma.
 
     `y` is (n,) and `X` is (n, p), with n > p. X is taken as given, so no intercept is added, and an array of doubles
@@ -160,7 +160,7 @@ class Posterior(StudentMargins):
         """The normal that the coefficients' t approaches as n grows: mean `coef` and covariance `scale_matrix`."""
         return StudentT.from_root(self._location, self._root, math.inf)
 
-    def update(self, y_new: ArrayLike, X_new: ArrayLike) -> "Posterior":
+    def update(self, y_new: ArrayLike, X_new: ArrayLike) -> Posterior:
         """The posterior after more rows, as if all had been fitted at once. The earlier rows are not needed.
 
         Args:

@@ -29,7 +29,7 @@ class Fitted:
         """(m,): how far back each lag column looks."""
         return self.design.index.compress(self.design.kind == LAG)
 
-    def take(self, series: Ints) -> "Fitted":
+    def take(self, series: Ints) -> Fitted:
         """Some of the series."""
         return Fitted(self.posteriors.take(series), self.design.take(series), self.y[series], self.lengths[series])
 

@@ -54,7 +54,7 @@ class _Space(NamedTuple):
     log_det: Floats  # (K,)
 
     @classmethod
-    def of(cls, count: int, size: int, precision: float) -> "_Space":
+    def of(cls, count: int, size: int, precision: float) -> _Space:
         return cls(
             np.empty((count, size + 1, size + 1)),
             np.empty((2, _STRETCH)),

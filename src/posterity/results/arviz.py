@@ -1,9 +1,11 @@
 """One series' posterior in ArviZ's format."""
 
-from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+lazy import arviz
+lazy import xarray
 
 from posterity import limits
 from posterity.distributions.validation import Seed, check_size, generator
@@ -15,10 +17,8 @@ _CHAINS = 4  # the draws are independent, but ArviZ's diagnostics want several
 
 def to_arviz(run: Run, draws: int, seed: Seed) -> Any:
     """See `Fit.to_arviz`."""
-    try:
-        arviz, xarray = import_module("arviz"), import_module("xarray")
-    except ImportError:
-        raise PosterityError('to_arviz() needs ArviZ; install it with: pip install "posterity[arviz]"') from None
+    if not find_spec("arviz"):
+        raise PosterityError('to_arviz() needs ArviZ; install it with: pip install "posterity[arviz]"')
     (job,), panel, random = run.each(lambda job: job), run.panel, generator(seed)
     block, count = job.block, _CHAINS * limits.check_count("draws", draws, limits.DRAWS // _CHAINS)
     check_size("These draws", 3 * count, block.values.shape[1])

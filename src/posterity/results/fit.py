@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from posterity import limits
 from posterity.calendars.horizons import Horizon
@@ -37,10 +39,6 @@ from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage
 from posterity.terms import Model
 from posterity.terms.arguments import as_moment
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 @fork_safe
@@ -79,7 +77,7 @@ class Fit(Result):
             raise PosterityError(f"This fit has {len(panel):,} series; pick one, as {pick_text(panel)}.{wanted}.")
         return self._run
 
-    def __getitem__(self, key: object) -> "Fit":
+    def __getitem__(self, key: object) -> Fit:
         """The fit of the series with this key, or tuple of keys."""
         panel = self._run.panel
         series = panel.find(key if isinstance(key, tuple) else (key,))
@@ -210,7 +208,7 @@ class Fit(Result):
         """keys, reason: every series that needs a look, the worst first. It takes about four more fits."""
         return self._out(self._attention().rows)
 
-    def update(self, new_rows: Any, *, replace: bool = False, **options: Unpack[ReadOptions]) -> "Fit":
+    def update(self, new_rows: Any, *, replace: bool = False, **options: Unpack[ReadOptions]) -> Fit:
         """The fit of the rows so far and `new_rows`, which may be of new series, or fill in gaps and future covariates.
 
         It equals fitting all the rows again. `options` say how to read a file, where that is ambiguous.
@@ -236,8 +234,8 @@ class Fit(Result):
         horizon: Horizon = 0,
         future: Any = None,
         seed: Seed = 0,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
+        ax: Axes | None = None,
+    ) -> Figure:
         """The data with curves drawn from the posterior; or another `kind` of picture, such as "anomalies".
 
         It gives a matplotlib figure, or draws on `ax`. A `path` ending in .png, .svg or .pdf saves it.

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from posterity import limits
 from posterity.distributions.mixture import Distributions
@@ -37,10 +38,6 @@ from posterity.results.total import Peak, Total
 from posterity.runtime.compiled import Floats
 from posterity.runtime.forking import fork_safe
 from posterity.runtime.text import Passage, count_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 @fork_safe
@@ -140,8 +137,8 @@ class Forecast(Uncertain, Result):
         history: int | None = None,
         above: ArrayLike | None = None,
         below: ArrayLike | None = None,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
+        ax: Axes | None = None,
+    ) -> Figure:
         """The fan chart, after the last `history` steps. A `path` ending in .png, .svg or .pdf saves it.
 
         With a limit, `above` or `below` as in `first`, it also shows the chance of having passed that.

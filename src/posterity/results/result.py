@@ -4,10 +4,11 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from posterity.execution.assembly import problems_table
 from posterity.execution.loop import Run
@@ -20,10 +21,6 @@ from posterity.presentation.charts.picture import Picture
 from posterity.presentation.reports.page import Page, check_report_path, write_page
 from posterity.runtime.compiled import Floats
 from posterity.runtime.text import Readable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 class Result(Readable):
@@ -64,7 +61,7 @@ class Result(Readable):
         """The picture for a notebook, which is made unasked and so has to be quick."""
         return self._picture()
 
-    def plot(self, path: PathLike | None = None, *, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, path: PathLike | None = None, *, ax: Axes | None = None) -> Figure:
         """The picture, as a matplotlib figure or on `ax`. A `path` ending in .png, .svg or .pdf saves it."""
         return plot(self._picture, path, ax, self._source.path)
 

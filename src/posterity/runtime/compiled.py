@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -20,32 +20,29 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _this_thread = threading.local()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop with exact IEEE arithmetic. It releases the GIL, so threads run it side by side."""
     return _compiled(function, fastmath=False)
 
 
-def vector_kernel(function: Function) -> Function:
+def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop whose sums may be reordered into vector lanes. NaN and infinity keep their meaning."""
     return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, fastmath: bool | set[str]) -> Function:
     dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
     if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
         keep_compiled(dispatcher)
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function. It is compiled as part of them, and stays plain Python for other callers.
 
     It only borrows arrays, and so can neither make nor return one: counting references would take half the time.
@@ -68,7 +65,7 @@ def on_this_thread() -> Iterator[None]:
         _this_thread.is_worker = before
 
 
-def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def in_parallel[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """`map` on all cores: in order, and only a few jobs ahead of the consumer, so that memory stays flat.
 
     Plain threads, unlike numba's own pool, are safe after a fork and under callers' threads.

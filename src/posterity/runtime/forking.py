@@ -1,4 +1,4 @@
-"""Working in a forked process, which is what `multiprocessing` makes on Linux before Python 3.14.
+"""Working in a forked process, such as `multiprocessing` makes under the start method "fork".
 
 Polars' threads do not survive a fork, and a child that needs them waits for ever. So a child whose parent had loaded
 polars hands each public call to one fresh process of its own, which ends when the child does.
@@ -14,11 +14,10 @@ import threading
 import warnings
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
+lazy import subprocess
 
 from posterity.errors import PosterityError
-
-Public = TypeVar("Public", bound=Callable[..., Any])
 
 _SPECIAL_METHODS = ("__getitem__", "__repr__", "_repr_html_", "_repr_png_")
 
@@ -55,8 +54,6 @@ class _Deputy:
         self._process: Any = None
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        import subprocess
-
         try:
             _Request(request := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump((os.getcwd(), function, arguments, options))  # noqa: PTH109
         except (pickle.PicklingError, TypeError) as fault:
@@ -96,7 +93,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def fork_safe(public: Public) -> Public:
+def fork_safe[Public: Callable[..., Any]](public: Public) -> Public:
     """Make a function, or the public methods and properties of a class, work after a fork."""
     if not isinstance(public, type):
         return cast(Public, _relayed(public))

@@ -1,12 +1,8 @@
 """Arrays whose last axis is time, with NaN in the gaps and after each series' end."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from posterity.runtime.compiled import Bools, Floats, Ints, kernel
-
-Array = TypeVar("Array", Floats, Bools)
 
 
 def on_grid(values: Floats, places: Ints, known: Bools) -> Floats:
@@ -69,7 +65,7 @@ def range_of(values: Floats) -> tuple[Floats, Floats]:
     return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
 
 
-def padded(values: Array, size: int) -> Array:
+def padded[Array: (Floats, Bools)](values: Array, size: int) -> Array:
     """`values` cut, or filled with NaN or False, to this size along the last axis."""
     result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")
     result[..., : values.shape[-1]] = values[..., :size]

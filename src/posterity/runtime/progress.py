@@ -5,10 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
 _PATIENCE = 0.5  # seconds before a bar appears
 _REDRAW = 0.1  # seconds between drawings
@@ -54,10 +53,7 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
             _open.pop().close()
 
 
-def _progress() -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeRemainingColumn
-
+def _progress() -> Progress:
     return Progress(
         "{task.completed:,} of {task.total:,} series",
         BarColumn(),

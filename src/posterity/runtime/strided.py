@@ -7,10 +7,10 @@ from typing import Any, cast
 
 import numba
 
-from posterity.runtime.compiled import Function, kernel
+from posterity.runtime.compiled import kernel
 
 
-def strided_kernel(strided: int, outputs: int) -> Callable[[Function], Function]:
+def strided_kernel[Function: Callable[..., Any]](strided: int, outputs: int) -> Callable[[Function], Function]:
     """As `kernel`, but compiled once for whatever arrays it is given.
 
     Its first `strided` arguments may have any strides, and all but its last `outputs` may be read-only.

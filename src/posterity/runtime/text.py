@@ -6,10 +6,9 @@ import math
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-if TYPE_CHECKING:  # `regress` needs only arrays
-    import polars as pl
+lazy import polars as pl
 
 
 class TextColumn(NamedTuple):
@@ -19,7 +18,7 @@ class TextColumn(NamedTuple):
     is_figures: bool
 
 
-Passage: TypeAlias = "str | pl.DataFrame | list[TextColumn]"  # a paragraph or a table
+type Passage = "str | pl.DataFrame | list[TextColumn]"  # a paragraph or a table
 
 NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what lies between two dollar signs
 
@@ -133,13 +132,13 @@ def _html_table(columns: Sequence[TextColumn]) -> str:
     )
 
 
-def _columns(table: "pl.DataFrame | list[TextColumn]", most_rows: int | None) -> list[TextColumn]:
+def _columns(table: pl.DataFrame | list[TextColumn], most_rows: int | None) -> list[TextColumn]:
     if isinstance(table, list):
         return table
     return [TextColumn([each.name, *_cells(each, most_rows)], each.dtype.is_numeric()) for each in table]
 
 
-def _cells(column: "pl.Series", most_rows: int | None) -> list[str]:
+def _cells(column: pl.Series, most_rows: int | None) -> list[str]:
     cut = most_rows // 2 if most_rows and len(column) > most_rows else 0
     values = [*column.head(cut), *column.tail(cut)] if cut else column.to_list()
     known = [value for value in values if value is not None]

@@ -65,7 +65,7 @@ def predict(
     """
     count, columns, rows = values.shape
     ends = np.minimum(ends, rows).astype(np.int64)
-    loadings, kinds = system.loadings_for(ends.max() + horizon), kinds_of(values[:, 0], restarts, system.flat)
+    loadings, kinds = system.loadings_for(int(ends.max()) + horizon), kinds_of(values[:, 0], restarts, system.flat)
     shapes = [(columns, horizon), (horizon,), (columns,), (columns, SPANS), (SPANS,), (columns, rows * keep_errors)]
     found = Predictions(*(aligned(count, *shape, len(system.groups) * LANES) for shape in shapes))
     size = loadings.shape[1]

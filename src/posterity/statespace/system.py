@@ -33,7 +33,7 @@ class System:
     def __len__(self) -> int:
         return len(self.noise)
 
-    def take(self, candidates: Ints) -> "System":
+    def take(self, candidates: Ints) -> System:
         """The system of some of these candidates."""
         own = "amounts", "decay", "shocks", "start", "noise"
         return replace(self, **{name: getattr(self, name)[candidates] for name in own})

@@ -152,7 +152,7 @@ class Ar(Term):
         return call_text("ar", order if self.lags == tuple(range(1, order + 1)) else self.lags)
 
 
-def column(name: "str | Covariate") -> Covariate:
+def column(name: str | Covariate) -> Covariate:
     """A column of the data, by any name. Text becomes a dummy for each level after the first."""
     if isinstance(name, Covariate):
         return name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,13 @@ from posterity.panel.block import Block
 from posterity.panel.checks import blank_covariates
 from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
 from posterity.runtime.compiled import Bools, Floats
+lazy from posterity.terms.unknowns import Auto
 
 LEVEL_RANK, DATED_RANK = 1, 2  # a series may lack a category or a holiday, and then goes without that column
 CONSTANT = "constant"  # the identity of the intercept, and of a category's first level, which stands in for it
 
 _MOST_FACTORS = 6
 
-SomeTerm = TypeVar("SomeTerm", bound="Term")
 Coding = Mapping["Term", bool]  # the categorical factors of some columns, and whether each has all its levels
 
 
@@ -75,7 +75,7 @@ class Term:
         """What the user should know of its columns: over the history or, given a `horizon`, over those steps."""
         return iter(())
 
-    def beside_auto(self, block: Block) -> tuple["Term", ...]:
+    def beside_auto(self, block: Block) -> tuple[Term, ...]:
         """Further terms that it brings to auto()."""
         return ()
 
@@ -95,12 +95,12 @@ class Term:
         return ()
 
     @property
-    def members(self) -> tuple["Term", ...]:
+    def members(self) -> tuple[Term, ...]:
         """The terms whose columns it has side by side: itself, unless it wraps a sum."""
         return (self,)
 
     @property
-    def factors(self) -> tuple["Term", ...]:
+    def factors(self) -> tuple[Term, ...]:
         """The terms whose columns it multiplies: itself, unless it is a product."""
         return (self,)
 
@@ -119,13 +119,13 @@ class Term:
         """Whether a row's columns depend on the other rows, so that new rows change the old ones."""
         return False
 
-    def __add__(self, other: "Term | Model | str") -> "Model":
+    def __add__(self, other: Term | Model | str) -> Model:
         return Model((self,)) + other
 
-    def __radd__(self, other: int | str) -> "Model":
+    def __radd__(self, other: int | str) -> Model:
         return other + Model((self,))
 
-    def __mul__(self, other: "Term | Model | str") -> "Model":
+    def __mul__(self, other: Term | Model | str) -> Model:
         return Model((self,)) * other
 
     def __repr__(self) -> str:
@@ -186,7 +186,7 @@ class Columns(NamedTuple):
 class Model:
     """A sum of terms. `str(model)` reads back. The options `weights=` and `prior=` ride along with it."""
 
-    of: ClassVar[Callable[["Model | Term | str"], "Model"]]  # `as_model`, which knows every term and so comes later
+    of: ClassVar[Callable[[Model | Term | str], Model]]  # `as_model`, which knows every term and so comes later
 
     terms: tuple[Term, ...] = ()
     intercept: bool = True
@@ -199,7 +199,7 @@ class Model:
                 twice = f"{kind.__name__.lower()}()" if isinstance(kind, type) else kind
                 raise PosterityError(f"The model has {twice} {count} times; keep one.")
 
-    def find(self, kind: type[SomeTerm]) -> SomeTerm | None:
+    def find[SomeTerm: Term](self, kind: type[SomeTerm]) -> SomeTerm | None:
         """The first term of this kind, be it inside a ridge or a product."""
         return next((term for term in (*self.terms, *self.factors) if isinstance(term, kind)), None)
 
@@ -299,8 +299,6 @@ class Model:
         return list(dict.fromkeys(each for term in self.terms for member in term.members for each in member.factors))
 
     def _beside_auto(self, block: Block) -> list[Term]:
-        from posterity.terms.unknowns import Auto
-
         brought = (each for term in self.terms for each in term.beside_auto(block)) if self.find(Auto) else ()
         return [term for term in dict.fromkeys(brought) if term not in self.factors]
 
@@ -323,15 +321,15 @@ class Model:
             codings.setdefault(term, [*_merged(spaces)])
         return codings
 
-    def __add__(self, other: "Term | Model | str") -> "Model":
+    def __add__(self, other: Term | Model | str) -> Model:
         more = Model.of(other)
         terms, intercept = summed(self.terms + more.terms), self.intercept and more.intercept
         return Model(terms, intercept, self.weights or more.weights, {**self.prior, **more.prior})
 
-    def __mul__(self, other: "Term | Model | str") -> "Model":
+    def __mul__(self, other: Term | Model | str) -> Model:
         return replace(self, terms=summed(crossed(self.terms, Model.of(other).terms)))
 
-    def __radd__(self, other: int | str) -> "Model":
+    def __radd__(self, other: int | str) -> Model:
         return replace(self, intercept=False) if other == 0 else Model() + str(other) + self
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from posterity import limits
 from posterity.errors import PosterityError
@@ -114,8 +115,6 @@ def _bends(x: Floats, inner: Floats) -> Floats:
 
     The series' knots are laid end to end along one axis, so that one B-spline serves them all.
     """
-    from scipy.interpolate import BSpline
-
     (count, m), shift = inner.shape, _STRIDE * np.arange(len(x))[:, None]
     apart = _CLOSEST * np.arange(m + 2)
     knots = np.pad(np.round(inner / _GRAIN) * _GRAIN, ((0, 0), (1, 1)), constant_values=(0, 1))

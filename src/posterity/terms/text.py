@@ -48,7 +48,7 @@ def _parse(text: str) -> Model:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(_as_python(" ".join(text.strip().splitlines())), mode="eval")
         model = _sum(tree.body)
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise PosterityError(f"The model is too long or nested too deeply. {_EXAMPLE}") from None
     except PosterityError:
         raise
@@ -145,7 +145,7 @@ def _argument(node: ast.expr, term: str) -> object:
             return above / below
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise PosterityError(
             f'Cannot read {_text(node)!r} in {term}(): give a number, a list, or text in quotes, like "2020-03".'
         ) from None

@@ -36,7 +36,7 @@ class Search:
     elapsed: Sample
 
     @classmethod
-    def over(cls, timeline: Timeline, ticks: Ints, offsets: Ints) -> "Search":
+    def over(cls, timeline: Timeline, ticks: Ints, offsets: Ints) -> Search:
         elapsed = Sample.of(ticks, offsets)
         return cls(timeline, Sample.of(timeline.local(ticks), offsets) if timeline.has_zone else elapsed, elapsed)
 

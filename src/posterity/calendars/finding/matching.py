@@ -25,7 +25,7 @@ class Match:
     score: float = PERFECT
 
     @classmethod
-    def of(cls, grid: Grid, sample: Sample) -> "Match":
+    def of(cls, grid: Grid, sample: Sample) -> Match:
         steps = grid.nearest(sample.times)
         misses = grid.label(steps) - sample.times
         if not np.count_nonzero(misses):
@@ -44,7 +44,7 @@ class Match:
         return cls(grid, sample, steps, exact, near, jitter, sample.share(near + hits * (hits > 0.3)))
 
     @classmethod
-    def best(cls, frequency: Frequency, sample: Sample, day: int) -> "Match":
+    def best(cls, frequency: Frequency, sample: Sample, day: int) -> Match:
         """That of the grid of this frequency which fits best; of equals, the simplest."""
         matches: dict[Grid, Match] = {}
         for grid in proposals.grids(frequency, sample.typical_series(), day):

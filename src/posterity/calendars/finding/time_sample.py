@@ -23,7 +23,7 @@ class Sample:
     offsets: Ints
 
     @classmethod
-    def of(cls, times: Numbers, offsets: Ints) -> "Sample":
+    def of(cls, times: Numbers, offsets: Ints) -> Sample:
         """Leaves out empty series and repeated times."""
         if len(offsets) > 2:
             offsets = np.unique(offsets)
@@ -80,7 +80,7 @@ class Sample:
         """(series,): which are on a grid, but for a stray row or two that the user should hear of."""
         return self.count(~on_grid) <= np.where(self.lengths < 10, 0, np.maximum(1, self.lengths // 100))
 
-    def take(self, chosen: Bools) -> "Sample":
+    def take(self, chosen: Bools) -> Sample:
         if chosen.all():
             return self
         return Sample(self.times[np.repeat(chosen, self.lengths)], np.append(0, np.cumsum(self.lengths[chosen])))

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -35,7 +35,7 @@ TYPED_COLUMNS = 200  # with more, typing each costs more than it saves
 _END = "\0end"  # a row added after the last, which a quote left open would swallow
 
 # Given the names of the columns, those that must not be typed by a look at their first rows.
-KeptAsText: TypeAlias = Callable[[list[str]], tuple[str, ...]]
+type KeptAsText = Callable[[list[str]], tuple[str, ...]]
 
 
 def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as_text: KeptAsText) -> RawTable:

@@ -22,6 +22,7 @@ from posterity.io.formats.json_tables import WRAPPING, read_json
 from posterity.io.formats.parquet_tables import read_parquet
 from posterity.io.raw_table import RawTable
 from posterity.runtime.text import listed
+lazy from posterity.io.formats.workbooks import read_workbook
 
 FOREIGN = {
     rb"%PDF": "a PDF document",
@@ -44,8 +45,6 @@ def load(source: str, sheet: str | int | None, encoding: str | None, kept_as_tex
         if not start:
             raise PosterityError("The file is empty. Export or download it again.")
         if start.startswith((ZIP, OLD_EXCEL)):
-            from posterity.io.formats.workbooks import read_workbook
-
             return read_workbook(path, sheet)
         if re.match(JSON_START, start.replace(b"\0", b"")):
             return read_json(decode(path.read_bytes(), encoding)[0], sheet)

@@ -69,7 +69,7 @@ def _by_pattern(raw: RawTable, text: pl.Series, pattern: str) -> pl.Series:
 def _strptime(cell: str, pattern: str) -> datetime | None:
     try:
         return datetime.strptime(cell, pattern)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return None
 
 

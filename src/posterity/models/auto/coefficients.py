@@ -26,7 +26,7 @@ class Coefficients:
     sigma: Floats  # (S,): of the noise, as the changes from step to step show it
 
     @classmethod
-    def of(cls, count: int, size: int, members: Sequence[Member]) -> "Coefficients":
+    def of(cls, count: int, size: int, members: Sequence[Member]) -> Coefficients:
         whole = cls(*(np.full((count, *shape), np.nan) for shape in ((3,), (3, size), (3, size, size), ())))
         for series, _, cohort, observed, _ in members:
             observed = cohort.recent(observed)

@@ -53,7 +53,7 @@ class AutoEstimator(Estimator):
         kinds = self.column_sets(sample) * 64 + np.log2(np.maximum(sample.lengths, 64)).astype(int) // 2
         return sharing.learn([each for kind in np.unique(kinds) for each in members(np.flatnonzero(kinds == kind))])
 
-    def estimate(self, block: Block, prior: Prior) -> "Automatic":
+    def estimate(self, block: Block, prior: Prior) -> Automatic:
         problems, members = self._sorted(block, shared := Shared(prior))
         members = [member.fitted(shared) for member in members]
         names = members[0].terms.names if members else added_columns(self.model, block).names[1:]

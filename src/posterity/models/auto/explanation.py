@@ -21,7 +21,7 @@ CORRECTION = "short term"  # the component that takes the curve to the forecast'
 
 def explanations(
     cohort: Cohort, observed: Observations, medians: Floats, wanted: Ints
-) -> Iterator[tuple[int, "Explanation"]]:
+) -> Iterator[tuple[int, Explanation]]:
     """The `wanted` series of a cohort with their places, each over its history and its forecast's `medians` (S, H)."""
     adjusted = cohort.adjust(observed)
     found = cohort.departures(adjusted.values, observed)

@@ -96,7 +96,8 @@ def observations_of(
     is_moved, steps = (steps != np.arange(rows)).any(), np.broadcast_to(steps, values.shape)
     if is_moved:
         gridded = [
-            padded(on_grid(each, steps, ~np.isnan(each)), steps.max() + 1) for each in (values, *matrix.swapaxes(0, 1))
+            padded(on_grid(each, steps, ~np.isnan(each)), int(steps.max()) + 1)
+            for each in (values, *matrix.swapaxes(0, 1))
         ]
         values, matrix = gridded[0], np.array(gridded[1:]).reshape(-1, *gridded[0].shape).swapaxes(0, 1)
     waiting, first = before_launch(values, _shape_of(model, block) or Shape("plain", ())), block.first.round()

@@ -39,14 +39,14 @@ class Observations:
         """(S, horizon): the steps of the forecast."""
         return np.take_along_axis(self.steps, self.lengths[:, None] + np.arange(horizon), axis=1)
 
-    def take(self, series: Ints) -> "Observations":
+    def take(self, series: Ints) -> Observations:
         if len(series) == len(self):  # they are in order, and may be too large to copy for nothing
             return self
         own = {name: getattr(self, name)[series] for name in ("values", "columns", "steps", "lengths", "first")}
         some = {name: each[series] for name in ("dates", "launches") if (each := getattr(self, name)) is not None}
         return replace(self, **own, **some)
 
-    def latest(self, count: int) -> "Observations":
+    def latest(self, count: int) -> Observations:
         """Each series from at most `count` steps before its last value."""
         starts, size = np.maximum(ends_of(self.values) - count, 0), self.values.shape[1]
         if not starts.any():
@@ -67,7 +67,7 @@ class Observations:
             dates=None if self.dates is None else cut(self.dates),  # type: ignore[arg-type]
         )
 
-    def coarsened(self, size: int) -> "Observations":
+    def coarsened(self, size: int) -> Observations:
         """The means of runs of `size` steps, which keep to the clock. Its rows are no longer the block's."""
         if size == 1:
             return self

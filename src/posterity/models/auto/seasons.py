@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, prev_fast_len, rfft
+lazy from scipy.ndimage import median_filter
 
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import ends_of, mean_of
@@ -81,7 +82,7 @@ class Shape(NamedTuple):
     def name(self) -> str:
         return " ".join([self.family, *(f"{period:g}" for period in self.periods)])
 
-    def within(self, span: int) -> "Shape":
+    def within(self, span: int) -> Shape:
         """Without the seasons that a history of `span` steps is too short to show."""
         seasons = tuple(season for season in self.seasons if span >= CYCLES * season.period)
         return Shape(self.family if seasons or self.family == "yearly" else "plain", seasons)
@@ -267,8 +268,6 @@ def _best_period(spectrum: Floats, more: Floats, longest: float) -> tuple[float,
 
 def _relative_spectrum(values: Floats) -> Floats | None:
     """A finely spaced periodogram over its local median, so that it has mean 1 where there is only noise."""
-    from scipy.ndimage import median_filter
-
     changes = np.diff(values)
     known = changes[np.isfinite(changes)]
     if len(known) < 12 or np.ptp(known) <= 1e-9 * abs(known).max():

@@ -6,7 +6,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -35,8 +35,6 @@ from posterity.panel.block import Labels
 from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.gapped import mean_of
 
-Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
-
 _DYNAMICS = "dynamics 1"  # the number changes with the direct regressors, so that a saved prior is not misread
 _CASES, _COUNT_CASES = 2400, 6000  # in a band, of the whole sample
 _INTRADAY_DAYS = 35  # of each series, that are learned from
@@ -56,7 +54,7 @@ class Member(NamedTuple):
     observed: Observations
     terms: Terms
 
-    def fitted(self, shared: "Shared", sparse: bool = True) -> "Member":
+    def fitted(self, shared: Shared, sparse: bool = True) -> Member:
         """With its cohort fitted afresh under this prior. Estimates that are to be pooled are not `sparse`."""
         terms = self.terms._replace(may_idle=self.terms.may_idle & sparse)
         cohort = replace(self.cohort, shared=(), effects=None, recurring=())
@@ -140,7 +138,7 @@ def _by(members: list[Member], key: Callable[[Cohort], Any]) -> dict[Any, list[M
     return sets
 
 
-def _joined(members: Sequence[Member], pieces: Iterable[Arrays]) -> Arrays:
+def _joined[Arrays: tuple[Any, ...]](members: Sequence[Member], pieces: Iterable[Arrays]) -> Arrays:
     """Arrays with a row for each series of each member, in the sample's order, which unlike the blocks' is fixed."""
     order, pieces = np.argsort(np.concatenate([member.places for member in members])), list(pieces)
     arrays = (np.concatenate(each)[order] for each in zip(*pieces, strict=True))

@@ -40,7 +40,7 @@ class MixedEstimator(Estimator):
 
     takes_weights = takes_priors = True
 
-    def estimate(self, block: Block, prior: Prior) -> "Mixed":
+    def estimate(self, block: Block, prior: Prior) -> Mixed:
         model, settings = self.model, self.settings
         structure, power, lower = Structure.of(model), settings.written_power, settings.written_lower
         columns = model.columns(block)

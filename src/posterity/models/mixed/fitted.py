@@ -29,7 +29,7 @@ class FittedMixture:
     lengths: Ints  # (S,): of the histories
     slope: bool  # whether a change is one of slope, and not of level
 
-    def with_mixture(self, mixture: Mixture) -> "FittedMixture":
+    def with_mixture(self, mixture: Mixture) -> FittedMixture:
         return replace(self, mixture=mixture)
 
     def varying(self, t: Floats) -> Floats:

@@ -43,7 +43,7 @@ class Sample:
             spacing[s] = np.median(np.diff(np.flatnonzero(seen[s])))
         return spacing
 
-    def take(self, series: Ints) -> "Sample":
+    def take(self, series: Ints) -> Sample:
         arrays = {name: getattr(self, name)[series] for name in ("t", "roots", "medians", "given", "df")}
         return replace(self, rows=self.rows.take(series), **arrays)
 

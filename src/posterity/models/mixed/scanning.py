@@ -21,7 +21,7 @@ from posterity.regression.mixtures.scans import (
     change_column,
     cycle_columns,
 )
-from posterity.runtime.compiled import Bools, Floats, Job, Result, in_parallel
+from posterity.runtime.compiled import Bools, Floats, in_parallel
 from posterity.runtime.lanes import LANES
 
 
@@ -76,7 +76,7 @@ class Scanner:
             sums.append(np.hstack([mixture.standardised(tile.components, white), waves]) @ waves.mT)
         return mixture.bordered(np.concatenate(sums)).assuming(**{CycleScan.name: frequency})
 
-    def each(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    def each[Job, Result](self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
         """`map`, on all cores unless the series is so long that a scan in each would take too much memory."""
         return in_parallel(work, jobs) if self.sample.rows.values.size < NUMBERS_AT_ONCE else map(work, jobs)
 

@@ -23,7 +23,7 @@ class Structure:
     cycle: Cycle | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Structure":
+    def of(cls, model: Model) -> Structure:
         """Refuses the combinations that cannot be fitted."""
         noise, change, cycle, lags = model.find(Noise), model.find(Changepoint), model.find(Cycle), model.find(Ar)
         if noise and lags:
@@ -64,7 +64,7 @@ class ColumnPriors(NamedTuple):
     deviation: Floats  # (p,)
 
     @classmethod
-    def of(cls, model: Model, columns: Columns) -> "ColumnPriors":
+    def of(cls, model: Model, columns: Columns) -> ColumnPriors:
         """prior= names a coefficient, or a term for all of its columns. It overrides a shared prior."""
         given, places = np.full((len(columns.names), 2), np.nan), prior_places(columns)
         for name in sorted(model.prior.keys() & places.keys(), key=lambda name: name in columns.names):

@@ -31,7 +31,7 @@ class WrittenEstimator(Estimator):
 
     takes_weights = True
 
-    def estimate(self, block: Block, prior: Prior) -> "Written":
+    def estimate(self, block: Block, prior: Prior) -> Written:
         model, settings = self.model, self.settings
         power, lower = settings.written_power, settings.written_lower
         columns = model.columns(block)
@@ -59,7 +59,7 @@ class Written(Estimate):
         """One series' joint posterior, over the columns that it kept."""
         return self.posteriors.posterior(series, self.names)
 
-    def update(self, series: Ints, tail: Block, start: Ints) -> "Written | None":
+    def update(self, series: Ints, tail: Block, start: Ints) -> Written | None:
         columns = self.model.columns(tail)
         y, refused = transformed(tail, self.power)
         if refused or columns.names != self.names or self.model.reads_history or self.model.refusals(tail):

@@ -22,7 +22,7 @@ class Tallier:
     choices: dict[str, Any]  # for `tidy`
 
     @classmethod
-    def of(cls, head: pl.DataFrame, choices: dict[str, Any], aggregation: Aggregation) -> "Tallier":
+    def of(cls, head: pl.DataFrame, choices: dict[str, Any], aggregation: Aggregation) -> Tallier:
         reading = tidy(head, **choices)
         settled = {"dates": reading.order} if reading.order else {}
         if aggregation.how != "count" and reading.value in head.columns:

@@ -37,7 +37,7 @@ class Tallies:
     @classmethod
     def of(
         cls, reading: Reading, covariates: Sequence[str], aggregation: Aggregation, rows: pl.LazyFrame | None = None
-    ) -> "Tallies":
+    ) -> Tallies:
         """Those of the reading's table, or of other `rows` like it."""
         if reading.time is None:
             raise PosterityError(
@@ -60,7 +60,7 @@ class Tallies:
             )
         return replace(tallies, table=table.drop_nulls(time))
 
-    def merged(self, *tables: pl.DataFrame) -> "Tallies":
+    def merged(self, *tables: pl.DataFrame) -> Tallies:
         """These tallies and those of later rows."""
         return replace(self, table=self._by_time(stack([self.table, *tables])), ends=None)
 
@@ -95,7 +95,7 @@ class Tallies:
         means = (cell.max() if is_text(table[name]) else cell.mean() for name, cell in cells.items())
         return replace(reading, table=table.group_by(*reading.by, periods).agg(means))
 
-    def of_series(self, keys: pl.DataFrame) -> "Tallies":
+    def of_series(self, keys: pl.DataFrame) -> Tallies:
         return replace(self, table=self.table.join(keys, on=keys.columns, how="semi", nulls_equal=True))
 
     def overall(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -103,7 +103,7 @@ class Tallies:
         sums = [column for name in self._numbers for column in (name, _known(name))]
         return table.group_by(self._time).agg(pl.min(FIRST), pl.max(LAST), *map(pl.sum, [_known(self._value), *sums]))
 
-    def settled(self, overall: pl.DataFrame | None = None) -> tuple["Tallies", list[str]]:
+    def settled(self, overall: pl.DataFrame | None = None) -> tuple[Tallies, list[str]]:
         """The tallies with what their series share, and notes on the periods left out. A piece is given `overall`."""
         overall = self.overall(self.table) if overall is None else overall
         slots = overall.drop_nulls(FIRST).sort(self._time)[:, :4]
@@ -148,7 +148,7 @@ class Tallies:
         return {**asdict(self.aggregation), "covariates": self.covariates, **settled}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any], saved: Reading) -> "Tallies":
+    def from_json(cls, fields: dict[str, Any], saved: Reading) -> Tallies:
         aggregation, table = Aggregation(fields["how"], fields["freq"], fields["fills"]), saved.table
         ends = pl.Series(fields["ends"], dtype=pl.Int64).cast(table[str(saved.time)].dtype)
         roles = replace(saved, table=table.clear())

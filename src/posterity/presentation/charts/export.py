@@ -4,15 +4,14 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from posterity.errors import PosterityError
 from posterity.io.writing import PathLike, Sources, whole_file
 from posterity.presentation.charts.picture import Picture
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+lazy from posterity.presentation.charts.figure import draw_on, figure
 
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -32,11 +31,9 @@ def check_path(path: PathLike, source: Sources, suffixes: tuple[str, ...] = SUFF
 
 
 def plot(
-    picture_of: Callable[[], Picture], path: PathLike | None = None, ax: "Axes | None" = None, source: Sources = None
-) -> "Figure":
+    picture_of: Callable[[], Picture], path: PathLike | None = None, ax: Axes | None = None, source: Sources = None
+) -> Figure:
     """Make a picture and draw it, on `ax` if that is given, and save it if there is a path."""
-    from posterity.presentation.charts.figure import draw_on, figure
-
     if path is not None:
         check_path(path, source)
     drawing = figure(picture_of()) if ax is None else draw_on(ax, picture_of())

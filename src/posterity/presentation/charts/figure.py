@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+lazy from matplotlib import pyplot
 
 from posterity.errors import PosterityError
 from posterity.presentation.charts.picture import INK, Axis, Band, Chart, Dots, Line, Mark, Picture, Rule, shortened
@@ -35,8 +36,6 @@ class Drawing(Figure):
 
     def show(self, warn: bool = True) -> None:
         """Open it in a window."""
-        from matplotlib import pyplot
-
         pyplot.figure(self)
         pyplot.show()
 
@@ -159,5 +158,5 @@ def _family_with(letter: str) -> str:
 def _letters_of(file: str) -> frozenset[int]:
     try:
         return frozenset(FT2Font(file).get_charmap())
-    except (OSError, RuntimeError):  # matplotlib's list of fonts outlives their files
+    except OSError, RuntimeError:  # matplotlib's list of fonts outlives their files
         return frozenset()

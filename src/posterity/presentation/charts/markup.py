@@ -5,9 +5,9 @@ text colour, and needs no style sheet, so it also suits a notebook.
 """
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from posterity.presentation.charts.picture import (
     INK,
@@ -24,9 +24,7 @@ from posterity.presentation.charts.picture import (
 )
 from posterity.runtime.compiled import Floats, Ints
 from posterity.runtime.text import NOT_MATHS
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
+lazy from posterity.presentation.charts.ticks import ticks
 
 _GRID = 2000  # marks are placed on a square of so many units
 
@@ -37,10 +35,8 @@ def picture_html(picture: Picture) -> str:
 
 
 @cache
-def templates() -> "Environment":
+def templates() -> Environment:
     """The package's templates, which escape all that they are given."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader("posterity", ""),
         autoescape=True,
@@ -57,8 +53,6 @@ def templates() -> "Environment":
 
 def _x_ticks(chart: Chart, is_small: bool) -> list[tuple[float, str]]:
     """Each tick's percent of the way across, and its text: those that have room when the chart is at its narrowest."""
-    from posterity.presentation.charts.ticks import ticks
-
     most, letters = (4, 20) if is_small else (6, 38)
     overhang = 2 / letters  # what the margins hold
     found = []
@@ -71,8 +65,6 @@ def _x_ticks(chart: Chart, is_small: bool) -> list[tuple[float, str]]:
 
 def _y_ticks(chart: Chart) -> list[tuple[float, str]]:
     """Each tick's percent of the way down, and its text."""
-    from posterity.presentation.charts.ticks import ticks
-
     most = 6 if chart.height > 0.7 else 4
     found = enumerate(chart.rows) if chart.rows else ticks(Axis(), chart.y_range, most)
     return [(100 - 100 * _share(at, chart.y_range), text) for at, text in found]

@@ -87,7 +87,7 @@ class Axis:
         return ZoneInfo(self.zone) if self.zone else datetime.UTC
 
     @classmethod
-    def of(cls, *times: pl.Series) -> "Axis":
+    def of(cls, *times: pl.Series) -> Axis:
         """The axis for these columns of one type."""
         first = times[0]
         if not first.dtype.is_temporal():

@@ -28,7 +28,7 @@ class Observed(NamedTuple):
     seen: Bools  # (S, T)
     ends: Ints  # (S,): where the filter stops. Rows past T are gaps
 
-    def take(self, series: Ints) -> "Observed":
+    def take(self, series: Ints) -> Observed:
         return Observed(self.values[series], self.seen[series], self.ends[series])
 
 
@@ -41,7 +41,7 @@ class Autoregressions:
     white: Floats  # (K,): the variance of white noise on top
 
     @classmethod
-    def of(cls, partials: Floats, white: Floats) -> "Autoregressions":
+    def of(cls, partials: Floats, white: Floats) -> Autoregressions:
         """From partial autocorrelations (K, p). Where the first is 1 there is a unit root, and a start from zero."""
         count, order = partials.shape
         # Durbin and Levinson's recursion gives each of the first p + 1 values from those before it, and its own shock.
@@ -70,7 +70,7 @@ class Autoregressions:
         rows = Observed(np.empty((1, _LONG_RUN, 0)), np.ones((1, _LONG_RUN), np.bool_), np.array([_LONG_RUN]))
         return self.predict(np.zeros(len(self.white), np.int64), rows, 1)[1][:, 0]
 
-    def after(self, series: Ints, rows: Observed) -> "Autoregressions":
+    def after(self, series: Ints, rows: Observed) -> Autoregressions:
         """The errors in forecasting the noise past the rows, which are the same autoregressions from another start."""
         return replace(self, start=self._run(series, rows, 0, 0)[4])
 

@@ -29,7 +29,7 @@ class Band:
             white[..., j:] += self.weights[:, None, j, j:] * values[..., :-j]
         return white
 
-    def after(self, scales: Floats) -> "Band":
+    def after(self, scales: Floats) -> Band:
         """W @ diag(scales), for `scales` (n,)."""
         return Band(self.weights * [np.roll(scales, back) for back in range(self.weights.shape[1])])
 

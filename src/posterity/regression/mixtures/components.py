@@ -82,7 +82,7 @@ class Mixture:
     def by_series(self) -> Iterator[tuple[int, slice]]:
         """Each member, and its components."""
         starts = self.starts.tolist()
-        return zip(self.members.tolist(), map(slice, starts, [*starts[1:], len(self)]), strict=True)
+        return zip(self.members.tolist(), map(slice, starts, [*starts[1:], len(self)], strict=True), strict=True)
 
     def mean(self, values: Floats | Bools) -> Floats:
         """(S,): each series' posterior mean of `values` (K,)."""
@@ -95,7 +95,7 @@ class Mixture:
         root[:p, :p], root[:, p:] = self.axes[self.group[component]] * self.stretch[component], self.border[component]
         return root
 
-    def take(self, some: Ints) -> "Mixture":
+    def take(self, some: Ints) -> Mixture:
         """Some of the components. One may be taken more than once."""
         group = self.group[some]
         groups = group[_run_starts(group)]
@@ -104,16 +104,16 @@ class Mixture:
         unknowns = {name: values.take(some, axis=0) for name, values in self.unknowns.items()}
         return Mixture(**arrays, group=_run_numbers(group), axes=axes, unknowns=unknowns)
 
-    def between(self, first: int, last: int) -> "Mixture":
+    def between(self, first: int, last: int) -> Mixture:
         """The components of the series from `first` to `last`."""
         start, stop = self.series.searchsorted([first, last + 1])
         return self if stop - start == len(self) else self.take(np.arange(start, stop))
 
-    def likeliest(self) -> "Mixture":
+    def likeliest(self) -> Mixture:
         """Each series' component of the greatest posterior density."""
         return self.take(np.lexsort((-self.log_posterior, self.series))[self.starts])
 
-    def thinned(self, count: Ints | int) -> "Mixture":
+    def thinned(self, count: Ints | int) -> Mixture:
         """For each series, at most `count` components that stand for all.
 
         Bounds are set by rare, wide components: an unlikely noise, or a change near an end, whose size is hardly known.
@@ -132,7 +132,7 @@ class Mixture:
         some, kept = np.sort(order[some]), kept[order[some].argsort()]
         return replace(self.take(some), log_weight=np.log(kept / emphasis[some]))
 
-    def assuming(self, **unknowns: Floats) -> "Mixture":
+    def assuming(self, **unknowns: Floats) -> Mixture:
         """The components, labelled with more of what they assume."""
         return replace(self, unknowns={**self.unknowns, **unknowns})
 
@@ -189,7 +189,7 @@ class Mixture:
             draws[own] += (coef[own, :p] + along[own] @ self.axes[group].T) @ fixed[group % len(fixed)]
         return draws, groups, sigma
 
-    def points(self, count: int, generator: np.random.Generator) -> "Mixture":
+    def points(self, count: int, generator: np.random.Generator) -> Mixture:
         """Independent draws from one series' mixture, each as a component with its own coefficients and σ."""
         chosen = generator.choice(len(self), count, p=self.weights)
         sigma = self.sigma[chosen] * draw_stretch(generator, self.tail_df[0], count)
@@ -226,7 +226,7 @@ class Mixture:
             log_weight -= m * np.log(self.unknowns.get("sigma", np.sqrt(squares)))
         return np.asarray(np.logaddexp.reduceat(log_weight, self.starts))
 
-    def bordered(self, sums: Floats) -> "Mixture":
+    def bordered(self, sums: Floats) -> Mixture:
         """The components with j more columns each, of flat prior, without going back to the rows.
 
         `sums` (K, p + m + 1 + j, j) holds the new columns' whitened products with `standardised`, and then with each

@@ -52,7 +52,7 @@ class Departures(NamedTuple):
         shocks = np.count_nonzero(np.diff(self.aside & ~self.brief, axis=1), axis=1) // 2
         return np.asarray(shocks + np.count_nonzero(self.jumps, axis=1) > _RARE)
 
-    def take(self, series: Ints) -> "Departures":
+    def take(self, series: Ints) -> Departures:
         return Departures._make(each[series] for each in self)
 
     def levelled(self, values: Floats, jumps: Floats) -> Floats:

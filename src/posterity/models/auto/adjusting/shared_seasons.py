@@ -139,7 +139,7 @@ class Loadings(NamedTuple):
     pull: Floats  # the estimate less 1, times that
 
     @classmethod
-    def of(cls, values: Floats, logs: Floats, period: float) -> "Loadings":
+    def of(cls, values: Floats, logs: Floats, period: float) -> Loadings:
         """`logs` (S, G) is the profile at each step."""
         y = relative(values, period) - 1
         x = np.where(np.isnan(y), np.nan, relative(np.where(np.isnan(values), np.nan, np.exp(logs)), period) - 1)
@@ -167,7 +167,7 @@ class SharedSeason:
     is_own: bool = False  # whether each series found the profile in its own history
 
     @classmethod
-    def of(cls, season: Season, profiles: Mapping[str, Any], groups: Labels) -> "SharedSeason":
+    def of(cls, season: Season, profiles: Mapping[str, Any], groups: Labels) -> SharedSeason:
         """With every loading at 1. A group that has no profile takes the panel's."""
         places = {name: place for place, name in enumerate(profiles)}
         group = np.array([places.get(each, places[""]) for each in groups])

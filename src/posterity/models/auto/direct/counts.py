@@ -39,7 +39,7 @@ class CountDesign(NamedTuple):
     regressors: Floats  # (p, n): x
     signs: Floats  # (g − 1, n): w, but for log μ itself
 
-    def take(self, chosen: Ints | slice) -> "CountDesign":
+    def take(self, chosen: Ints | slice) -> CountDesign:
         return CountDesign._make(each[..., chosen] for each in self)
 
     def log_rates(self, coefficients: Floats) -> Floats:

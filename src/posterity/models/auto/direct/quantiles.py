@@ -68,7 +68,7 @@ class Scaled:
     def of(
         cls, values: Floats, effect: Floats | None, rooted: Bools, span: Span, phases: Ints, regressors: Regressors,
         lag: int, usual: float | None,
-    ) -> "Scaled":  # fmt: skip
+    ) -> Scaled:  # fmt: skip
         """A series too short to show its change over `lag` steps takes the panel's `usual` one, for its size."""
         sources = np.stack([values] if effect is None else [values, effect])
         sources[:, rooted] = np.copysign(np.sqrt(abs(sources[:, rooted])), sources[:, rooted])

@@ -25,7 +25,7 @@ class Design(NamedTuple):
     sizes: Floats  # (a, n): of various misses
     bounds: Floats  # (b, n): levels that the series has kept to, the latest value first
 
-    def take(self, chosen: Ints | slice) -> "Design":
+    def take(self, chosen: Ints | slice) -> Design:
         return Design._make(each[..., chosen] for each in self)
 
     def spreads(self, median: Floats, error: float) -> Floats:

@@ -28,7 +28,7 @@ class Cases(NamedTuple):
     origins: Ints  # the last step that is known
     targets: Ints
 
-    def take(self, chosen: Ints) -> "Cases":
+    def take(self, chosen: Ints) -> Cases:
         return Cases(self.series[chosen], self.origins[chosen], self.targets[chosen])
 
 
@@ -78,7 +78,7 @@ class Tracks:
             self._recipes.append(recipe)
         return self.sources + self._recipes.index(recipe)
 
-    def reader(self, tracks: list[Track]) -> "Reader":
+    def reader(self, tracks: list[Track]) -> Reader:
         kinds = np.array([recipe[:5] for recipe in self._recipes])
         rates = np.array([recipe[5] for recipe in self._recipes])
         reads = np.array(sorted((each.chain, each.delay, each.number, place) for place, each in enumerate(tracks)))

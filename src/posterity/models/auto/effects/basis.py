@@ -65,7 +65,7 @@ class Basis:
     rest: Floats  # (S, 3, hours): how a Sunday differs from a working day, a Saturday and itself
 
     @classmethod
-    def of(cls, observed: Observations, terms: Terms, seasons: tuple[Season, ...], day: int, bending: bool) -> "Basis":
+    def of(cls, observed: Observations, terms: Terms, seasons: tuple[Season, ...], day: int, bending: bool) -> Basis:
         known = ~np.isnan(observed.values)
         seen = np.where(known[:, None], observed.columns, np.nan)
         low, high = range_of(seen)
@@ -86,11 +86,11 @@ class Basis:
         has_weekends = observed.dates is not None and bool((np.diff(observed.dates[0, :8]) == 1).all())
         return cls(terms, seasons, day, has_weekends, low, high, inside == 0, bends, knots, shares, rest)
 
-    def take(self, series: Ints | slice) -> "Basis":
+    def take(self, series: Ints | slice) -> Basis:
         own = "low", "high", "is_flag", "bends", "knots", "shares", "rest"
         return replace(self, **{name: getattr(self, name)[series] for name in own})
 
-    def columns(self, observed: Observations, named: Floats, kinds: "Basis | None" = None) -> Iterator[Column]:
+    def columns(self, observed: Observations, named: Floats, kinds: Basis | None = None) -> Iterator[Column]:
         """The `named` (S, p, G) columns, and then the others. They are those that any series of `kinds` needs."""
         terms, kinds, count = self.terms, kinds or self, named.shape[1]
         groups = iter(range(terms.groups.max(initial=ALONE) + 1, 1 << 30))
@@ -117,7 +117,7 @@ class Basis:
             for wave, harmonic in zip(waves, np.tile(harmonics, 2), strict=False):
                 yield Column(wave / harmonic, owner, group)  # smaller, so that one prior shrinks it more
 
-    def _bent(self, x: Floats, j: int, hours: "_Hours | None", groups: Iterator[int]) -> Iterator[Column]:
+    def _bent(self, x: Floats, j: int, hours: _Hours | None, groups: Iterator[int]) -> Iterator[Column]:
         """Hinges, which are straight beyond the data, in units of the column's range."""
         size = self.bends[:, j, None] / np.maximum(self.high - self.low, 1e-300)[:, j, None]
 
@@ -141,7 +141,7 @@ class Basis:
         yield from (Column(each * (hours.kind > 0), j, group, slope * 2 / 7) for each, slope in shapes(x, (-1, 2)))
 
     def _by_hour(
-        self, flag: Floats, owner: int, hours: "_Hours", groups: Iterator[int], kindred: Ints | None = None
+        self, flag: Floats, owner: int, hours: _Hours, groups: Iterator[int], kindred: Ints | None = None
     ) -> Iterator[Column]:
         """A flag may bring a wave, or turn its day into a Sunday."""
         group = next(groups)
@@ -157,7 +157,7 @@ class _Hours(NamedTuple):
     length: float  # of a step, in hours
 
     @classmethod
-    def of(cls, observed: Observations, day: int) -> "_Hours":
+    def of(cls, observed: Observations, day: int) -> _Hours:
         days, steps = np.divmod(observed.clock, day)
         angles = np.outer(np.arange(1, 5), 2 * np.pi / day * np.arange(day))
         waves = np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(8, day)[:, steps]

@@ -64,7 +64,7 @@ class ByFilter(NamedTuple):
         segments = in_parallel(segment, range(0, ends.max(), SEGMENT))
         sums = next(segments)
         for more in segments:
-            sums = Sums._make(map(np.add, sums, more))
+            sums = Sums._make(map(np.add, sums, more, strict=True))
         lower = np.moveaxis(sums.products, 3, 1)
         return Sums(lower + np.tril(lower, -1).swapaxes(2, 3), sums.log_det, np.maximum(sums.rows, 1.0))
 

@@ -32,7 +32,7 @@ class Readings(NamedTuple):
     drift: Drift  # which has been taken out of both
     has_week: bool
 
-    def take(self, chosen: Ints) -> "Readings":
+    def take(self, chosen: Ints) -> Readings:
         if len(chosen) == len(self.series):
             return self
         own = (None if each is None else each[chosen] for each in self[:-2])

@@ -36,7 +36,7 @@ class Known:
     factor_doubt: Floats  # (S, H, m): a root of the covariance of the log of that, and of the level
 
     @classmethod
-    def of(cls, cohort: Cohort, adjusted: Adjusted, observed: Observations, targets: Ints) -> "Known":
+    def of(cls, cohort: Cohort, adjusted: Adjusted, observed: Observations, targets: Ints) -> Known:
         def ahead(values: Floats) -> Floats:
             return np.take_along_axis(values, targets[:, *[None] * (values.ndim - 2)], axis=-1)
 

@@ -30,7 +30,7 @@ from posterity.regression.batch import solve
 from posterity.regression.design import LAG, SHARED, Design
 from posterity.regression.predictive import Fitted
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import Array, ends_of, mean_of, on_grid, padded, quantile_of
+from posterity.runtime.gapped import ends_of, mean_of, on_grid, padded, quantile_of
 from posterity.terms.model import lagged
 
 _ORDERS = (1, 3, 6)
@@ -94,7 +94,7 @@ class _Restoring:
     series: Ints  # (N,)
     steps: Ints  # (N, n)
 
-    def at(self, values: Array) -> Array:
+    def at[Array: (Floats, Bools)](self, values: Array) -> Array:
         """`values` (N, ..., G) at the steps."""
         return np.take_along_axis(values, self.steps[:, *[None] * (values.ndim - 2)], axis=-1)
 

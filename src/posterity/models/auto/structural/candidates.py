@@ -99,7 +99,7 @@ class Candidates:
         return max(int(self.pace // _FINEST), 1)
 
     @cached_property
-    def calm(self) -> "Candidates":
+    def calm(self) -> Candidates:
         """With what passes within a few steps counted as white noise, so that the states make up a curve."""
         family = self.family
         memory, swing = family.memory * (family.memory_rate < _FLEETING), family.swing * (family.swing_rate < _FLEETING)
@@ -107,7 +107,7 @@ class Candidates:
         seasons = tuple(season._replace(period=season.period / self.coarseness) for season in self.moving)
         return Candidates(replace(family, memory=memory, swing=swing, noise=noise), Shape(self.shape.family, seasons))
 
-    def roughened(self) -> "Candidates":
+    def roughened(self) -> Candidates:
         """With few harmonics: far quicker, and enough beside a season that is much longer than they are."""
         layers = tuple(replace(layer, harmonics=min(layer.harmonics, 4)) for layer in self.family.layers)
         return replace(self, family=replace(self.family, layers=layers))

@@ -24,7 +24,7 @@ class History:
     jumps: Bools  # (S, G): where the level starts afresh
 
     @classmethod
-    def of(cls, values: Floats, allowed: Bools, jumps: Bools) -> tuple["History", Floats]:
+    def of(cls, values: Floats, allowed: Bools, jumps: Bools) -> tuple[History, Floats]:
         """The history of `values`, and its unit (S,). A power that they cannot take is no longer `allowed`."""
         unit, least = mean_of(abs(values)), range_of(values)[0]
         unit[unit == 0] = 1
@@ -35,7 +35,7 @@ class History:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, series: Ints) -> "History":
+    def take(self, series: Ints) -> History:
         if len(series) == len(self) == 1:  # a long series is alone, and too large to copy for nothing
             return self
         return History(self.values[series], self.allowed[series], self.jumps[series])
@@ -65,7 +65,7 @@ class History:
         size = max(NUMBERS_AT_ONCE // numbers, 1)
         return (order[start : start + size] for start in range(0, len(order), size))
 
-    def latest(self, count: int) -> tuple["History", Ints, Ints]:
+    def latest(self, count: int) -> tuple[History, Ints, Ints]:
         """The last `count` values of each series, moved to start at step 0. Also where they began, and now end."""
         known = ~np.isnan(self.values)
         starts, ends = known.argmax(axis=1), ends_of(self.values)

@@ -91,7 +91,7 @@ def predictives(
     leads = np.maximum(steps - (starts + ends)[:, None], 0)
     horizon = int(leads.max(initial=-1)) + 1
     system = candidates.system(int(ends.max()) + horizon)
-    for tile in recent.tiles(ends, len(POWERS) * (ends.max() + (horizon + SPANS) * len(system))):
+    for tile in recent.tiles(ends, len(POWERS) * (int(ends.max()) + (horizon + SPANS) * len(system))):
         window = recent.take(tile)
         z = window.transformed()
         found = predict(system, z, ends[tile], horizon, window.jumps, candidates.span_rates)

@@ -63,7 +63,7 @@ class Family:
     widening: Floats  # (2, signs): the log of a factor on the scale at the first step, and its growth to far steps
     tails: Floats  # (signs,): the log of the degrees of freedom above the fewest
 
-    def take(self, candidates: Sequence[int]) -> "Family":
+    def take(self, candidates: Sequence[int]) -> Family:
         """With only these."""
 
         def cut(record: Any) -> Any:

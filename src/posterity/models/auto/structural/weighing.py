@@ -32,7 +32,7 @@ class Weights(NamedTuple):
     widening: Floats  # (S, 2): the log of a factor on the scale at the first step, and its growth to far steps
     df: Floats  # (S,)
 
-    def take(self, series: Ints) -> "Weights":
+    def take(self, series: Ints) -> Weights:
         return Weights._make(each[series] for each in self)
 
 
