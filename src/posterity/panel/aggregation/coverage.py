@@ -17,6 +17,7 @@ from posterity.runtime.text import time_text
 _LEAST_SHORTFALL = 0.04  # of a slot: an hour of a day
 _LONGEST_BREAK = 7  # days, as over Christmas. A shutdown that was longer is no habit
 _WEEKS_OF_HABIT = 3  # from which each weekday has its own hours
+_DAY = np.timedelta64(1, "D")
 
 
 def covered(slots: pl.DataFrame, aggregation: Aggregation) -> tuple[pl.Series, list[str]]:
@@ -29,7 +30,7 @@ def covered(slots: pl.DataFrame, aggregation: Aggregation) -> tuple[pl.Series, l
         days = starts.to_numpy()
         first, last = (aggregation.days_of(starts[at]).to_numpy() for at in (0, -1))
         weekdays, usual = _usual_pause(days)
-        head, tail = np.busday_count([first[0], days[-1] + 1], [days[0], last[-1] + 1], weekdays).tolist()
+        head, tail = np.busday_count([first[0], days[-1] + _DAY], [days[0], last[-1] + _DAY], weekdays).tolist()
         late, early = head > usual or (late and not head), tail > usual or (early and not tail)
     late &= aggregation.how != "last"
     if len(periods) <= late + early:
@@ -76,7 +77,7 @@ def _usual_pause(days: np.ndarray) -> tuple[list[bool], float]:
         weekdays = np.isin(np.arange(7), (days.view(np.int64) + 3) % 7).tolist()
     if len(days) < 2:
         return weekdays, np.inf
-    pauses = np.busday_count(days[:-1] + 1, days[1:], weekdays)
+    pauses = np.busday_count(days[:-1] + _DAY, days[1:], weekdays)
     common, rare = np.quantile(pauses, [0.95, 0.99], method="higher")
     return weekdays, float(min(2 * rare - np.median(pauses), 2 * common + _LONGEST_BREAK))
 

@@ -139,6 +139,6 @@ def _slots(first: int, stop: int, family: str) -> Ints:
     number = np.arange(first, stop)
     dates = number.astype("M8[D]")
     months = dates.astype("M8[M]")
-    left = (months + 1 - dates).astype(int) - 1
+    left = (months + np.timedelta64(1, "M") - dates).astype(int) - 1
     days = Days(number, months.astype(int) % 12, (dates - months).astype(int), left, (number + 3) % 7)
     return np.array([rule.slots(days) for rule in _RULES[family]])
