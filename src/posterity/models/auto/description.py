@@ -185,7 +185,7 @@ def surprising_end(found: Departures, s: int, steps: Ints, day: int, time_of: Ti
     if found.chance[s] > 0.2:
         age = (steps[-1] + 1 - found.start[s]) / age_unit(day)
         soon, ever = 1 - found.chance[s] * (
-            1 - chance_of_lasting(age, np.array([1 / age_unit(day), np.inf]), found.wandering[s])
+            1 - chance_of_lasting(age, np.array([1 / age_unit(day), np.inf]), found.for_good[s])
         )
         if ever < 0.9:
             (time,) = time_of(np.searchsorted(steps, found.start[s : s + 1]))

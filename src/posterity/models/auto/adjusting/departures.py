@@ -16,6 +16,8 @@ FEWEST = 8  # values from which to tell what is typical
 NEIGHBOURS = 5  # cycles whose median change is the one expected
 RECENT = 40  # steps, or days of an intraday series, after which a departure that has not passed has stayed
 BRIEF = 3  # the most steps in a row that are wild values, and no shock
+FOR_GOOD = 0.1  # the share of departures that stay, in a series that does not wander and has had none
+_PASSING = 1.7  # the power of their age by which the others pass
 _ERROR = 30.0  # typical surprises, from which even a wandering series has more likely had a slip than a move
 _FAR = 12.0  # mean changes from one day to the next, that an intraday departure must exceed
 _RARE = 3  # the most shocks and jumps of an intraday series that is not jumpy by nature
@@ -30,8 +32,8 @@ class Departures(NamedTuple):
     start: Ints  # (S,): where a surprising end begins
     size: Floats  # (S,): how far it is from what went before
     chance: Floats  # (S,): that it is a departure at all; mostly 0
-    wandering: Floats  # (S,): from 0 for a series whose changes and departures are undone, to 1 if they stay
-    stays: Floats  # (S,): the chance that the end, if it is a departure, is the level for good
+    for_good: Floats  # (S,): the share of the series' departures that never pass
+    stays: Floats  # (S,): the chance that the end, if it is a departure, is one of those
     signed: Bools  # (S,)
 
     @property
@@ -83,9 +85,9 @@ def departures(
     # The root evens out the noise of sales and counts, and unlike the log it takes zeros.
     signed = range_of(values)[0] < 0
     roots, (count, size) = np.sqrt(values, where=~signed[:, None], out=values.copy()), values.shape
-    (aside, brief), (sizes, chances, wandering, stays) = np.zeros((2, count, size), np.bool_), np.zeros((4, count))
+    (aside, brief), (sizes, chances, for_good, stays) = np.zeros((2, count, size), np.bool_), np.zeros((4, count))
     found = Departures(
-        aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, wandering, stays, signed
+        aside, brief, np.zeros(values.shape), np.zeros(count, int), sizes, chances, for_good, stays, signed
     )
     far = _FAR * mean_of(abs(roots[:, day:] - roots[:, :-day])) if day > 1 else np.zeros(count)
     _find(
@@ -101,7 +103,7 @@ def departures(
     )
     if day > 1:
         _keep_rare(found, roots, far)
-    stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), wandering)
+    stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), for_good)
     return found
 
 
@@ -120,13 +122,13 @@ def age_unit(day: int) -> int:
     return max(day // 6, 1)
 
 
-def chance_of_lasting(age: Floats | float, leads: Floats, wandering: Floats | float) -> Floats:
+def chance_of_lasting(age: Floats | float, leads: Floats, for_good: Floats | float = FOR_GOOD) -> Floats:
     """The chance that a departure which has lasted `age` steps is still there, `leads` later.
 
-    One in ten stays for good, and more in a series that wanders. Of the others, age^−1.7 last as long as this one has.
+    Of those that do not stay `for_good`, the share that lasts n steps is n^−1.7.
     """
-    for_good, age = 0.1 + 0.85 * wandering, np.maximum(age, 1)
-    return np.asarray((for_good + (1 - for_good) * (age + leads) ** -1.7) / (for_good + (1 - for_good) * age**-1.7))
+    now, later = (for_good + (1 - for_good) * (np.maximum(age, 1) + more) ** -_PASSING for more in (0, leads))
+    return np.asarray(later / now)
 
 
 @kernel
@@ -164,15 +166,32 @@ def _find(
                 elif (
                     end - row <= recent and row >= FEWEST and size > DOUBTFUL and _stays(y, surprises, row, end, cycle)
                 ):
-                    chance = min((size - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)
-                    if chance >= found.chance[series]:
-                        found.jumps[series, found.start[series]] = found.size[series] * (found.chance[series] == 1)
-                        found.start[series], found.size[series], found.chance[series] = row, surprises[row], chance
-                        wandering = _wandering(surprises, row, SUDDEN * overall) / (1 + (size / _ERROR) ** 2)
-                        found.wandering[series] = (2 * wandering + stayed) / (2 + stayed + passed)
+                    wandering = _wandering(surprises, row, SUDDEN * overall) / (1 + (size / _ERROR) ** 2)
+                    for_good = (2 * (FOR_GOOD + 0.85 * wandering) + stayed) / (2 + stayed + passed)
+                    _add_to_end(found, series, y, row, surprises[row], size, for_good)
                 elif size > JUMP:
                     found.jumps[series, row], stayed = surprises[row], stayed + 1
             row = after
+
+
+@inlined
+def _add_to_end(found: Departures, s: int, y: Floats, row: int, surprise: float, size: float, for_good: float) -> None:
+    """A recent departure begins the surprising end, or joins one that is itself still likelier to pass than to stay."""
+    start, earlier = found.start[s], found.for_good[s]
+    if found.chance[s] > 0 and earlier < (1 - earlier) * (row - start) ** -_PASSING:
+        for between in range(start, row):
+            found.aside[s, between] = not np.isnan(y[between])
+        found.size[s] += surprise
+        found.chance[s] = _chance_of_departure(size * abs(found.size[s] / surprise))
+    elif _chance_of_departure(size) >= found.chance[s]:
+        found.jumps[s, start] = found.size[s] * (found.chance[s] == 1)
+        found.start[s], found.size[s], found.for_good[s] = row, surprise, for_good
+        found.chance[s] = _chance_of_departure(size)
+
+
+@inlined
+def _chance_of_departure(size: float) -> float:
+    return min(max((size - DOUBTFUL) / (CERTAIN - DOUBTFUL), 0.0), 1.0)
 
 
 @inlined

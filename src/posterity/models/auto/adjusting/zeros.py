@@ -132,7 +132,7 @@ def chance_of_closure(closed: Bools, known: Bools, targets: Ints, shape: Shape) 
     year = next((season.period for season in shape.seasons if season.role == "year"), None)
     reopened = np.flatnonzero(known & ~closed)[-1]
     run, leads = (steps[-1] - reopened) / shape.day, (targets - steps[-1]) / shape.day
-    chances = chance_of_lasting(run, leads, 0.0) if run else np.zeros(len(targets))
+    chances = chance_of_lasting(run, leads) if run else np.zeros(len(targets))
     if year is None or run > year:
         return Closed(chances, False)
 

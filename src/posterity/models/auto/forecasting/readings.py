@@ -103,15 +103,15 @@ def _chances_of_passing(found: Departures, values: Floats, targets: Ints, unit: 
         abs(values[some]),
         np.arange(values.shape[1]) < found.start[some, None],
     )
-    ages, chances, wandering = (
+    ages, chances, for_good = (
         (ends - found.start[some])[:, None],
         found.chance[some, None],
-        found.wandering[some, None],
+        found.for_good[some, None],
     )
     # One or two values that are many times the record are more likely a slip than a new level.
     end, record = (range_of(np.where(part, sizes, np.nan))[1][:, None] for part in (~is_before, is_before))
     plausible = np.where(ages > 2, 1, 1 / (1 + np.minimum(end / (_SLIP * record + 1e-300), 1e50) ** 3))
     leads = np.hstack([np.full(ages.shape, np.inf), targets[some] - ends[:, None] + 1]) / unit
-    passing = chances * (1 - plausible * chance_of_lasting(ages / unit, leads, wandering))
+    passing = chances * (1 - plausible * chance_of_lasting(ages / unit, leads, for_good))
     kept = passing[:, 0] > _NEGLIGIBLE
     return some[kept], (passing * np.minimum(passing[:, :1] / _NEGLIGIBLE - 1, 1))[kept, 1:]
