@@ -196,3 +196,24 @@ def test_the_report_of_a_long_history_describes_its_end(rng, tmp_path, monkeypat
     text = po.fit(y).report(tmp_path / "long.html").read_text()
     assert "describes the latest 100 steps" in text
     assert "1 of 100 values lies outside" in text
+
+
+def test_an_outage_of_a_whole_working_day_is_flagged(rng):
+    hours = pd.date_range("2021-01-04", periods=168 * 8, freq="h")
+    load = rng.normal(100, 8, len(hours)) * ((hours.hour >= 9) & (hours.hour < 17) & (hours.day_of_week < 5))
+    load[down := np.flatnonzero(load)[-16:-8]] = 0
+    table = pd.DataFrame({"hour": hours, "load": load})
+    found = po.fit(table[: down[0]]).anomalies(table[down[0] :])
+    assert list(found.query("actual == 0")["hour"]) == list(hours[down])
+
+
+def test_neither_the_time_before_a_launch_nor_the_start_of_a_steady_rise_is_flagged(rng):
+    hours = pd.date_range("2021-01-04", periods=720, freq="h")
+    for y in (rng.normal(100, 8, 720) * (np.arange(720) >= 300), 100 + rng.normal(1, 0.3, 720).cumsum()):
+        assert len(po.fit(pd.DataFrame({"hour": hours, "y": y})).anomalies()) <= 4
+
+
+def test_a_missing_monthly_payment_is_filled_as_one(rng):
+    days = pd.date_range("2021-01-01", periods=400)
+    table = pd.DataFrame({"day": days, "y": rng.normal(1000, 50, 400) * (days.day == 1)})
+    assert po.fit(table, exclude=["2022-01-01"]).filled()["value"][365] == pytest.approx(1000, rel=0.1)

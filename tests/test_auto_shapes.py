@@ -249,3 +249,75 @@ def test_a_monthly_peak_may_begin_or_end(rng, began):
 def test_a_job_at_one_hour_of_each_first_is_forecast(rng):
     t = dates(24 * 366, "h", "2021-01-03")
     assert_follows(rng, t, np.where((t.day == 1) & (t.hour == 3), 300.0, 20), 96)
+
+
+def week_of(times):
+    return np.array([1, 1, 1, 1.05, 1.2, 1.4, 0.7])[times.day_of_week]
+
+
+def test_a_holiday_takes_less_from_a_weekend_that_is_low_already(rng):
+    t = dates(365 * 6 + 125, start="2016-01-01")  # the next 1 May is a Sunday
+    truth = np.where((t.day_of_week > 4) | ((t.month == 5) & (t.day == 1)), 60.0, 100)
+    assert_follows(rng, t, truth, 14)
+
+
+@pytest.mark.parametrize("last", [(40, 75), (45, 45, 70), (250, 180)])
+def test_an_uneven_surprising_end_is_judged_as_a_whole(rng, last):
+    t = dates(400)
+    y = noisy(rng, np.full(400, 100.0), 0.03)
+    y[[50, 120, 200, 201, 300]] = 45  # holidays, which passed
+    y[-len(last) :] = last
+    assert ahead(t, y, 28)[1, -1] == pytest.approx(100, rel=0.08)
+
+
+@pytest.mark.parametrize("cut", [1200, 1260, 1400])
+def test_the_flank_of_a_yearly_season_is_no_drift(rng, cut):
+    t = dates(cut + 180, start="2018-01-01")
+    assert_follows(rng, t, 100 - 40 * np.cos(2 * np.pi * np.arange(len(t)) / 365.25), 180)
+
+
+def test_a_disk_that_has_filled_for_years_goes_on(rng):
+    y = 100 + np.cumsum(1 + 0.3 * rng.normal(size=900))
+    assert ahead(dates(900), y, 60)[1, -1] == pytest.approx(y[-1] + 60, abs=10)
+
+
+def test_a_launch_peak_that_has_passed_does_not_return(rng):
+    lower, median, upper = ahead(dates(90), noisy(rng, 100 + 1e4 * 0.8 ** np.arange(90)), 90)[:, -1]
+    assert 50 < lower < 100 < upper < 200
+    assert median == pytest.approx(100, rel=0.1)
+
+
+def test_a_season_falls_with_the_level(rng):
+    t = dates(428)
+    assert_follows(rng, t, np.where(np.arange(428) < 375, 1000, 100) * week_of(t), 28)
+
+
+def test_a_week_and_a_month_are_not_taken_for_one_season_of_a_quarter(rng):
+    t = dates(761, start="2021-01-01")
+    assert_follows(rng, t, week_of(t) * (100 + 100 * 0.7 ** (t.day.to_numpy() - 1)), 31, rtol=0.2)
+
+
+def test_a_monthly_balance_that_crosses_zero_is_forecast(rng):
+    t = dates(513, start="2021-01-01")
+    truth = 2000 - 100.0 * t.day.to_numpy()
+    assert_allclose(ahead(t, truth[:500] + rng.normal(0, 50, 500), 10)[1], truth[500:510], atol=250)
+
+
+def test_a_restart_every_few_days_is_found_in_hours(rng):
+    assert_follows(rng, dates(1020, "h"), 200.0 + 5 * (np.arange(1020) % 60), 20)
+
+
+def test_an_outage_of_hours_that_has_ended_does_not_return(rng):
+    i = np.arange(960 + 72)
+    assert_follows(rng, dates(len(i), "h"), (100 + 30 * np.sin(i * np.pi / 12)) * ((i < 926) | (i >= 954)), 72)
+
+
+def test_rare_spikes_in_hours_count_in_the_chance_of_passing_a_limit(rng):
+    y = 50 + rng.normal(0, 3, 1440) + 45 * (rng.random(1440) < 0.01)
+    chance = po.fit(frame(dates(1440, "h"), y)).forecast(168).first(above=85)["probability"][0]
+    assert chance == pytest.approx(1 - np.mean(y <= 85) ** 168, abs=0.2)
+
+
+def test_one_bulk_order_does_not_empty_the_forecast_of_steady_counts(rng):
+    lower, median, upper = ahead(dates(104, "W"), rng.poisson(4, 104) + 150 * (np.arange(104) == 80), 1)[:, 0]
+    assert lower <= 2 < median < 6 < upper < 12

@@ -293,3 +293,12 @@ def test_takings_on_scattered_days_raise_the_question_and_readings_do_not(seed):
     with pytest.raises(po.PosterityError, match=r'missing="zero".*missing="gap"'):
         po.fit({"day": days, "revenue": takings.round(2)}, "trend(0)")
     assert not len(po.fit({"day": days, "weight": rng.normal(80, 2, len(days))}, "trend(0)").problems)
+
+
+def test_a_total_is_no_less_certain_than_its_parts_when_one_has_just_opened(rng):
+    sales = [*rng.normal(100, 5, (4, 48)), rng.normal(300, 5, 3)]
+    data = pl.concat(pl.DataFrame({"shop": s, "date": MONTHS[48 - len(y) : 48], "y": y}) for s, y in enumerate(sales))
+    forecast = po.fit(data, by="shop", totals=[[]]).forecast(5)
+    lower, median, upper = forecast.quantile([0.025, 0.5, 0.975])[:, -1].T
+    assert upper[-1] - lower[-1] <= 1.02 * (upper - lower)[:-1].sum()
+    assert median[-1] == pytest.approx(700, rel=0.08)

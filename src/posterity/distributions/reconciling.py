@@ -3,7 +3,7 @@
 A is the sparse (G, B) matrix that sums B series into G totals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,12 @@ class Move:
             factor = np.where(np.isfinite(floor) & (old > floor), np.maximum((new - floor) / (old - floor), 1e-12), 1)
             shift = np.where(factor == 1, new - old, floor * (1 - factor) + 0 * new)  # exact at a floor of 0
         return cls(new, shift, factor, lower, upper, is_whole)
+
+    def narrowed(self, old: Floats, most: Floats) -> Move:
+        """To the same means from the `old` ones, with factors of at `most` (S, H) this."""
+        is_wide = self.factor > most * (1 + 1e-9)
+        factor = np.where(is_wide, np.maximum(most, 1e-12), self.factor)
+        return replace(self, factor=factor, shift=np.where(is_wide, self.means - factor * old, self.shift))
 
     def take(self, series: Ints) -> Move:
         return Move(**{name: each[series] for name, each in vars(self).items()})

@@ -69,6 +69,9 @@ def reconcile(panel: Panel, outlines: Floats, upper: float) -> Agreement:
     agreed = hierarchy.summed(agreed + lacking) + 0 * means
     bounds = hierarchy.summed(floors[parts, 0]), hierarchy.summed(np.full(len(parts), upper))
     move = Move.between(means, agreed, *bounds, hierarchy.summed(1 - whole[parts, 0]) == 0)
+    # A sum varies no more than its series do together, however its own history jumped when one of them began.
+    widest = hierarchy.summed((move.factor * deviations)[parts]) + whole
+    move = move.narrowed(means, np.divide(widest, deviations, out=np.full(means.shape, np.inf), where=deviations > 0))
     return Agreement(move, hierarchy.incomplete(panel, np.flatnonzero(np.isnan(means).any(axis=1))))
 
 

@@ -135,8 +135,10 @@ def found_shape(values: Floats, suggested: Shape | None) -> Shape:
         return suggested
     if periods and periods[0] < day / 24.5:  # too quick for the day's harmonics, like an hourly cycle in minutes
         return given_shape({f"{periods[0]:g}": periods[0], "day": day}, None)
-    turns = day / np.array(periods)
-    if not periods or periods[0] > 1.9 * day or (abs(turns - turns.round()) < 0.015 * turns).any():
+    turns = np.maximum(day / np.array(periods), np.array(periods) / day)
+    if not periods or (abs(turns - turns.round()) < 0.015 * turns).any():
+        return suggested
+    if periods[0] > 1.9 * day and (len(values) < 6 * periods[0] or _share_of(values, periods[0]) < _REPEATS):
         return suggested
     return given_shape({f"{periods[0]:g}": periods[0]}, None)  # as of tides
 
@@ -165,12 +167,14 @@ def defying(values: Floats, shape: Shape) -> Bools:
 
 
 def own_shape(values: Floats, suggested: Shape) -> Shape:
-    """The shape of such a series (T,). What keeps to the month is left to the calendar's slots."""
+    """The shape of such a series (T,). What keeps to the month is left to its slots and blocks, if they apply."""
     if not (periods := detect_periods(values)):
         return suggested
     share = max(_share_of(values, period) for period in periods)
-    monthly = _share_of(values, suggested.periods[-1] / 12) if suggested.family == "daily" else 0
-    if share < max(_TIDAL, 1.5 * monthly):
+    month = suggested.periods[-1] / 12
+    monthly = _share_of(values, month) if suggested.family == "daily" and not (values < 0).any() else 0
+    is_quarter = abs(periods[-1] / month - 3) < 0.05  # 13 weeks hold both the week and the month
+    if share < max(_TIDAL, 1.5 * monthly) or (is_quarter and monthly > _TIDAL / 3):
         return suggested
     if suggested.family == "daily" and len(periods) == 1 and periods[0] <= 13:  # it moves as days do, in another week
         return Shape("daily", (Season(f"{periods[0]:g}", periods[0], "week"),))

@@ -35,7 +35,7 @@ from posterity.panel.block import Labels
 from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.gapped import mean_of
 
-_DYNAMICS = "dynamics 1"  # the number changes with the direct regressors, so that a saved prior is not misread
+_DYNAMICS = "dynamics 2"  # the number changes with the direct regressors, so that a saved prior is not misread
 _CASES, _COUNT_CASES = 2400, 6000  # in a band, of the whole sample
 _INTRADAY_DAYS = 35  # of each series, that are learned from
 _FAINT = 0.02  # the range of a log profile that is not worth lending
@@ -91,7 +91,7 @@ class Shared:
 
     def lessons(self, shape: Shape) -> Lessons:
         record = self.prior.get(_DYNAMICS, {}).get(shape.name, {})
-        bands = [Band(np.array(a), np.array(b), *rest) for a, b, *rest in record.get("bands", [])]
+        bands = [Band(*map(np.array, each[:3]), *each[3:]) for each in record.get("bands", [])]
         count_bands = [CountBand(np.array(a), np.array(b), *rest) for a, b, *rest in record.get("count bands", [])]
         chosen = tuple(record.get("candidates", ()))
         return Lessons(bands, count_bands, record.get("usual change"), chosen, record.get("series", 0) <= _SMALL)
@@ -274,7 +274,7 @@ def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
         if counts:
             record["count bands"] = [[a.tolist(), b.tolist(), float(c)] for a, b, c in fit_count_bands(lesson)]
         else:
-            record["bands"] = [[a.tolist(), b.tolist(), float(c), float(d)] for a, b, c, d in fit_bands(lesson)]
+            record["bands"] = [[np.asarray(each).tolist() for each in band] for band in fit_bands(lesson)]
             (changes,) = _joined(
                 some, [(view.unit / (mean_of(abs(view.sources[0])) * view.unit + 1e-100),) for view in views]
             )

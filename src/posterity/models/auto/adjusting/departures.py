@@ -18,6 +18,8 @@ RECENT = 40  # steps, or days of an intraday series, after which a departure tha
 BRIEF = 3  # the most steps in a row that are wild values, and no shock
 FOR_GOOD = 0.1  # the share of departures that stay, in a series that does not wander and has had none
 _PASSING = 1.7  # the power of their age by which the others pass
+SETTLED = 40  # steps, or a week of an intraday series, that show a level to have been reached
+_OPENING = 3.0  # times the range of those, by which the first values must lie outside it to be left out
 _ERROR = 30.0  # typical surprises, from which even a wandering series has more likely had a slip than a move
 _FAR = 12.0  # mean changes from one day to the next, that an intraday departure must exceed
 _RARE = 3  # the most shocks and jumps of an intraday series that is not jumpy by nature
@@ -61,9 +63,12 @@ class Departures(NamedTuple):
         """`values` (S, G) moved to the level that they end on, as if these `jumps` (S, G) had always been there."""
         values = values.copy()
         if len(some := np.flatnonzero(jumps.any(axis=1))):
-            later, y = np.cumsum(jumps[some, ::-1], axis=1)[:, ::-1] - jumps[some], values[some]
-            moved = np.where(self.signed[some, None], y + later, np.maximum(np.sqrt(abs(y)) + later, 0) ** 2)
-            values[some] = np.where(later == 0, y, moved)
+            for s in some.tolist():
+                y = values[s]
+                for step in np.flatnonzero(jumps[s]).tolist():
+                    y[:step] = (
+                        y[:step] + jumps[s, step] if self.signed[s] else _moved(y[:step], y[step], jumps[s, step])
+                    )
         return values
 
     def wild(self, values: Floats) -> tuple[Ints, Ints, Floats]:
@@ -73,6 +78,13 @@ class Departures(NamedTuple):
         before = np.maximum.accumulate(np.where(kept, np.arange(kept.shape[1]), kept.argmax(axis=1)[:, None]), axis=1)
         places, steps = np.nonzero(self.brief[some])
         return some[places], steps, values[some[places], steps] - values[some[places], before[places, steps]]
+
+
+def _moved(before: Floats, after: float, jump: float) -> Floats:
+    """The values `before` a jump of their roots, at the level `after` it. Seasons and noise fall with the level."""
+    if jump < 0 < after:
+        return np.asarray(before * (np.sqrt(after) / (np.sqrt(after) - jump)) ** 2)
+    return np.asarray(np.maximum(np.sqrt(abs(before)) + jump, 0) ** 2)
 
 
 def departures(
@@ -103,16 +115,30 @@ def departures(
     )
     if day > 1:
         _keep_rare(found, roots, far)
+    aside |= _opening(roots, ends, max(SETTLED, 7 * day))
     stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), for_good)
     return found
 
 
+def _opening(roots: Floats, ends: Ints, settled: int) -> Bools:
+    """(S, G): a first ramp or peak, as of a launch, that lies far outside all that the later half has been since."""
+    steps, known = np.arange(roots.shape[1]), ~np.isnan(roots)
+    middles = (known.argmax(axis=1) + ends) // 2
+    low, high = (each[:, None] for each in range_of(np.where(steps >= middles[:, None], roots, np.nan)))
+    is_settled = (ends - middles >= settled)[:, None] & (high > low)
+    is_far = (roots > high + _OPENING * (high - low)) | (roots < low - _OPENING * (high - low))
+    is_inside = np.logical_or.accumulate((roots >= low) & (roots <= high), axis=1)
+    opening = known & ~is_inside
+    far, near = (np.count_nonzero(opening & each, axis=1, keepdims=True) for each in (is_far, ~is_far))
+    return np.asarray(opening & is_settled & (far > 0) & (near > BRIEF))  # one that ends abruptly is a jump
+
+
 def _keep_rare(found: Departures, roots: Floats, far: Floats) -> None:
     """Intraday series are often jumpy by nature, which the direct forecaster learns. Only rare events are left."""
-    is_jumpy = found.is_jumpy
+    is_jumpy, is_shock = found.is_jumpy, found.aside & ~found.brief
     series, steps, moves = found.wild(roots)
-    found.brief[series, steps] = abs(moves) >= far[series]
-    found.aside[:] = found.brief
+    found.brief[series, steps] = abs(moves) >= far[series] / np.where(is_jumpy[series], 1, 2)
+    found.aside[:] = found.brief | is_shock & ~is_jumpy[:, None]
     found.jumps[is_jumpy[:, None] | (abs(found.jumps) < far[:, None])] = 0
     found.chance[:] *= np.clip(2 * abs(found.size) / (far + 1e-300) - 1, 0, 1) * ~is_jumpy
 

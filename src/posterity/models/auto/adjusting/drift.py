@@ -18,6 +18,7 @@ _LONGEST = 12  # days in a stretch of daily or finer data
 # full. A random walk's is within 1 of 0 nineteen times in twenty.
 _STEADY = {"daily": (1.3, 2.3), "hourly": (1.3, 2.3)}
 _EXACT = (10.0, 20.0)
+_STILL_MOVING = (0.2, 0.5)  # the same for the last two changes, as a share of the mean one
 
 
 class Drift(NamedTuple):
@@ -63,12 +64,8 @@ def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
     for period in (int(period) for period in shape.periods if period % 1 == 0):
         sizes = np.where(sizes >= period, sizes // period * period, sizes)
     edges = ends[:, None] - sizes[:, None] * np.arange(_STRETCHES, -1, -1)
-    sums, counts = (
-        np.diff(np.take_along_axis(np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))), np.maximum(edges, 0), axis=1))
-        for each in (np.nan_to_num(values), ~np.isnan(values))
-    )
+    means = _means_between(values, edges)
     with np.errstate(invalid="ignore", divide="ignore"):
-        means = np.where(counts > sizes[:, None] / 2, sums / counts, np.nan)
         changes = np.diff([means, np.log(np.where(may_grow[:, None] * means > 0, means, np.nan))])
         size, spread = mean_of(changes), 1.07 * deviation_of(changes)
         steadiness = np.nan_to_num(abs(size) / (spread + 1e-9 * abs(size))) * (
@@ -77,10 +74,30 @@ def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
     # Growth by a factor is the bolder claim, so it must be exact, and plainly steadier than growth by an amount.
     beliefs = np.array([_ramp(steadiness[0], *_STEADY.get(shape.family, _EXACT)), _ramp(steadiness[1], *_EXACT)])
     beliefs[1] *= _ramp(steadiness[1] / (steadiness[0] + 1e-9), 2, 4)
-    beliefs[0] *= 1 - beliefs[1]
+    beliefs[0] *= (1 - beliefs[1]) * _share(mean_of(changes[0, :, -2:]), size[0], *_STILL_MOVING)
+    if shape.family in _STEADY and shape.seasons and shape.seasons[-1].role == "year":
+        # The flank of a season moved the same way a year ago, and a whole year has not moved at its pace.
+        before = _means_between(values, edges - (year := round(shape.periods[-1])))
+        repeats = _share(mean_of(np.diff(before)), size[0], 0.3, 0.6)
+        beliefs[0] *= 1 - repeats * _share(
+            abs(mean_of(means - before) * sizes / year - size[0]), abs(size[0]), 0.2, 0.5
+        )
     doubt = beliefs.any(axis=0) * (0.02 + 0.5 / np.maximum(steadiness.max(axis=0), 1))
     slope, growth = beliefs * size / sizes
     return Drift(slope, growth, doubt)
+
+
+def _means_between(values: Floats, edges: Ints) -> Floats:
+    """(N, n): of the stretches between these `edges` (N, n + 1). NaN for one that is mostly gaps."""
+    sums, counts = (
+        np.diff(np.take_along_axis(np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))), np.maximum(edges, 0), axis=1))
+        for each in (np.nan_to_num(values), ~np.isnan(values))
+    )
+    return np.where(counts > np.diff(edges) / 2, sums / np.maximum(counts, 1), np.nan)
+
+
+def _share(part: Floats, whole: Floats, start: float, stop: float) -> Floats:
+    return _ramp(np.divide(part, whole, out=np.zeros(len(part)), where=whole != 0), start, stop)
 
 
 def _ramp(x: Floats, start: float, stop: float) -> Floats:

@@ -54,12 +54,16 @@ class Recurring:
     parts: int  # of the day, that each have effects of their own; or 1
     places: Ints  # (N, 4): the series, the part, the rule and the slot
     sizes: Floats  # (N, 4): θ, its deviation, and the times on the clock from which and until which it holds
+    by_weekday: Floats  # (N, 7): θ on each weekday
 
     def lifts(self, observed: Observations) -> Lifts:
         """(S, G)."""
         lifts, clock = Lifts(*np.zeros((2, *observed.values.shape))), observed.clock
         parts = clock % (observed.day or 1) * self.parts // (observed.day or 1)
-        _add_lifts(self.places, self.sizes, *self.rules.slots(observed), parts, clock, *lifts)
+        weekdays = _weekdays(observed)
+        _add_lifts(
+            self.places, self.sizes, self.by_weekday, *self.rules.slots(observed), weekdays, parts, clock, *lifts
+        )
         return lifts._replace(effect=np.where(self.grows[:, None], np.maximum(lifts.effect, -1), lifts.effect))
 
     def remove(self, values: Floats, effect: Floats) -> Floats:
@@ -97,7 +101,7 @@ def find_recurring(observed: Observations, rules: Rules, week: int, floored: Boo
     sharpness = max(sharpness, 2.5 * lots.max())  # counts are skewed
     cushion = np.maximum(mean_of(abs(observed.values)) * np.where(grows, _CUSHION, 1), 1e-100)
     parts = (observed.day or 1) // observed.stride if rules.family == "hourly" else 1
-    values, (slots, days), clock = observed.values, rules.slots(observed), observed.clock
+    values, (slots, days), clock, weekdays = observed.values, rules.slots(observed), observed.clock, _weekdays(observed)
     if parts > 1:
         steps = (
             np.arange(values.shape[1] // parts * parts + 2 * parts)
@@ -112,7 +116,7 @@ def find_recurring(observed: Observations, rules: Rules, week: int, floored: Boo
                 .mT.reshape(len(steps) * parts, -1)
             )
 
-        values, days, clock = map(by_part, (values, days, clock))
+        values, days, clock, weekdays = map(by_part, (values, days, clock, weekdays))
         values[~inside.reshape(len(steps), -1, parts).mT.reshape(values.shape)] = np.nan
     chosen, found = np.zeros((len(values), _ROUNDS), int), np.zeros((len(values), _ROUNDS, _ODDS, slots.max() + 1))
     work, table = np.empty((4, max(min(values.shape[1], _LATEST), 16))), np.empty((_LATELY + 1, found.shape[3]))
@@ -124,7 +128,22 @@ def find_recurring(observed: Observations, rules: Rules, week: int, floored: Boo
     bounds = sizes[:, _SINCE:]
     times = clock[row[:, None], np.nan_to_num(bounds, posinf=0, neginf=0).astype(int)] - observed.stride // 2
     sizes[:, _SINCE:] = np.where(np.isfinite(bounds), times, bounds)
-    return Recurring(rules, cushion, grows, parts, places, sizes) if len(places) else None
+    by_weekday = sizes[:, [_EFFECT] * 7]
+    for dip in np.flatnonzero(rules.are_dates(places[:, 2]) & (by_weekday[:, 0] < 0) & grows[places[:, 0]]).tolist():
+        by_weekday[dip] = _dip_by_weekday(by_weekday[dip], values[row[dip]], weekdays[row[dip]])
+    return Recurring(rules, cushion, grows, parts, places, sizes, by_weekday) if len(places) else None
+
+
+def _weekdays(observed: Observations) -> Ints:
+    days = observed.days
+    return np.zeros(observed.values.shape, int) if days is None else (days + 3) % 7
+
+
+def _dip_by_weekday(effect: Floats, y: Floats, weekdays: Ints) -> Floats:
+    """(7,): a holiday brings a day down to a level, so it takes less from a weekend that is low already."""
+    means = mean_of(np.where(weekdays == np.arange(7)[:, None], y, np.nan))
+    shares = np.clip(means / (np.median(means) + 1e-300), 1e-9, 1)
+    return np.asarray(np.minimum((1 + effect) / shares - 1, 0))
 
 
 @kernel
@@ -295,12 +314,14 @@ def _measure(
 
 @kernel
 def _add_lifts(
-    places: Ints, sizes: Floats, slots: Ints, days: Ints, parts: Ints, clock: Ints, effect: Floats, deviation: Floats
-) -> None:
+    places: Ints, sizes: Floats, by_weekday: Floats, slots: Ints, days: Ints, weekdays: Ints, parts: Ints, clock: Ints,
+    effect: Floats, deviation: Floats,
+) -> None:  # fmt: skip
     """A day that is in the slots of two rules takes the effect that was found first."""
     for found in range(len(places)):
         s, part, rule, slot = places[found, 0], places[found, 1], places[found, 2], places[found, 3]
         for t in range(days.shape[1]):
             is_there = parts[s, t] == part and slots[rule, days[s, t]] == slot
             if is_there and effect[s, t] == 0 and sizes[found, _SINCE] <= clock[s, t] < sizes[found, _UNTIL]:
-                effect[s, t], deviation[s, t] = sizes[found, _EFFECT], sizes[found, _DEVIATION]
+                effect[s, t] = by_weekday[found, weekdays[s, t]]
+                deviation[s, t] = np.hypot(sizes[found, _DEVIATION], (effect[s, t] - sizes[found, _EFFECT]) / 3)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.models.auto.observations import Observations
-from posterity.runtime.compiled import Ints
+from posterity.runtime.compiled import Bools, Ints
 
 _PAYDAYS = (10, 15, 20, 25)
 _ORDINALS = ("first", "second", "third", "fourth", "last")
@@ -27,6 +27,7 @@ class Days(NamedTuple):
 class Rule(NamedTuple):
     slots: Callable[[Days], Ints]  # −1 for a day in none
     words: Callable[[int], str]  # for one slot
+    is_date: bool = False  # whether its slots are dates of the year, as holidays are
 
 
 def _working_days(start: Ints, stop: Ints) -> Ints:
@@ -86,7 +87,11 @@ _RULES: dict[str, tuple[Rule, ...]] = {
             lambda d: np.where((d.month % 3 == 2) & (d.left < 5), d.left, -1),
             lambda slot: _from_end(slot, "day of the quarter"),
         ),
-        Rule(lambda d: d.month * 31 + d.day, lambda slot: f"{slot % 31 + 1} {calendar.month_name[slot // 31 + 1]}"),
+        Rule(
+            lambda d: d.month * 31 + d.day,
+            lambda slot: f"{slot % 31 + 1} {calendar.month_name[slot // 31 + 1]}",
+            is_date=True,
+        ),
         Rule(
             lambda d: np.where(d.day < 28, d.month * 35 + d.day // 7 * 7 + d.weekday, -1),
             lambda slot: f"{_weekday(slot)} of {calendar.month_name[slot // 35 + 1]}",
@@ -121,6 +126,9 @@ class Rules(NamedTuple):
         dates = np.asarray(observed.days)
         first, stop = int(dates.min()) // 1024 * 1024, int(dates.max()) // 1024 * 1024 + 1024
         return _slots(first, stop, self.family), np.ascontiguousarray(dates - first)
+
+    def are_dates(self, rules: Ints) -> Bools:
+        return np.isin(rules, [number for number, each in enumerate(_RULES.get(self.family, ())) if each.is_date])
 
     def words(self, rule: int, slot: int) -> str:
         if self.family != "clock":

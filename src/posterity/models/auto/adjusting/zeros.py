@@ -8,13 +8,14 @@ from posterity.models.auto.adjusting.departures import chance_of_lasting
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Shape
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import deviation_of, ends_of, mean_of, range_of
+from posterity.runtime.gapped import deviation_of, ends_of, mean_of, quantile_of, range_of
 
 _SURPRISE = 22.0  # minus the log of the chance, for an open series, of a run of zeros that counts as a closure
 _ABRUPT = 0.25  # of the usual value, next to such a run; a series that dwindles to zero has not closed
 _SMALL_COUNT, _SMALL_INTRADAY_COUNT = 10.0, 2.0  # the greatest mean of a series of counts
 _WHOLE = 50.0  # and of one whose forecasts are rounded
 _OFTEN = 0.3  # of an intermittent series' values are zero, and as many of the others are followed by one
+_BULK = 5.0  # times the 95% quantile
 _GATING = 0.7  # the correlation between a column's end and the zeros that it explains
 _RARE = 0.01  # of the values, at most, are returns
 
@@ -64,6 +65,11 @@ def _lots(values: Floats, shape: Shape) -> Floats:
         noisy = (mean_of(np.diff(values) ** 2) >= mean) | (zero.any(axis=1) & (sold.sum(axis=1) < 8))
     small = whole & noisy & (mean <= (_SMALL_INTRADAY_COUNT if shape.family == "hourly" else _SMALL_COUNT))
     sales = sold.sum(axis=1)
+    # One bulk order would set the dispersion of steady counts, where the continuous forecaster takes it for wild.
+    if len(
+        steady := np.flatnonzero(small & (zero.sum(axis=1) < _OFTEN * sales) & (range_of(values)[1] > _BULK * mean))
+    ):
+        small[steady] = range_of(values[steady])[1] <= _BULK * quantile_of(values[steady], 0.95)
     scattered = (sold[:, :-1] & zero[:, 1:]).sum(axis=1) > _OFTEN * sold[:, :-1].sum(axis=1)
     intermittent = scattered & (zero.sum(axis=1) >= _OFTEN * (zero.sum(axis=1) + sales))
     # Zeros that keep to the clock or the week, as a shop's nights and weekends do, are a season.

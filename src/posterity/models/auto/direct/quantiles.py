@@ -20,6 +20,7 @@ from posterity.runtime.gapped import mean_of
 
 FITTED = np.array([0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975])
 _MIDDLE = len(FITTED) // 2
+_FAR = np.count_nonzero(FITTED[0] > LEVELS)  # the levels on each side that lie beyond those
 _FEWEST_CASES = 12
 _LONG = 180  # days, from which an intraday series has no need of its panel
 _OWN_CASES = 1700  # in a band, of a series by itself
@@ -40,6 +41,7 @@ class Band(NamedTuple):
 
     median: Floats  # (p,)
     spreads: Floats  # (7, g): of each quantile's distance from that, in units of `error`
+    tails: Floats  # (2, 3): how far past the outermost of those the errors go at LEVELS, below and above
     error: float  # the mean size of the median's errors
     evidence: float  # how many distinct values were fitted
 
@@ -129,7 +131,9 @@ def _fit(design: Design, outcomes: Floats, share: float, pooled: Band | None, be
     start = pooled.spreads if pooled else np.outer(np.quantile(errors, FITTED), np.arange(len(columns)) == 0)
     widths = 0.5 * 0.6 ** np.arange(5)[bool(pooled) :]
     spreads = quantile_regression(columns, errors, weights, FITTED, start, _SPREAD_PRECISION, widths)
-    return Band(median, spreads, error, weights.sum() + (pooled.evidence if pooled else 0))
+    low, high = errors - np.einsum("kg,gn->kn", spreads[[0, -1]], columns)
+    tails = np.sort([-low, high])[:, ((1 - LEVELS[:_FAR]) * len(errors) - 0.5).astype(int)]
+    return Band(median, spreads, tails, error, weights.sum() + (pooled.evidence if pooled else 0))
 
 
 def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -> tuple[Floats, Floats]:
@@ -139,7 +143,7 @@ def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -
     """
     ahead = future_cases(scaled.span, targets)
     leads = (ahead.targets - ahead.origins).reshape(targets.shape)
-    z, evidence = np.zeros((*targets.shape, len(FITTED))), np.zeros(targets.shape)
+    z, evidence = np.zeros((*targets.shape, len(LEVELS))), np.zeros(targets.shape)
     if not own:
         z, evidence = _predict(pooled, scaled.design(ahead), leads)
     for s in range(len(targets) if own else 0):
@@ -151,7 +155,7 @@ def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -
         design = scaled.design(Cases(*map(np.concatenate, zip(cases, mine, strict=True))))
         if fitted := fit_bands(scaled.lesson(cases, bands, design.take(slice(len(bands)))), prior):
             z[s : s + 1], evidence[s : s + 1] = _predict(fitted, design.take(slice(len(bands), None)), leads[s : s + 1])
-    return scaled.in_units(np.einsum("shf,fk->shk", z, _TO_LEVELS)), evidence
+    return scaled.in_units(z), evidence
 
 
 def _predict(bands: Sequence[Band], design: Design, leads: Ints) -> tuple[Floats, Floats]:
@@ -169,6 +173,11 @@ def _predict(bands: Sequence[Band], design: Design, leads: Ints) -> tuple[Floats
     for far, near in ((0, 1), (-1, -2)):  # the outermost rest on few cases, and may not run away from the next
         reach = _FARTHEST * abs(z[:, near] - z[:, _MIDDLE]) + _LEAST_REACH
         z[:, far] = np.clip(z[:, far], z[:, _MIDDLE] - reach, z[:, _MIDDLE] + reach)
+    z = np.einsum("nf,fk->nk", z, _TO_LEVELS)
+    # Rare spikes are too few to fit, so the tails reach at least as far as past errors did in most bands.
+    below, above = np.median([band.error * band.tails for band in bands], axis=0)
+    z[:, :_FAR] = np.minimum(z[:, :_FAR], z[:, _FAR, None] - below)
+    z[:, -_FAR:] = np.maximum(z[:, -_FAR:], z[:, -_FAR - 1, None] + above[::-1])
     z = design.anchor[:, None] + design.scale[:, None] * z
     return z.reshape(*leads.shape, -1), (evidence / beyond**6).reshape(leads.shape)
 

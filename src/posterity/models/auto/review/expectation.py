@@ -39,6 +39,7 @@ _LONGEST_LAG, _SEASONAL_CYCLES = 100, 6  # a season is also a lag if it is no lo
 _LONGEST_PROFILE = 400  # steps, unless it is a day or a week
 _SUSPECT, _WILD = 3.3, 4.0  # standard deviations
 _FAR_BELOW = 0.1  # of its low values: the least bound of a series that keeps above 0, however heavy its tails
+_LIFTED = 5.0  # times its rate, from which a count is mostly its peak
 _SETTLING = 5  # errors whose median shows that the level has moved
 _TAIL_DF = np.array([2.5, 3, 4, 5, 7, 10, 15, 30, 1e4])
 
@@ -69,16 +70,19 @@ def expected(
     periods = [period for period in seasons if period <= max(_LONGEST_PROFILE, 7 * cohort.shape.day)]
     review = _Review(history[series], given[series], periods, is_smooth=values is None)
     restore = _Restoring(cohort, adjusted, series, steps[series])
+    is_early = restore.steps < (0 if observed.launches is None else observed.launches[series, None])
     if cohort.counts:
-        yield series, review.counts(restore)
+        counts = review.counts(restore)
+        yield series, replace(counts, rate=np.where(is_early, 1e-9, counts.rate))
         return
     table = review.quantiles(cohort.allowed[series], restore.steps)
     floor = _FAR_BELOW * np.minimum(least[series, None, None], table[..., MEDIAN, None])
     table = restore(np.maximum(table, np.where(floor > 0, floor, -np.inf))) * cohort.unit[series, None, None]
-    # Where a series is usually zero, or has just been, another zero is no surprise.
+    # Where a series is usually zero, or has just been at another time, a zero is no surprise.
+    usually, raw = usually_zero(observed.values[series], seasons), raw[series]
     latest = np.maximum.accumulate(np.where(np.isnan(raw), 0, np.arange(raw.shape[1])), axis=1)
-    was_zero = lagged(np.take_along_axis(raw, latest, axis=1), 1) == 0
-    may_be_zero = restore.at(usually_zero(observed.values[series], seasons) | was_zero[series])
+    was_zero = lagged(np.take_along_axis(np.where(usually, 1, raw), latest, axis=1), 1) == 0
+    may_be_zero = restore.at(usually | was_zero) | is_early
     table[..., :MEDIAN] = np.where(may_be_zero[..., None], np.minimum(table[..., :MEDIAN], 0), table[..., :MEDIAN])
     places = np.arange(len(series))
     bounds = cohort.lower[series], cohort.whole[series]
@@ -151,8 +155,11 @@ class _Review:
         history = np.where(is_wild, np.nan, history)
         dispersion = _dispersion(history, self._rates(history, history))
         rate = self._rates(history, self.given, is_smooth=self.is_smooth)
-        rate = np.maximum(restore(restore.at(rate)[..., None])[..., 0], 1e-9)
-        return NegativeBinomial(rate, 0 * rate + dispersion, restore.cohort.unit[restore.series])
+        plain = restore.at(rate)
+        rate = np.maximum(restore(plain[..., None])[..., 0], 1e-9)
+        # A scheduled peak far above the rate has none of the lumpiness of the days between.
+        dispersion = np.maximum(dispersion * np.minimum(_LIFTED * plain / rate, 1) ** 2, np.minimum(dispersion, 0.01))
+        return NegativeBinomial(rate, dispersion, restore.cohort.unit[restore.series])
 
     def _rates(self, history: Floats, given: Floats, *, is_smooth: bool = False) -> Floats:
         """(S, G): the mean of each count. It keeps above a share of the long-run mean, as a regression need not."""
@@ -232,7 +239,11 @@ def _regressed(
     for number in np.unique(choice).tolist():
         some, lags = np.flatnonzero(choice == number), lag_sets[number]
         reach = int(lags.max(initial=0))  # the series starts with so many gaps, so that its first rows have lags
-        y, conditions = np.pad([x[some], given[some]], ((0, 0), (0, 0), (reach, 0)), constant_values=np.nan)
+        # Those gaps are taken to be like the first value, which holds only once any steady rise is out.
+        line = mean_of(np.diff(x[some]))[:, None] * np.arange(x.shape[1]) * bool(reach)
+        y, conditions = np.pad(
+            [x[some] - line, given[some] - line], ((0, 0), (0, 0), (reach, 0)), constant_values=np.nan
+        )
         weights = None if sizes is None else np.pad(sizes[some] ** -2, ((0, 0), (reach, 0)), constant_values=1)
         curve = np.arange(2 if reach else 1)  # a line, unless the series is too short even for a lag
         kind, index = np.r_[0 * curve + SHARED, 0 * lags + LAG], np.r_[curve, lags]
@@ -242,6 +253,7 @@ def _regressed(
         residuals, leverage = residuals_and_leverage(fitted)
         steps = conditionals(replace(fitted, y=conditions), smooth=is_smooth)
         found[:3, some] = (steps.plain() if is_smooth else steps.held_out(residuals, leverage))[..., reach:]
+        found[0, some] += line
         found[3, some] = residuals[:, reach:]
     return found
 

@@ -12,6 +12,7 @@ from posterity.terms.model import lagged
 
 _REACH = 3.0  # mean deviations from the median of its phase, at which a value is held
 _MEMORY = 0.06  # the rate at which the size of the latest errors is forgotten
+_FEW_WEEKS = 2
 _OFTEN = 0.2  # of the other cycles
 
 
@@ -61,6 +62,8 @@ def usually_zero(values: Floats, periods: Sequence[int]) -> Bools:
     if len(some := np.flatnonzero((values == 0).any(axis=1))):
         for period in periods:
             share, others = _mean_of_others(zeros[some], period)
+            if period == 7 * periods[0]:  # the weeks know better than the days, as a weekend makes every hour often 0
+                found[some] &= others < _FEW_WEEKS
             found[some] |= (share >= _OFTEN) & ((share * others > 1.5) | (share == 1))
     return found
 
