@@ -105,6 +105,15 @@ def test_text_beside_stored_numbers_has_its_own_mark(saved):
         ({"a": [15.2, -9999, 14.1, -999]}, [15.2, None, 14.1, None]),
         ({"a": [700, 999, 9000], "b": [2.5, 3]}, [700, 999, 9000, 2.5, 3]),
         ({"a": [1, 9, 80, 700, "760 p"]}, [1, 9, 80, 700, 760]),
+        ({"a": ["$98", 102, 99, "$1,200"]}, [98, 102, 99, 1200]),
+        ({"a": [1200, "1.250", 1300]}, [1200, 1250, 1300]),
+        ({"a": ["120¹", 130, "125 ²⁾"]}, [120, 130, 125]),
+        ({"a": ["12,-", "1.200,-- €", "35,50", "8,50-"]}, [12, 1200, 35.5, -8.5]),
+        ({"a": ["12.–", "CHF 15.-", "13.50"]}, [12, 15, 13.5]),
+        ({"one return": [98, -1, 103, 100]}, [98, -1, 103, 100]),
+        ({"returns": [0, -1, 3, 2, -1]}, [0, -1, 3, 2, -1]),
+        ({"frost": [-9, -2, 4, -9, 11, 7]}, [-9, -2, 4, -9, 11, 7]),
+        ({"switch": [-1, 1, 1, -1]}, [-1, 1, 1, -1]),
     ],
 )
 def test_each_series_is_judged_by_its_own_cells(saved, cells, right):
@@ -120,6 +129,11 @@ def test_each_series_is_judged_by_its_own_cells(saved, cells, right):
         (daily([15.2, "-3.4e38", 14.1]), [[15.2, -3.4e38, 14.1], [15.2, None, 14.1]]),
         (daily([15.2, 999.99, -999]), [[15.2, 999.99, None], [15.2, None, None]]),
         (panel(a=[987, "1.012"], b=["3.121"]), [[987, 1.012, 3.121], [987, 1012, 3121]]),
+        (daily([15, -9, 14, 17]), [[15, -9, 14, 17], [15, None, 14, 17]]),
+        (daily([0, -888, 40, 7]), [[0, -888, 40, 7], [0, None, 40, 7]]),
+        (daily([0, -9, -8, 40, -9, 7]), [[0, -9, -8, 40, -9, 7], [0, None, None, 40, None, 7]]),
+        (daily([15, -1, -999, 14, -1, 17]), [[15, -1, None, 14, -1, 17], [15, None, None, 14, None, 17]]),
+        (daily([15, 8888, 14, 999]), [[15, 8888, 14, 999], [15, None, 14, None]]),
     ],
 )
 def test_numbers_in_doubt_are_asked_about(answers, content, readings):
@@ -127,7 +141,10 @@ def test_numbers_in_doubt_are_asked_about(answers, content, readings):
     assert list(map(values, answers(content, *flags))) == readings
 
 
-@pytest.mark.parametrize("cells", [[980, "1.1 s", 950], ["98 p", "£1.02"], ["$5", "€6"], ["980 ms", "1.1 s"]])
+@pytest.mark.parametrize(
+    "cells",
+    [[980, "1.1 s", 950], ["98 p", "£1.02"], ["$5", "€6"], ["980 ms", "1.1 s"], [98, "$1.02"], ["98%", 1.02, "99%"]],
+)
 def test_a_change_of_unit_is_refused(saved, cells):
     with pytest.raises(po.PosterityError, match=r"mixes units.*in row 2|in row 3.*in row 2"):
         po.read(saved(daily(cells)))
@@ -141,6 +158,69 @@ def test_a_refund_in_a_log_is_not_taken_for_a_code(answers):
 def test_a_log_of_nothing_but_times_is_counted(saved):
     table = po.read(saved(lines("created", map(str, HOURS[:24]))), freq="daily", aggregate="count")
     assert table.rows(named=True) == [{"created": HOURS[0].date(), "count": 24}]
+
+
+def summed(path, **options):
+    return values(po.read(path, freq="daily", aggregate="sum", **options))
+
+
+def test_an_order_number_is_not_summed(saved):
+    orders = [f"{DAYS[n // 2]},{1000 + n}" for n in range(6)]
+    assert summed(saved(lines("at,order_id,fare", [f"{order},3" for order in orders]))) == [6] * 3
+    assert summed(saved(lines("at,order_id,load", [f"{order},3 kg" for order in orders]))) == [6] * 3
+    with pytest.raises(po.PosterityError, match="Several columns could be the value: 'invoice', 'fare'"):
+        summed(saved(lines("at,invoice,fare", [f"{order},3" for order in orders])))
+    with pytest.raises(po.PosterityError, match="--aggregate count"):
+        summed(saved(lines("at,order_id", orders)))
+
+
+@pytest.mark.parametrize(
+    ("items", "last", "right"),
+    [
+        (["a,5", "b,7", "Subtotal,12"], [], [12, 12, 12]),
+        (["Total,12", "a,5", "b,7"], [], [12, 12, 12]),
+        (["a,5", "b,7"], ["Grand total,36"], [12, 12, 12]),
+        (["a,5", "b,7", "Total Wine,30"], [], [42, 42, 42]),
+        (["a,500", "b,700"], ["Annual fee,1199"], [1200, 1200, 2399]),
+    ],
+)
+def test_totals_in_a_log_are_not_summed_again(saved, items, last, right):
+    rows = [f"{day},{item}" for day in DAYS[:3] for item in items] + [f"{DAYS[2]},{item}" for item in last]
+    assert summed(saved(lines("date,item,n", rows))) == right
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_last_balance_of_a_day_follows_the_order_of_the_rows(saved, tmp_path, monkeypatch, step):
+    monkeypatch.setattr("posterity.panel.aggregation.batches.BATCH_ROWS", 7)
+    table = pl.DataFrame({"date": [DAYS[n // 3] for n in range(12)], "balance": range(12)})[::step]
+    table.write_parquet(tmp_path / "rows.parquet")
+    for data in (table, saved(table.write_csv()), tmp_path / "rows.parquet"):
+        assert values(po.read(data, freq="daily", aggregate="last")) == [2, 5, 8, 11]
+
+
+@pytest.mark.parametrize(("cells", "right"), [([5, "NA", 6], 2), (["NA", "NULL", "DE", "FR"], 3)])
+def test_marks_for_a_missing_value_are_not_counted(saved, cells, right):
+    content = lines("date,n", [f"{day},{cell}" for day in DAYS[:3] for cell in cells])
+    assert values(po.read(saved(content), value="n", freq="daily", aggregate="count")) == [right] * 3
+
+
+def test_a_month_that_an_export_lacks_is_reported(saved, caplog):
+    days = pl.date_range(date(2023, 1, 1), date(2023, 3, 31), eager=True)
+    content = lines("date,n", [f"{day},1" for day in days if day.month != 2])
+    assert values(po.read(saved(content), freq="monthly", aggregate="sum")) == [31, 0, 31]
+    assert "0 for 1 period with no rows" in caplog.text
+
+
+def test_stray_quotes_swallow_no_rows(saved):
+    rows = [f"{day},{item},5" for day, item in zip(DAYS, ["pipe", '"', "tap", '"', "nail"], strict=False)]
+    with pytest.raises(po.PosterityError, match="stray quote in row 3"):
+        summed(saved(lines("date,item,n", rows)))
+    assert summed(saved(lines("date,item,n", [f'{day},"a\nb, c, d",5' for day in DAYS[:3]]))) == [5] * 3
+
+
+def test_a_number_that_spills_into_an_empty_column_is_reported(saved):
+    content = lines("date,n,note", [f"{day},{n}," for day, n in zip(DAYS, [980, "1,200", 990], strict=False)])
+    assert "a separator too many" in read_file(saved(content)).describe()
 
 
 def test_percent_signs_are_known(saved):
@@ -194,6 +274,42 @@ def test_days_with_no_year_are_not_years(saved, form, count, step):
     days = [date(2023, 3, 1) + dt.timedelta(step * n) for n in range(count)]
     with pytest.raises(po.PosterityError, match="no year"):
         po.read(saved(lines("date,n", [f"{day:{form}},1" for day in days])))
+
+
+LEAP_WINTER = [date(2020, 1, 25) + dt.timedelta(n) for n in range(40)]
+QUARTERS = [date(2021 + n // 4, n % 4 * 3 + 1, 1) for n in range(8)]
+WEEKS = [date(2024, 1, 1) + dt.timedelta(7 * n) for n in range(11)]
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "spell"),
+    [
+        ("date", LEAP_WINTER, lambda day: f"{day.day}/{day.month}/{day.year + 543}"),
+        ("date", LEAP_WINTER, lambda day: f"{day.year + 543}-{day:%m-%d}"),
+        ("year,month", FINANCIAL, lambda day: f"{day.year + 543},{day.month}"),
+        ("date", [date(year, 1, 1) for year in range(2470, 2599)], str),
+        ("date", LEAP_WINTER, lambda day: f"{day:%y%m%d}"),
+        ("date", LEAP_WINTER, lambda day: f"{day:%d%m%Y}"),
+        ("date", LEAP_WINTER, lambda day: f"{day.month}{day:%d%Y}"),
+        ("date", FINANCIAL, lambda day: f"{day:%m%Y}"),
+        ("date", FINANCIAL, lambda day: f"{day:%b %Y}¹"),
+        ("year", QUARTERS[::4], lambda day: f"{day.year}²"),
+        ("quarter", QUARTERS, lambda day: f"{day.year}{day.month // 3 + 1}"),
+        ("quarter", QUARTERS, lambda day: f"{day.year}0{day.month // 3 + 1}"),
+        ("period", QUARTERS, lambda day: f"{day.month // 3 + 1}/{day.year}"),
+        ("date", [date(year, month, 1) for year in (2021, 2022) for month in range(1, 5)], lambda day: f"{day:%Y-%m}"),
+        ("week", WEEKS, lambda day: f"{day:%G%V}"),
+        ("KW", WEEKS, lambda day: f"{day:%V/%G}"),
+    ],
+)
+def test_the_digits_of_a_time_are_read_as_they_are_meant(saved, header, times, spell):
+    table = po.read(saved(lines(f"{header},n", [f"{spell(time)},{n % 7}" for n, time in enumerate(times)])))
+    assert table.rows() == [(time, n % 7) for n, time in enumerate(times)]
+
+
+def test_digits_that_run_together_may_need_their_order(answers):
+    tables = answers(lines("date,n", ["01022024,5", "03042024,6"]))
+    assert [table["date"][0] for table in tables] == [date(2024, 2, 1), date(2024, 1, 2)]
 
 
 def test_one_month_a_year_can_be_said_to_be_so(answers):

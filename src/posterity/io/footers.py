@@ -52,6 +52,25 @@ def drop_total(raw: RawTable, time: str, value: str) -> None:
         raw.skip(is_last)
 
 
+def drop_subtotals(raw: RawTable, time: str, value: str) -> None:
+    """Leave out rows that a sum would count twice: those labelled as totals that add up, under any date."""
+    texts = [pl.col(name) for name in raw.table.select(cs.string()).columns if name not in raw.keys]
+    labels = raw.table.select(pl.coalesce(None, *(pl.when(text.str.contains(TOTAL)).then(text) for text in texts)))
+    if not (label := labels.to_series()).count():
+        return
+    rows = pl.DataFrame({"series": raw.series(), "time": raw.table[time], "label": label, "number": raw.table[value]})
+    is_labelled, number, part = pl.col("label").is_not_null(), pl.col("number"), pl.col("part")
+    rows = rows.with_columns(
+        part=pl.when(~is_labelled).then(number),
+        run=is_labelled.cum_sum(reverse=True),
+        leeway=pl.when(pl.len().over("label") > 2).then(ROUNDING).otherwise(1e-9),  # one row may come near by chance
+    )
+    agrees = ((number - part.sum()).abs() <= pl.col("leeway") * part.abs().sum()) & (part.count() > 1)
+    # It may be the total of its own time, of the rows since the last total, or of all.
+    rows = rows.with_columns(agrees=pl.any_horizontal(agrees.over("series", *span) for span in (["time"], ["run"], [])))
+    raw.skip(rows.select(is_labelled & (pl.mean("agrees").over("label") > 0.5)).to_series().fill_null(False))
+
+
 def trim_undated(raw: RawTable) -> None:
     """With no time to go by, rows of text or totals at the end are a footer, and the rest are data."""
     numbered, totals = (_anywhere(raw.table, sign, ~cs.by_name(raw.keys)) for sign in (NUMBER, TOTAL))

@@ -56,10 +56,13 @@ class Header:
             lengths += map(len, batch)
             check_padding(len(lengths), width, sum(lengths))
             tables.append(_body_table(batch, width))
-        raw, usual = self.over(pl.concat(tables)), min([width, *multimode(lengths[:HEAD_ROWS])[:1]])
-        # Which cell such a row lacks is anyone's guess, so the user should know.
-        if (short := pl.Series(lengths, dtype=pl.Int64).is_between(1, usual, "none")).any():
+        raw, usual = self.over(pl.concat(tables)), (multimode(lengths[:HEAD_ROWS]) or [width])[0]
+        # Which cell such a row lacks, or which has been split, is anyone's guess, so the user should know.
+        counts = pl.Series(lengths, dtype=pl.Int64)
+        if (short := counts.is_between(1, min(width, usual), "none")).any():
             raw.notes.append(f"cells lacking at the end of {raw.tally(short, 'row')}")
+        if SURPLUS not in raw.table and (long := counts > max(width, usual)).any():
+            raw.notes.append(f"a separator too many, as in an unquoted 1,200, in {raw.tally(long, 'row')}")
         return raw
 
 

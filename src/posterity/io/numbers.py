@@ -5,6 +5,7 @@ import unicodedata
 
 import polars as pl
 
+from posterity.calendars.text.spellings import RAISED_FOOTNOTE
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
 from posterity.io.raw_table import RawTable, by_chunks, sample
@@ -34,14 +35,15 @@ WRITTEN_WITH = {
 }
 EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 ACCOUNTING_ZERO = rf"^(?:{CURRENCY} *-|- *{CURRENCY})$"  # as a spreadsheet's accounting format shows it
+NO_CENTS = r"([0-9][.,])[-–—]{1,2}( |$)"  # the dash of 12,- is no minus
 VOTERS = 30  # the columns that have a say in another's decimal mark
 NEAR = 3  # the factor within which 1.012, as over a thousand, runs on from 987
 
-_NUMBER, _MISSING = re.compile(NUMBER), re.compile(MISSING)
+_NUMBER, _MISSING, _NO_CENTS = map(re.compile, (NUMBER, MISSING, NO_CENTS))
 
 
 def is_number(cell: str) -> bool:
-    return len(cell) < 100 and bool(_NUMBER.match(unicodedata.normalize("NFKC", cell).strip()))
+    return len(cell) < 100 and bool(_NUMBER.match(_NO_CENTS.sub(r"\1\2", unicodedata.normalize("NFKC", cell)).strip()))
 
 
 def is_missing(cell: str) -> bool:
@@ -66,7 +68,7 @@ def _may_be_thousands(cells: pl.Series, separator: str) -> bool:
     some = cells if separator == ";" else sample(cells)
     if not (grouped := some.str.contains(EITHER_WAY).sum()):
         return False
-    pointed, has_hundreds = some.str.contains(r"[0-9]\.[0-9]").sum(), some.str.contains("^-?[0-9]{3}$").any()
+    pointed, has_hundreds = some.str.contains(r"[0-9]\.[0-9]").sum(), some.str.contains("^-?[0-9]{3,}$").any()
     return separator == ";" or (grouped == pointed and has_hundreds)
 
 
@@ -115,7 +117,8 @@ def parse_numbers(
     if decimal != "," and not _may_be_thousands(cells, raw.separator) and odd.str.contains(MISSING).all():
         numbers, marks, stray = plain, odd, pl.repeat(False, len(cells), eager=True)
     else:
-        text = cells.str.normalize("NFKC").str.strip_chars()
+        text = cells.str.replace(RAISED_FOOTNOTE, "${1}*").str.normalize("NFKC").str.strip_chars()
+        text = text.str.replace(NO_CENTS, "${1}00${2}")
         if (zeros := text.str.contains(ACCOUNTING_ZERO)).any():
             raw.notes.append(f"{raw.first(zeros, text)} taken as zero")
             text = text.str.replace(ACCOUNTING_ZERO, "0")
@@ -190,8 +193,9 @@ def _leaps(raw: RawTable, digits: pl.Series, unclear: pl.Series) -> list[pl.Seri
     thousands = digits.str.replace("[.,]", "").cast(pl.Int64, strict=False).set(~unclear.fill_null(False), None)
     cells = pl.DataFrame({"series": raw.series(), "thousands": thousands, "bare": digits.cast(pl.Int64, strict=False)})
     grouped, bare = pl.col("thousands"), pl.col("bare").max()
-    bare = pl.when(bare.is_between(100, 999)).then(bare)
-    leaps = cells.group_by("series").agg(up=grouped.min() / bare, down=1000 * bare / grouped.max(), n=grouped.count())
+    bare = pl.when(bare >= 100).then(bare)
+    up, down = pl.max_horizontal(grouped.min() / bare, bare / grouped.max()), 1000 * bare / grouped.max()
+    leaps = cells.group_by("series").agg(up=up, down=down, n=grouped.count())
     return leaps.filter(pl.col("n") > 0).select("up", "down").get_columns()
 
 

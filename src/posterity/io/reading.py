@@ -11,9 +11,9 @@ import polars as pl
 
 from posterity.errors import PosterityError
 from posterity.io.columns import Name, Names, find_columns, match_name
-from posterity.io.footers import drop_total, trim_undated
+from posterity.io.footers import drop_subtotals, drop_total, trim_undated
 from posterity.io.keys import MOST_KEYS, check_keys, type_keys
-from posterity.io.numbers import holds_numbers, plain_numbers
+from posterity.io.numbers import MISSING, holds_numbers, plain_numbers
 from posterity.io.raw_table import SURPLUS, RawTable, distinct_names, is_reserved
 from posterity.io.times.conversion import check_dates_option
 from posterity.io.times.dating import read_time
@@ -161,6 +161,8 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
         drop_total(raw, time, value)
     if len(values) > 1:
         value = stack_series(raw, values, {time, *named})
+    if raw.is_summed and time and value and not raw.typed:
+        drop_subtotals(raw, time, value)
     keys = raw.keys
     if value is not None and not raw.typed and not raw.table[value].count():
         raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
@@ -210,9 +212,11 @@ def _lacks(columns: list[str], name: str) -> str:
 
 def _to_count(raw: RawTable, values: tuple[str, ...]) -> tuple[str, ...]:
     """Columns of numbers that are blank where the `values` are or, with none, a column that never is."""
-    for name in values:
-        if not raw.table[name].dtype.is_numeric():
-            raw.put(raw.table[name].is_not_null().cast(pl.Int8).replace(0, None))
+    for cells in map(raw.table.get_column, values):
+        if not raw.typed and cells.dtype == pl.String:  # among words, NA may be Namibia and M a size
+            cells = cells.set(cells.str.contains(MISSING if holds_numbers(cells) else r"^(?:NULL|null|\\N)$"), None)
+        if not cells.dtype.is_numeric():
+            raw.put(cells.is_not_null().cast(pl.Int8).replace(0, None))
     if not values:
         raw.put(pl.ones(raw.table.height, pl.Int8, eager=True).alias(name := raw.free_name(COUNT)))
     return values or (name,)

@@ -9,6 +9,7 @@ from posterity.runtime.text import listed
 MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
 WIDEST_LEAP = 100  # from the largest number of one magnitude to the smallest of the next
 FLAGGED_LEAP = 10  # from a number to its flagged neighbour, past which the flag is taken for a unit
+HUNDREDFOLD = (30, 300)
 
 _SIZE, _WORD, _UNIT = pl.col("size"), pl.col("word"), pl.coalesce("currency", "unit")
 
@@ -18,7 +19,7 @@ def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataF
     rows = parts.select("currency", "unit", "flag", "word", size=size, series=raw.series()).with_row_index()
     cells = rows.filter(_SIZE > 0)  # zero is zero in any unit
     is_uniform = cells.select(pl.all_horizontal(pl.col("currency", "unit", "flag", "word").n_unique() <= 1)).item()
-    percent, flagged = _UNIT.eq_missing("%"), pl.col("flag").is_not_null()
+    percent = _UNIT.eq_missing("%")
 
     def refuse_if(mixed: pl.Expr, kind: pl.Expr, what: tuple[str, str] = ("units", "others")) -> None:
         if not is_uniform and len(found := cells.filter(mixed.over("series"))):
@@ -35,9 +36,11 @@ def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataF
     refuse_if(fractions, percent, ("percentages", "what may be fractions"))
     refuse_if(_UNIT.drop_nulls().n_unique() > 1, _like_first(_UNIT))
     # The p of 1.5 p beside 1.4 means provisional, but that of 98 p beside 1.02 is pence.
-    leap = (_SIZE / _SIZE.shift()).log(FLAGGED_LEAP).abs().filter(flagged != flagged.shift()).median()
-    marked, bare = _SIZE.filter(flagged), _SIZE.filter(~flagged)
-    refuse_if((leap > 1) & ((marked.min() > bare.max()) | (marked.max() < bare.min())), flagged)
+    flagged = pl.col("flag").is_not_null()
+    refuse_if((_leap(flagged) > FLAGGED_LEAP) & (_all_above(flagged) | _all_above(~flagged)), flagged)
+    # A symbol is often left out, but 98 beside $1.02 is in cents, and 1.02 beside 98% is a fraction.
+    hundredths = pl.when(percent.any()).then(percent).otherwise(_UNIT.is_null())
+    refuse_if(_leap(hundredths).is_between(*HUNDREDFOLD) & _all_above(hundredths), _UNIT.is_not_null())
     if len(cells) and cells.group_by("series").agg(share=percent.mean())["share"].gt(0.5).all():
         raw.percents.add(text.name)
 
@@ -51,6 +54,15 @@ def in_one_unit(raw: RawTable, text: pl.Series, size: pl.Series, parts: pl.DataF
     refuse_if(varies & (~_WORD.is_in(list(MAGNITUDES)).all() | (leap > WIDEST_LEAP)), _like_first(_WORD))
     raw.notes.append(f"{listed(words.filter(words.is_in(list(MAGNITUDES))))} multiplied out in {text.name!r}")
     return rows.select(full.round_sig_figs(15)).to_series()
+
+
+def _leap(kind: pl.Expr) -> pl.Expr:
+    """The usual factor between neighbours of which just one is of this kind."""
+    return (_SIZE / _SIZE.shift()).log().abs().filter(kind != kind.shift()).median().exp()
+
+
+def _all_above(kind: pl.Expr) -> pl.Expr:
+    return _SIZE.filter(kind).min() > _SIZE.filter(~kind).max()
 
 
 def _like_first(marks: pl.Expr) -> pl.Expr:

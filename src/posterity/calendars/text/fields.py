@@ -3,7 +3,14 @@
 import numpy as np
 import polars as pl
 
-from posterity.calendars.text.spellings import CLOCK_AT_END, MONTH_NUMBERS, NOISE, ROMAN_NUMBERS, SPELLINGS
+from posterity.calendars.text.spellings import (
+    CLOCK_AT_END,
+    MONTH_NUMBERS,
+    NOISE,
+    RAISED_FOOTNOTE,
+    ROMAN_NUMBERS,
+    SPELLINGS,
+)
 
 ORDERS = {"dmy": ("day", "month", "year"), "mdy": ("month", "day", "year"), "ymd": ("year", "month", "day")}
 FIELDS = ("year", "month", "day", "nth", "weekday", "first", "second", "third")
@@ -13,7 +20,7 @@ LAST_SHORT_YEAR = 40  # a series that ends in '41 ended in 1941
 
 def split_clock(cells: pl.Series) -> pl.DataFrame:
     """Columns date and clock: each cell's text in lower case, without its weekday, footnote and the like."""
-    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = cells.str.replace(RAISED_FOOTNOTE, "${1}").str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     if text.str.contains("|".join(pattern for pattern, _ in NOISE)).any():
         for pattern, new in NOISE:
             text = text.str.replace_all(pattern, new)

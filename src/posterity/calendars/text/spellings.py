@@ -85,6 +85,8 @@ _WEEKDAY = (  # in the other languages, where "mar" may be Tuesday as well as Ma
     "|(?:lun|mar|mer|mié|jeu|jue|gio|ven|vie|sam|s[aá]b|dom)(?:[a-z]{0,5}(?:d[iì]|es)|ado|ato|ingo|enica)?"
 )
 _WHOLE_DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2}|[0-9]{1,2}\.? (?:de )?[^0-9 ]{3,12} (?:de )?[0-9]{4}"
+# It goes before Unicode's normalization, which would make 20231 of 2023¹.
+RAISED_FOOTNOTE = r"([0-9]) ?⁽?[⁰¹²³⁴-⁹]+[⁾)]?$"
 # Rewritings that leave only a date and a clock, in order.
 NOISE = (
     ("i\u0307", "i"),
@@ -120,6 +122,7 @@ _CLOCK_AT_END, _CLOCK = re.compile(CLOCK_AT_END), re.compile(CLOCK)
 
 def folded(text: str) -> str:
     """`text` without the differences that a reader would not notice."""
+    text = text if text.isascii() else re.sub(RAISED_FOOTNOTE, r"\1", text)
     return unicodedata.normalize("NFKC", text).strip().casefold().replace("i\u0307", "i")  # Turkish İ
 
 

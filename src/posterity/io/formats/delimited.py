@@ -54,6 +54,7 @@ def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as
         raw = _read_large(re.sub("\r\n?", "\n", text).encode(), size, text, kept_as_text) if is_large else None
         raw, tail = raw or _read_any(text, sheet, is_large), text[-TAIL_BYTES:]
     _check_ending(raw, tail)
+    _check_quotes(raw)
     if found not in UTF_8 and not text.isascii():
         raw.encoding = found
         raw.notes.insert(0, f"encoding {found}")
@@ -147,6 +148,18 @@ def _read_large(source: Path | bytes, size: int, start: str, kept_as_text: KeptA
 def _count_lines(source: Path | bytes) -> int:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         return sum(block.count(b"\n") for block in iter(partial(file.read, HEAD_BYTES), b""))
+
+
+def _check_quotes(raw: RawTable) -> None:
+    """Two stray quotes, such as marks for inches or for ditto, make one cell of all the rows between them."""
+    per_row = raw.table.width - (SURPLUS in raw.table) - 1
+    for cells in raw.table.select(pl.col(pl.String))[:, :WIDE]:
+        if cells.str.contains("\n", literal=True).any():
+            breaks, marks = (cells.str.count_matches(mark, literal=True) for mark in ("\n", raw.separator))
+            if (holds_rows := (marks == per_row * breaks) & cells.str.contains(r"\n.*\d[-/.]\d+[-/.]\d")).any():
+                raise PosterityError(
+                    f"A stray quote in {raw.first(holds_rows)} makes one cell of the rows up to the next. Remove it."
+                )
 
 
 def _check_ending(raw: RawTable, tail: str) -> None:

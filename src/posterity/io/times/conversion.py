@@ -15,6 +15,7 @@ from posterity.io.times.names import meaning, spells_time
 from posterity.io.times.spelled import MONTHS, dates_if_midnight, from_text, with_offsets
 
 FINANCIAL_YEARS = ("fy-start", "fy-end")  # as dates=, the calendar year that a financial year is named for
+RUN_TOGETHER = r"^([0-9]{1,2})(0[1-9]|[12][0-9]|3[01])((?:19|20)?[0-9]{2})$"  # such as 31012024 and 240131
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%e": "%d"}  # of C, which Python lacks
 
 
@@ -41,9 +42,11 @@ def parse_times(
 
 def _is_spelled(column: pl.Series, dates: str | None) -> bool:
     """Whether the text is more than numbers. Years may be stacked on months, so every cell counts."""
-    if dates in ORDERS or any(map(spells_time, sample(column))):
+    if any(map(spells_time, some := sample(column))):
         return True
-    words, some = sample(column.filter(column.cast(pl.Float64, strict=False).is_null())), sample(column)
+    if dates in ORDERS:
+        return not some.str.contains(RUN_TOGETHER).all()
+    words = sample(column.filter(column.cast(pl.Float64, strict=False).is_null()))
     month_dot_year = some.str.contains(r"^(0[1-9]|1[0-2])\.(19|20)[0-9]{2}$").sum() > len(some) / 2
     day_dot_month = some.str.contains(r"^[0-3][0-9]\.(0[1-9]|1[0-2])$").all() and meaning(column.name) == "date"
     return month_dot_year or day_dot_month or any(map(spells_time, words))
@@ -89,11 +92,18 @@ def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Se
         return some.is_between(low, high).sum() >= 0.9 * len(some)
 
     counts_days = named not in (None, "year") and not (whole and "time" in numbers.name.lower())
-    if dates == "excel" or (dates is None and counts_days and within(15_000, 60_000)):
+    # Digits after a year are its month, day and clock, or in 20241 its quarter.
+    year_first = any(within(1800 * 10**n, 2100 * 10**n) for n in (1 if named == "quarter" else 2, 2, 4, 6, 8, 10))
+    if dates == "excel" or (dates is None and counts_days and within(15_000, 60_000) and not year_first):
         raw.notes.append("times taken as a spreadsheet's serial dates")
         return _since_1970(((numbers.cast(pl.Float64) + raw.serial_zero) * 86_400).round() * 1e6)
-    if dates != "unix" and whole and (dates or any(within(1800 * 10**n, 2100 * 10**n) for n in (2, 4, 6, 8, 10))):
-        compact, _ = from_text(raw, numbers.cast(pl.Int64, strict=False).cast(pl.String), None)
+    if dates != "unix" and whole and (dates or year_first or (counts_days and named == "date")):
+        text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+        # The 190131 before 190201 is no week of 1901.
+        ends_months = 28 <= (some % 100).sort()[-1] <= 31 and (some // 100).n_unique() > 1 and named != "week"
+        if (not year_first or ends_months or dates in ("dmy", "mdy")) and text.str.contains(RUN_TOGETHER).all():
+            return from_text(raw, _with_slashes(text), dates)[0]
+        compact = from_text(raw, text, None)[0] if dates or year_first else text.clear()
         if dates or compact.count() >= 0.9 * numbers.count():
             return compact
     for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
@@ -107,6 +117,12 @@ def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Se
         if (days := _from_years(raw, years.cast(pl.Float64))) is not None:
             return days.gather(years.search_sorted(numbers).set(numbers.is_null(), None))
     return numbers.cast(pl.Int64, strict=False) if whole else numbers
+
+
+def _with_slashes(text: pl.Series) -> pl.Series:
+    if text.str.contains(month_and_year := r"^([1-9]|1[0-2])((?:19|20)[0-9]{2})$").all():
+        return text.str.replace(month_and_year, "${1}/${2}")
+    return text.str.replace(RUN_TOGETHER, "${1}/${2}/${3}").str.replace("^(.)/", "0${1}/")
 
 
 def _since_1970(microseconds: pl.Series) -> pl.Series:

@@ -19,12 +19,13 @@ from posterity.calendars.zones import in_zone_of
 from posterity.errors import PosterityError
 from posterity.io.advice import option_text
 from posterity.io.raw_table import SAMPLE_ROWS, RawTable, by_chunks, sample
-from posterity.io.times.names import spans_two_years
+from posterity.io.times.names import meaning, spans_two_years
 from posterity.runtime.text import quoted
 
 MONTHS = "months"  # as dates=, says that Mar-01 is a month and its year
-ISO = re.compile(
-    r"\d{4}-\d\d-\d\d(?:(?P<joint>[T ])\d\d:\d\d"
+BUDDHIST_YEARS = {str(year + 543): str(year) for year in range(1941, 2057)}  # since 1941 they begin in January
+ISO = re.compile(  # without those years
+    r"(?!2[45])\d{4}-\d\d-\d\d(?:(?P<joint>[T ])\d\d:\d\d"
     r"(?P<seconds>:\d\d(?:\.(?P<fraction>(?:\d{3}){1,3}))?)?(?P<utc>Z|\+00:00)?)?"
 )
 ISO_PIECES = {"joint": "{}%H:%M", "seconds": ":%S", "fraction": ".%{digits}f", "utc": "{}"}
@@ -56,7 +57,7 @@ def from_text(raw: RawTable, column: pl.Series, order: str | None) -> tuple[pl.S
     # A panel repeats its times, a day its date and every day the clock, so each is parsed once.
     spelled = column.unique(maintain_order=True).drop_nulls()
     parts = split_clock(spelled).with_columns(spelled=spelled)
-    days = _parse_dates(raw, parts["date"].unique(maintain_order=True), order)
+    days = _parse_dates(raw, parts["date"].unique(maintain_order=True), order, meaning(column.name))
     clocks = parse_clocks(parts["clock"].unique())
     for table, key in ((days, "date"), (clocks, "clock")):
         parts = parts.join(table, on=key, how="left", maintain_order="left")
@@ -67,9 +68,11 @@ def from_text(raw: RawTable, column: pl.Series, order: str | None) -> tuple[pl.S
     return found["time"], found["unit"] if days["unit"].drop_nulls().n_unique() > 1 else None
 
 
-def _parse_dates(raw: RawTable, text: pl.Series, order: str | None) -> pl.DataFrame:
-    """Columns date (the text), start (its first day, or null) and unit."""
-    fields = split_fields(_settle_year_and_number(raw, text.alias("date")))
+def _parse_dates(raw: RawTable, text: pl.Series, order: str | None, named: str | None) -> pl.DataFrame:
+    """Columns date (the text), start (its first day, or null) and unit. `named` is what the column's name promises."""
+    fields = _in_common_era(raw, split_fields(_settle_year_and_number(raw, text.alias("date"), named)))
+    if fields.filter(unit="quarter")["date"].str.contains("fy").any():
+        raw.notes.append("quarters of a financial year dated as if it began in January")
     if fields["first"].count():
         fields = in_order(fields, order if order in ORDERS else _choose_order(raw, fields))
     if (short := fields["year"].filter(fields["year"].str.len_bytes() <= 2)).len():
@@ -85,6 +88,17 @@ def _parse_dates(raw: RawTable, text: pl.Series, order: str | None) -> pl.DataFr
     return pl.DataFrame({"date": text, "start": start}).with_columns(
         unit=pl.when(start.is_not_null()).then(fields["unit"])
     )
+
+
+def _in_common_era(raw: RawTable, fields: pl.DataFrame) -> pl.DataFrame:
+    """Thai systems write 2567 for 2024. Taken as it stands, that has other weekdays and leap days."""
+    years = fields["year"].fill_null(fields["third"]).drop_nulls()
+    buddhist = years.filter(years.is_in(list(BUDDHIST_YEARS)))
+    # A projection reaches such years through those before them.
+    if 2 * len(buddhist) <= len(years) or years.cast(pl.Int32).is_between(2100, 2483).any():
+        return fields
+    raw.notes.append(f"years taken as of the Buddhist era, so that {buddhist[0]} is {BUDDHIST_YEARS[buddhist[0]]}")
+    return fields.with_columns(pl.col("year", "third").replace(BUDDHIST_YEARS))
 
 
 def _unswapped(raw: RawTable, fields: pl.DataFrame, days: pl.Series) -> pl.Series:
@@ -120,17 +134,31 @@ def _may_be_days(months: pl.Series) -> bool:
     return len(years) >= 28 or len(months) < 1.5 * len(years) or (years.diff() > 1).any()
 
 
-def _settle_year_and_number(raw: RawTable, text: pl.Series) -> pl.Series:
-    """2019-20 may be a financial year and 2019-27 a week. Only the whole column tells them from months."""
-    pattern = r"^(?:fy ?)?(?P<year>[0-9]{4})[-/– ]?(?P<number>[0-9]{2})$"
-    pairs = text.filter(text.str.contains(pattern))
+def _settle_year_and_number(raw: RawTable, text: pl.Series, named: str | None) -> pl.Series:
+    """2019-20 may be a financial year, 2019-27 a week and 2019-3 a quarter. The whole column tells them from months."""
+    pattern = r"^(?:fy ?)?(?P<year>[0-9]{4})[-/– ]?(?P<number>[0-9]{1,2})$"
+    year_first = text.str.replace(r"^([0-9]{1,2})[-/.]([0-9]{4})$", "${2}-${1}")
+    pairs = year_first.filter(year_first.str.contains(pattern))
+    if pairs.is_empty():
+        return text
+    digits = pairs.str.extract(pattern, 2)
+    numbers = digits.cast(pl.Int8)
     if len(pairs) > 1 and all(map(spans_two_years, pairs)):
         raw.notes.append("years that span two calendar years dated by the first")
         return text.str.replace(pattern, "${year}")
-    if pairs.str.tail(2).cast(pl.Int8).is_between(14, 53).sum() > max(2, len(pairs) / 4):
-        raw.notes.append("the number after the year taken as its week")
-        return text.str.replace(pattern, "${year}w${number}")
-    return text
+    if named == "week" or numbers.is_between(14, 53).sum() > max(2, len(pairs) / 4):
+        unit = "week"
+    elif (named == "quarter" and (numbers <= 4).all()) or (named != "month" and _go_round_quarters(digits)):
+        unit = "quarter"
+    else:
+        return text
+    raw.notes.append(f"the number beside the year taken as its {unit}")
+    return year_first.str.replace(pattern, f"${{year}}{unit[0]}${{number}}")
+
+
+def _go_round_quarters(digits: pl.Series) -> bool:
+    """Months from January to April would more likely be written 01 to 04."""
+    return len(digits) > 4 and set(digits) == set("1234")
 
 
 def _choose_order(raw: RawTable, fields: pl.DataFrame) -> str:

@@ -15,7 +15,7 @@ from posterity.io.times.names import NUMERIC_DATE, meaning, spans_two_years
 from posterity.runtime.text import listed
 
 RANGES = {
-    "year": (1000, 2200),
+    "year": (1000, 2599),  # with those of the Buddhist era
     "quarter": (1, 4),
     "month": (1, 12),
     "week": (1, 53),
@@ -199,7 +199,7 @@ def _are_years(column: pl.Series) -> bool:
     if not _fits(column, "year"):
         return False
     years = column.head(100_000).cast(pl.Float64, strict=False).drop_nulls().unique().sort()
-    return len(years) > 0 and years[0] >= 1600 and (years.diff() == 1).sum() >= 0.8 * (len(years) - 1)
+    return len(years) > 0 and 1600 <= years[0] <= 2200 and (years.diff() == 1).sum() >= 0.8 * (len(years) - 1)
 
 
 def _chain(parts: dict[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import polars as pl
 from posterity.io import tidy
 from posterity.io.columns import match_name
 from posterity.panel.aggregation.periods import Aggregation
-from posterity.panel.aggregation.tallies import Tallies
+from posterity.panel.aggregation.tallies import Tallies, is_newest_first
 
 HEAD_ROWS = 10_000  # from which the roles of the columns are found
 BATCH_ROWS = 1 << 20
@@ -60,6 +60,7 @@ def scan_tallies(scan: pl.LazyFrame, choices: dict[str, Any], aggregation: Aggre
     ):
         return Tallies.of(roles, covariates, aggregation, scan.select(**columns))
     tallies = replace(tallier.head, table=tallier.head.table.clear())
-    for start in range(0, scan.select(pl.len()).collect().item(), BATCH_ROWS):
+    starts = range(0, scan.select(pl.len()).collect().item(), BATCH_ROWS)
+    for start in reversed(starts) if is_newest_first(tidy(head, **tallier.choices).table[str(roles.time)]) else starts:
         tallies = tallies.merged(tallier.tally(scan.slice(start, BATCH_ROWS).collect()))
     return tallies

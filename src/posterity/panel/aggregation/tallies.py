@@ -44,6 +44,7 @@ class Tallies:
                 "aggregate= needs dates, and the data has none. Name their column with time= (--time)."
             )
         time, value, table = reading.time, str(reading.value), reading.table
+        table = table.reverse() if aggregation.how == "last" and is_newest_first(table[time]) else table
         names = tuple(name for name in dict.fromkeys(covariates) if name not in (*reading.by, time, value))
         timed = pl.when((number := _summable(table[value])).is_not_null()).then(pl.col(time))
         slot = aggregation.slot(pl.col(time), table[time].dtype)
@@ -228,8 +229,10 @@ class Tallies:
         every = every.with_columns(periods.gather(every[self._time]).alias(self._time))
         table = table.join(every, on=on, how="full", coalesce=True, nulls_equal=True).sort(on)
         is_empty = pl.col(ROWS).is_null()
-        if (count := table[ROWS].null_count()) and not self.aggregation.adds:
-            notes.append(f"the value carried into {count_text(count, 'period')} with no rows")
+        # A day with no rows is common enough, but a week or a month may be missing from the export.
+        if (count := table[ROWS].null_count()) and (not self.aggregation.adds or self.aggregation.frequency.days >= 7):
+            filling = "0 for" if self.aggregation.adds else "the value carried into"
+            notes.append(f"{filling} {count_text(count, 'period')} with no rows")
 
         def filled(name: str) -> pl.Expr:
             is_zero = name in self.flags or (name == self._value and self.aggregation.adds)
@@ -237,6 +240,12 @@ class Tallies:
             return pl.when(is_empty).then(filling).otherwise(name).alias(name)
 
         return table.with_columns(map(filled, (self._value, *self.covariates)))
+
+
+def is_newest_first(times: pl.Series) -> bool:
+    """Whether the rows run backwards, as in a bank statement. Of those with one date, the first is then the latest."""
+    steps = times.to_physical().diff()
+    return (steps < 0).sum() > 3 * (steps > 0).sum()
 
 
 def _known(name: str) -> str:
