@@ -33,6 +33,10 @@ def _between(marked: pl.Series) -> pl.Series:
     return marked.cum_max() & marked.cum_max(reverse=True)
 
 
+def _adds_up(total: pl.Expr, parts: pl.Expr, leeway: pl.Expr | float = ROUNDING) -> pl.Expr:
+    return (total - parts.sum()).abs() <= parts.abs().sum() * leeway
+
+
 def drop_captions(raw: RawTable, periods: list[str]) -> None:
     """With periods across, there are no series above the first row with a number, or below the last."""
     raw.skip(~_between(_anywhere(raw.table, "[0-9]", cs.by_name(periods))) | raw.blank_rows())
@@ -46,7 +50,7 @@ def drop_total(raw: RawTable, time: str, value: str) -> None:
         return
     number = pl.col(value).cast(pl.Float64)
     total, parts = number.filter(SURPLUS).first(), number.filter(~pl.col(SURPLUS))
-    agrees = ((total * count - parts.sum()).abs() <= ROUNDING * parts.abs().sum() for count in (1, parts.count()))
+    agrees = (_adds_up(total * count, parts) for count in (1, parts.count()))
     times = raw.table.with_columns(is_last.alias(SURPLUS)).group_by(time)
     if any(each.count() and each.all() for each in (times.agg(way)[value] for way in agrees)):
         raw.skip(is_last)
@@ -65,7 +69,7 @@ def drop_subtotals(raw: RawTable, time: str, value: str) -> None:
         run=is_labelled.cum_sum(reverse=True),
         leeway=pl.when(pl.len().over("label") > 2).then(ROUNDING).otherwise(1e-9),  # one row may come near by chance
     )
-    agrees = ((number - part.sum()).abs() <= pl.col("leeway") * part.abs().sum()) & (part.count() > 1)
+    agrees = _adds_up(number, part, pl.col("leeway")) & (part.count() > 1)
     # It may be the total of its own time, of the rows since the last total, or of all.
     rows = rows.with_columns(agrees=pl.any_horizontal(agrees.over("series", *span) for span in (["time"], ["run"], [])))
     raw.skip(rows.select(is_labelled & (pl.mean("agrees").over("label") > 0.5)).to_series().fill_null(False))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, pairwise, zip_longest
+from itertools import accumulate, islice, pairwise, zip_longest
 from statistics import mode, multimode
 from string import ascii_letters
 
@@ -113,7 +113,7 @@ def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
 
 
 def _repeats(names: list[str]) -> bool:
-    return len(set(filter(None, names))) < len(list(filter(None, names)))
+    return len(set(names) - {""}) < len(names) - names.count("")
 
 
 def _under_groups(groups: Row, names: list[str]) -> list[str]:
@@ -122,10 +122,9 @@ def _under_groups(groups: Row, names: list[str]) -> list[str]:
     return [f"{group} {name}".strip() if counts[name] > 1 else name for group, name in pairs]
 
 
-def _spread(groups: Row, width: int) -> list[str]:
+def _spread(groups: Row, width: int) -> Iterable[str]:
     """The group of each column. A sheet gives it only over the first of them."""
-    cells = pl.Series([cell.strip() or None for cell in (*groups, *[""] * width)], dtype=pl.String)
-    return cells.forward_fill().fill_null("").to_list()
+    return accumulate(map(str.strip, (*groups, *[""] * width)), lambda before, cell: cell or before)
 
 
 def _is_detail(row: Row, kinds: str) -> bool:

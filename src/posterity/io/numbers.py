@@ -97,21 +97,8 @@ def _exactly_whole(cells: pl.Series) -> pl.Series:
     return whole if is_usual else whole.clear(len(whole))
 
 
-def read_numbers(raw: RawTable, cells: pl.Series, decimal: str | None) -> pl.Series:
-    """A column of text as numbers. A cell that is neither a number nor a mark for a missing one is refused."""
-    numbers, stray = parse_numbers(raw, cells, decimal, with_units=True)
-    if stray.any():
-        raise PosterityError(
-            f"Column {cells.name!r} should hold numbers, but has other text in {raw.tally(stray, 'cell', cells)}. "
-            "Correct that, or leave the cell empty if its value is missing."
-        )
-    return numbers
-
-
-def parse_numbers(
-    raw: RawTable, cells: pl.Series, decimal: str | None, *, with_units: bool = False
-) -> tuple[pl.Series, pl.Series]:
-    """The numbers in `cells`, and a mask of the cells that could not be read."""
+def read_numbers(raw: RawTable, cells: pl.Series, decimal: str | None, *, is_value: bool) -> pl.Series:
+    """Text as numbers, with null for what is none. Values may have units, but stray text among them is refused."""
     plain = cells.cast(pl.Float64, strict=False)
     odd = cells.filter(plain.is_null()).drop_nulls()
     if decimal != "," and not _may_be_thousands(cells, raw.separator) and odd.str.contains(MISSING).all():
@@ -123,11 +110,17 @@ def parse_numbers(
             raw.notes.append(f"{raw.first(zeros, text)} taken as zero")
             text = text.str.replace(ACCOUNTING_ZERO, "0")
         missing, is_stored = text.str.contains(MISSING).fill_null(True), text.is_in(raw.stored).fill_null(False)
-        numbers = plain.zip_with(is_stored, _parse_spelled(raw, text.set(is_stored, None), decimal, with_units))
+        numbers = plain.zip_with(is_stored, _parse_spelled(raw, text.set(is_stored, None), decimal, is_value))
         marks, stray = text.filter(missing).drop_nulls(), numbers.is_null() & ~missing
     if shown := [mark for mark in marks.unique(maintain_order=True) if mark]:
         raw.notes.append(f"{listed(shown, 4)} in {cells.name!r} taken as missing")
-    return _whole_if_written_so(numbers.fill_nan(None), cells), stray
+    numbers, whole = numbers.fill_nan(None), cells.cast(pl.Int64, strict=False)
+    if is_value and stray.any():
+        raise PosterityError(
+            f"Column {cells.name!r} should hold numbers, but has other text in {raw.tally(stray, 'cell', cells)}. "
+            "Correct that, or leave the cell empty if its value is missing."
+        )
+    return whole if whole.count() == numbers.count() > 0 and (whole == numbers).all() else numbers
 
 
 def _parse_spelled(raw: RawTable, text: pl.Series, decimal: str | None, with_units: bool) -> pl.Series:
@@ -197,8 +190,3 @@ def _leaps(raw: RawTable, digits: pl.Series, unclear: pl.Series) -> list[pl.Seri
     up, down = pl.max_horizontal(grouped.min() / bare, bare / grouped.max()), 1000 * bare / grouped.max()
     leaps = cells.group_by("series").agg(up=up, down=down, n=grouped.count())
     return leaps.filter(pl.col("n") > 0).select("up", "down").get_columns()
-
-
-def _whole_if_written_so(numbers: pl.Series, cells: pl.Series) -> pl.Series:
-    whole = cells.cast(pl.Int64, strict=False)
-    return whole if whole.count() == numbers.count() > 0 and (whole == numbers).all() else numbers

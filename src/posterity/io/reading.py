@@ -161,16 +161,15 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
         drop_total(raw, time, value)
     if len(values) > 1:
         value = stack_series(raw, values, {time, *named})
-    if raw.is_summed and time and value and not raw.typed:
-        drop_subtotals(raw, time, value)
-    keys = raw.keys
-    if value is not None and not raw.typed and not raw.table[value].count():
-        raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
     if not raw.typed:
-        rest = (each for each in raw.table.select(pl.col(pl.String)) if each.name not in (*keys, time, *named))
+        if value is not None and not raw.table[value].count():
+            raise PosterityError(f"Column {value!r} has no values. Choose another with value= (--value).")
+        if raw.is_summed and time and value:
+            drop_subtotals(raw, time, value)
+        rest = (each for each in raw.table.select(pl.col(pl.String)) if each.name not in (*raw.keys, time, *named))
         raw.table = raw.table.with_columns(plain_numbers(each, raw.separator) for each in rest)
         time, value = _name_if_unnamed(raw, time, "time"), _name_if_unnamed(raw, value, "value")
-    return Reading(raw.table, time, value, keys, tuple(raw.notes), raw.order, percent, len(parts) > 1)
+    return Reading(raw.table, time, value, raw.keys, tuple(raw.notes), raw.order, percent, len(parts) > 1)
 
 
 def _check(raw: RawTable, choices: Choices) -> None:

@@ -85,7 +85,7 @@ def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: Codes) -
     codes = [] if na is None else list(map(str, na if isinstance(na, list | tuple) else [na]))
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         text = column.cast(pl.String)
-        column = read_numbers(raw, _blank(raw, text, text.is_in(codes)) if codes else text, decimal)
+        column = read_numbers(raw, _blank(raw, text, text.is_in(codes)) if codes else text, decimal, is_value=True)
     elif column.dtype in (pl.Boolean, pl.Null):
         column = column.cast(pl.Float64)
     elif not column.dtype.is_numeric():

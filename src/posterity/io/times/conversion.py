@@ -9,7 +9,7 @@ import polars as pl
 
 from posterity.calendars.text.fields import ORDERS
 from posterity.errors import PosterityError
-from posterity.io.numbers import parse_numbers
+from posterity.io.numbers import read_numbers
 from posterity.io.raw_table import SAMPLE_ROWS, RawTable, sample
 from posterity.io.times.names import meaning, spells_time
 from posterity.io.times.spelled import MONTHS, dates_if_midnight, from_text, with_offsets
@@ -36,7 +36,7 @@ def parse_times(
     if column.dtype == pl.String:
         if _is_spelled(column, dates):
             return from_text(raw, column, dates)
-        column, _ = parse_numbers(raw, column, decimal)
+        column = read_numbers(raw, column, decimal, is_value=False)
     return _from_numbers(raw, column, dates), None
 
 
@@ -93,19 +93,19 @@ def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Se
 
     counts_days = named not in (None, "year") and not (whole and "time" in numbers.name.lower())
     # Digits after a year are its month, day and clock, or in 20241 its quarter.
-    year_first = any(within(1800 * 10**n, 2100 * 10**n) for n in (1 if named == "quarter" else 2, 2, 4, 6, 8, 10))
+    year_first = any(within(1800 * 10**n, 2100 * 10**n) for n in (2, 4, 6, 8, 10))
+    year_first |= named == "quarter" and within(18_000, 21_000)
     if dates == "excel" or (dates is None and counts_days and within(15_000, 60_000) and not year_first):
         raw.notes.append("times taken as a spreadsheet's serial dates")
         return _since_1970(((numbers.cast(pl.Float64) + raw.serial_zero) * 86_400).round() * 1e6)
     if dates != "unix" and whole and (dates or year_first or (counts_days and named == "date")):
-        text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
-        # The 190131 before 190201 is no week of 1901.
-        ends_months = 28 <= (some % 100).sort()[-1] <= 31 and (some // 100).n_unique() > 1 and named != "week"
-        if (not year_first or ends_months or dates in ("dmy", "mdy")) and text.str.contains(RUN_TOGETHER).all():
-            return from_text(raw, _with_slashes(text), dates)[0]
-        compact = from_text(raw, text, None)[0] if dates or year_first else text.clear()
-        if dates or compact.count() >= 0.9 * numbers.count():
-            return compact
+        text = _with_slashes(digits := numbers.cast(pl.Int64, strict=False), year_first and dates not in ("dmy", "mdy"))
+        if text is not None:
+            return from_text(raw, text, dates)[0]
+        if dates or year_first:
+            compact, _ = from_text(raw, digits.cast(pl.String), None)
+            if dates or compact.count() >= 0.9 * numbers.count():
+                return compact
     for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
         # Without a telling name, the numbers must be those of this century.
         likely = (some.abs() > 1e8 * per_second).any() if named else within(1e9 * per_second, 2.5e9 * per_second)
@@ -119,7 +119,15 @@ def _from_numbers(raw: RawTable, numbers: pl.Series, dates: str | None) -> pl.Se
     return numbers.cast(pl.Int64, strict=False) if whole else numbers
 
 
-def _with_slashes(text: pl.Series) -> pl.Series:
+def _with_slashes(digits: pl.Series, year_first: bool) -> pl.Series | None:
+    """Dates whose parts run together, as text with the parts apart. None if they are not such dates."""
+    some = sample(digits)
+    # 190131 might be a week of 1901, but not if 190201 comes next.
+    ends_months = (
+        28 <= max(some % 100, default=0) <= 31 and (some // 100).n_unique() > 1 and meaning(some.name) != "week"
+    )
+    if (year_first and not ends_months) or not (text := digits.cast(pl.String)).str.contains(RUN_TOGETHER).all():
+        return None
     if text.str.contains(month_and_year := r"^([1-9]|1[0-2])((?:19|20)[0-9]{2})$").all():
         return text.str.replace(month_and_year, "${1}/${2}")
     return text.str.replace(RUN_TOGETHER, "${1}/${2}/${3}").str.replace("^(.)/", "0${1}/")
