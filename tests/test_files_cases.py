@@ -160,6 +160,19 @@ def test_a_log_of_nothing_but_times_is_counted(saved):
     assert table.rows(named=True) == [{"created": HOURS[0].date(), "count": 24}]
 
 
+def test_an_answer_about_one_code_keeps_those_of_other_columns(answers):
+    rows = [f"{day},{a},{b}" for day, a, b in zip(DAYS, [15, -9, 14, 17], [3, 4, -999, 5], strict=False)]
+    kept, blank = map(values, answers(lines("date,a,b", rows), "--value", "all"))
+    assert (kept, blank) == ([15, -9, 14, 17, 3, 4, None, 5], [15, None, 14, 17, 3, 4, None, 5])
+
+
+def test_a_log_with_serial_times_is_asked_for_its_time(saved):
+    path = saved(lines("paid,amount", [f"{45292.25 + n / 2},5" for n in range(6)]))
+    with pytest.raises(po.PosterityError, match="--time"):
+        summed(path)
+    assert summed(path, time="paid", dates="excel") == [10] * 3
+
+
 def summed(path, **options):
     return values(po.read(path, freq="daily", aggregate="sum", **options))
 
@@ -305,6 +318,10 @@ WEEKS = [date(2024, 1, 1) + dt.timedelta(7 * n) for n in range(11)]
 def test_the_digits_of_a_time_are_read_as_they_are_meant(saved, header, times, spell):
     table = po.read(saved(lines(f"{header},n", [f"{spell(time)},{n % 7}" for n, time in enumerate(times)])))
     assert table.rows() == [(time, n % 7) for n, time in enumerate(times)]
+
+
+def test_financial_quarters_are_said_to_be_dated_from_january(saved):
+    assert "as if it began in January" in read_file(saved("date,n\nQ1 FY22,5\nQ2 FY22,6\n")).describe()
 
 
 def test_digits_that_run_together_may_need_their_order(answers):

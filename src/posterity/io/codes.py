@@ -1,6 +1,7 @@
 """Numbers that stand for a missing value, such as -999."""
 
 from ast import literal_eval
+from collections.abc import Sequence
 from math import inf
 from typing import cast
 
@@ -20,30 +21,34 @@ NEGATIVE_CODE = r"^-(?:[89]|9\.99?|66+|77+|88+|9+[78]|6999|999\.25)(?:\.0)?$"
 _NUMBER = pl.col("number")
 
 
-def find_codes(raw: RawTable, numbers: pl.Series) -> pl.Series:
-    """The places of the codes among `numbers`. One that may as well be a value is asked about."""
+def find_codes(raw: RawTable, columns: Sequence[pl.Series]) -> list[pl.Series]:
+    """The places of the codes in each column. One that may as well be a value is asked about."""
+    each = [_suspects(raw, column).with_columns(name=pl.lit(column.name)) for column in columns]
+    # The answer takes the place of the usual codes in all the columns, so it must list those of all.
+    if each and len(doubtful := (found := pl.concat(each)).filter(~pl.col("is_sure"))):
+        place, number, _, name = doubtful.row(0)
+        sure = _codes(found.join(doubtful, on="number", how="anti", maintain_order="left"))
+        raise PosterityError(
+            f"In column {name!r}, {number:.12g} in row {raw.row_numbers()[place]} could be a value, or a code for a "
+            f"missing one. Give {option_text('na', sure or 'none')} for the first, {option_text('na', _codes(found))} "
+            "for the second."
+        )
+    return [suspects["index"] for suspects in each]
+
+
+def _suspects(raw: RawTable, numbers: pl.Series) -> pl.DataFrame:
     floats = numbers.cast(pl.Float64)
     least, most = (cast(float, end or 0) for end in (floats.min(), floats.max()))
     known = (*USUAL, *RARER, *(end for end in (least, most) if HUGE <= abs(end) < inf))
     # Most columns have no room for a code that is far from any value, and need not be searched.
     possible = [float(each) for each in known if least <= each <= most and not 0 < each / 2 < least < each]
     if least >= 0 and not (possible and floats.is_in(possible).any()):
-        return pl.Series(dtype=pl.UInt32)
+        return pl.DataFrame(schema={"index": pl.UInt32, "number": pl.Float64, "is_sure": pl.Boolean})
     cells = pl.DataFrame({"series": raw.series(), "number": floats}).with_row_index()
     found = _far_out(cells, possible)
     if raw.is_summed:  # among amounts, any of them may be a refund
-        found = found.with_columns(is_sure=False)
-    elif least < 0:
-        found = pl.concat([found, _odd_negatives(cells.filter(~pl.col("index").is_in(found["index"].implode())))])
-    if len(doubtful := found.filter(~pl.col("is_sure"))):
-        place, number, _ = doubtful.row(0)
-        sure = _codes(found.join(doubtful, on="number", how="anti", maintain_order="left"))
-        raise PosterityError(
-            f"In column {numbers.name!r}, {number:.12g} in row {raw.row_numbers()[place]} could be a value, or a code "
-            f"for a missing one. Give {option_text('na', sure or 'none')} for the first, "
-            f"{option_text('na', _codes(found))} for the second."
-        )
-    return found["index"]
+        return found.with_columns(is_sure=False)
+    return pl.concat([found, _odd_negatives(cells.filter(~pl.col("index").is_in(found["index"].implode())))])
 
 
 def _codes(found: pl.DataFrame) -> list[float]:

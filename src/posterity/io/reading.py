@@ -148,7 +148,7 @@ def _find_series(raw: RawTable, choices: Choices) -> Reading:
 
     if counts:
         values = _to_count(raw, values)
-    elif not values and need_value:
+    elif not values and need_value and (time or not choices.get("aggregate")):  # else the time is asked for first
         values = find_values(raw, [name for name in free if name not in parts.values()], several=wants_all)
     covariates = [name for name in named if name not in (*keys, time, *values) and holds_numbers(raw.table[name])]
     if not raw.typed:

@@ -37,7 +37,7 @@ def find_values(raw: RawTable, free: Sequence[str], *, several: bool) -> tuple[s
             "Name a column of keys with by= (--by)."
         )
     if not found:
-        counting = f" To count the rows, give {option_text('aggregate', 'count')}."
+        counting = f" To count the rows, give {option_text('aggregate', 'count')} instead."
         held = [f"{name!r} ({listed(sample(table[name]).head(2)) or 'empty'})" for name in free[:6]]
         raise PosterityError(
             f"No column of numbers is left for the value{': there is only ' * bool(held)}{', '.join(held)}. "
@@ -75,6 +75,8 @@ def type_numbers(raw: RawTable, names: Sequence[str], decimal: str | None, na: C
     most = len(raw.notes) + MOST_NOTES
     stored = [raw.table[name] for name in names]
     columns = [_numbers(raw, column, decimal, na) for column in stored]
+    if na is None and not raw.typed:
+        columns = [_blank_at(raw, *each) for each in zip(columns, find_codes(raw, columns), strict=True)]
     if changed := [column for column, before in zip(columns, stored, strict=True) if column is not before]:
         raw.table = raw.table.with_columns(changed)
     if (unsaid := len(raw.notes) - most) > 1:
@@ -97,9 +99,12 @@ def _numbers(raw: RawTable, column: pl.Series, decimal: str | None, na: Codes) -
     if codes:
         floats = column if column.dtype.is_float() else column.cast(pl.Float64)  # -999.9 is rounded as the column is
         return _blank(raw, column, floats.is_in(pl.Series(codes).cast(floats.dtype, strict=False).implode()))
-    if raw.typed or not len(places := find_codes(raw, column)):
-        return column
-    return _blank(raw, column, pl.repeat(False, len(column), eager=True).scatter(places, True), " (--na none keeps it)")
+    return column
+
+
+def _blank_at(raw: RawTable, numbers: pl.Series, places: pl.Series) -> pl.Series:
+    coded = pl.repeat(False, len(numbers), eager=True).scatter(places, True)
+    return _blank(raw, numbers, coded, " (--na none keeps it)")
 
 
 def _blank(raw: RawTable, cells: pl.Series, coded: pl.Series, remedy: str = "") -> pl.Series:
