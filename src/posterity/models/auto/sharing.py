@@ -91,7 +91,7 @@ class Shared:
 
     def lessons(self, shape: Shape) -> Lessons:
         record = self.prior.get(_DYNAMICS, {}).get(shape.name, {})
-        bands = [Band(*map(np.array, each[:3]), *each[3:]) for each in record.get("bands", [])]
+        bands = [Band(np.array(a), np.array(b), np.array(c), *rest) for a, b, c, *rest in record.get("bands", [])]
         count_bands = [CountBand(np.array(a), np.array(b), *rest) for a, b, *rest in record.get("count bands", [])]
         chosen = tuple(record.get("candidates", ()))
         return Lessons(bands, count_bands, record.get("usual change"), chosen, record.get("series", 0) <= _SMALL)

@@ -62,13 +62,9 @@ class Departures(NamedTuple):
     def levelled(self, values: Floats, jumps: Floats) -> Floats:
         """`values` (S, G) moved to the level that they end on, as if these `jumps` (S, G) had always been there."""
         values = values.copy()
-        if len(some := np.flatnonzero(jumps.any(axis=1))):
-            for s in some.tolist():
-                y = values[s]
-                for step in np.flatnonzero(jumps[s]).tolist():
-                    y[:step] = (
-                        y[:step] + jumps[s, step] if self.signed[s] else _moved(y[:step], y[step], jumps[s, step])
-                    )
+        for s, step in zip(*np.nonzero(jumps), strict=True):
+            y, jump = values[s], jumps[s, step]
+            y[:step] = y[:step] + jump if self.signed[s] else _moved(y[:step], y[step], jump)
         return values
 
     def wild(self, values: Floats) -> tuple[Ints, Ints, Floats]:

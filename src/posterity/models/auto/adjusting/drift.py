@@ -63,7 +63,7 @@ def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
         sizes = np.minimum(sizes, _LONGEST * shape.day + 2)
     for period in (int(period) for period in shape.periods if period % 1 == 0):
         sizes = np.where(sizes >= period, sizes // period * period, sizes)
-    edges = ends[:, None] - sizes[:, None] * np.arange(_STRETCHES, -1, -1)
+    edges: Ints = ends[:, None] - np.outer(sizes, np.arange(_STRETCHES, -1, -1))
     means = _means_between(values, edges)
     with np.errstate(invalid="ignore", divide="ignore"):
         changes = np.diff([means, np.log(np.where(may_grow[:, None] * means > 0, means, np.nan))])
@@ -79,9 +79,8 @@ def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
         # The flank of a season moved the same way a year ago, and a whole year has not moved at its pace.
         before = _means_between(values, edges - (year := round(shape.periods[-1])))
         repeats = _share(mean_of(np.diff(before)), size[0], 0.3, 0.6)
-        beliefs[0] *= 1 - repeats * _share(
-            abs(mean_of(means - before) * sizes / year - size[0]), abs(size[0]), 0.2, 0.5
-        )
+        yearly = mean_of(means - before) * sizes / year
+        beliefs[0] *= 1 - repeats * _share(abs(yearly - size[0]), abs(size[0]), 0.2, 0.5)
     doubt = beliefs.any(axis=0) * (0.02 + 0.5 / np.maximum(steadiness.max(axis=0), 1))
     slope, growth = beliefs * size / sizes
     return Drift(slope, growth, doubt)

@@ -60,10 +60,8 @@ class Recurring:
         """(S, G)."""
         lifts, clock = Lifts(*np.zeros((2, *observed.values.shape))), observed.clock
         parts = clock % (observed.day or 1) * self.parts // (observed.day or 1)
-        weekdays = _weekdays(observed)
-        _add_lifts(
-            self.places, self.sizes, self.by_weekday, *self.rules.slots(observed), weekdays, parts, clock, *lifts
-        )
+        times = *self.rules.slots(observed), _weekdays(observed), parts, clock
+        _add_lifts(self.places, self.sizes, self.by_weekday, *times, *lifts)
         return lifts._replace(effect=np.where(self.grows[:, None], np.maximum(lifts.effect, -1), lifts.effect))
 
     def remove(self, values: Floats, effect: Floats) -> Floats:

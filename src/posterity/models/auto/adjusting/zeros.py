@@ -66,10 +66,9 @@ def _lots(values: Floats, shape: Shape) -> Floats:
     small = whole & noisy & (mean <= (_SMALL_INTRADAY_COUNT if shape.family == "hourly" else _SMALL_COUNT))
     sales = sold.sum(axis=1)
     # One bulk order would set the dispersion of steady counts, where the continuous forecaster takes it for wild.
-    if len(
-        steady := np.flatnonzero(small & (zero.sum(axis=1) < _OFTEN * sales) & (range_of(values)[1] > _BULK * mean))
-    ):
-        small[steady] = range_of(values[steady])[1] <= _BULK * quantile_of(values[steady], 0.95)
+    most = range_of(values)[1]
+    if len(steady := np.flatnonzero(small & (zero.sum(axis=1) < _OFTEN * sales) & (most > _BULK * mean))):
+        small[steady] = most[steady] <= _BULK * quantile_of(values[steady], 0.95)
     scattered = (sold[:, :-1] & zero[:, 1:]).sum(axis=1) > _OFTEN * sold[:, :-1].sum(axis=1)
     intermittent = scattered & (zero.sum(axis=1) >= _OFTEN * (zero.sum(axis=1) + sales))
     # Zeros that keep to the clock or the week, as a shop's nights and weekends do, are a season.

@@ -93,15 +93,16 @@ def _intraday(shape: Shape, has_week: bool, has_effect: bool) -> Regressors:
 
     effect = []
     if has_effect:
-        usual = mean(_EFFECT, 0.15, kind)
+        usual = mean(_EFFECT, 0.4, kind)
         surprise = tracks.miss(_EFFECT, usual)
         square, cross = (
             tracks.product(surprise, surprise),
-            tracks.product(surprise, tracks.miss(_Y, mean(_Y, 0.15, kind))),
+            tracks.product(surprise, tracks.miss(_Y, mean(_Y, 0.4, kind))),
         )
         effect = [
             usual,
             mean(_EFFECT, 1, daily),
+            mean(_EFFECT, 0.08, kind),
             mean(surprise, 0.1 / pace),
             mean(surprise, 1),
             mean(square, 0.003 / day),
@@ -149,13 +150,14 @@ def _regressors(
 
 def _effect_regressors(effect: Floats, read: Floats, scale: Floats) -> Floats:
     """They let the covariates count more or less by the lead, and as they lately have."""
-    usual, yesterday, lately, last, floor, cross, square, cross_here, square_here = read
+    usual, yesterday, long_run, lately, last, floor, cross, square, cross_here, square_here = read
     surprise = effect - usual
     with np.errstate(invalid="ignore", divide="ignore"):
         gains = [(cross / (square + 0.3 * floor)).clip(-1, 2), (cross_here / (square_here + 0.3 * floor)).clip(-1, 2)]
     columns = [
         surprise,
         effect - yesterday,
+        effect - long_run,
         lately,
         last,
         surprise * np.minimum(scale, 4),

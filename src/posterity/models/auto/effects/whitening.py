@@ -19,7 +19,7 @@ from posterity.statespace.system import SEEN, System, kinds_of
 SEGMENT = 8192  # steps filtered at a time; each segment starts afresh, which loses little and bounds the memory
 
 _ROWS_IN_CACHE = 16
-_PROFILE_RATE = 0.08  # at which the usual value of a like hour forgets, by the day
+_PROFILE_RATE = 0.5  # at which the usual value of a like hour forgets, by the day
 _HALF_LIFE = 200  # days, of an intraday value's weight
 
 

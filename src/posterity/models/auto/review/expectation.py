@@ -241,9 +241,8 @@ def _regressed(
         reach = int(lags.max(initial=0))  # the series starts with so many gaps, so that its first rows have lags
         # Those gaps are taken to be like the first value, which holds only once any steady rise is out.
         line = mean_of(np.diff(x[some]))[:, None] * np.arange(x.shape[1]) * bool(reach)
-        y, conditions = np.pad(
-            [x[some] - line, given[some] - line], ((0, 0), (0, 0), (reach, 0)), constant_values=np.nan
-        )
+        level = np.array([x[some], given[some]]) - line
+        y, conditions = np.pad(level, ((0, 0), (0, 0), (reach, 0)), constant_values=np.nan)
         weights = None if sizes is None else np.pad(sizes[some] ** -2, ((0, 0), (reach, 0)), constant_values=1)
         curve = np.arange(2 if reach else 1)  # a line, unless the series is too short even for a lag
         kind, index = np.r_[0 * curve + SHARED, 0 * lags + LAG], np.r_[curve, lags]
