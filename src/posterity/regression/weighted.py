@@ -34,10 +34,11 @@ def newton_step(
 
 
 def quantile_regression(
-    columns: Floats, y: Floats, weights: Floats, levels: Floats, prior: Floats, precision: float, widths: Floats
-) -> Floats:
+    columns: Floats, y: Floats, weights: Floats, levels: Floats, prior: Floats, precision: float, widths: Floats,
+    start: Floats | None = None,
+) -> Floats:  # fmt: skip
     """(K, p): the coefficients of `columns` (p, n) at each of the `levels` (K,). `widths` are the steps' ε / unit."""
-    coefficients, (slopes, curvatures) = prior.copy(), np.empty((2, len(levels), len(y)))
+    coefficients, (slopes, curvatures) = np.array(prior if start is None else start), np.empty((2, len(levels), len(y)))
     space, columns = _Space.of(len(levels), len(columns), precision), np.ascontiguousarray(columns)
     for step, width in enumerate(widths):
         _pinball(columns, y, weights, levels, coefficients, width, 0.45 * (step > 0), slopes, curvatures)

@@ -22,34 +22,25 @@ def ends_of(values: Floats) -> Ints:
 
 def mean_of(values: Floats) -> Floats:
     """The mean along the last axis, without NaNs; 0 of none."""
-    return _moments_of(values)[0]
+    means = np.empty(values.shape[:-1])
+    _set_means(np.require(values, float, ["C", "W"]).reshape(means.size, values.shape[-1]), means.reshape(-1))
+    return means
 
 
 def deviation_of(values: Floats) -> Floats:
     """The standard deviation along the last axis, as `mean_of`."""
-    return _moments_of(values)[1]
-
-
-def _moments_of(values: Floats) -> tuple[Floats, Floats]:
-    means, deviations = np.empty(values.shape[:-1]), np.empty(values.shape[:-1])
-    rows = np.require(values, float, ["C", "W"]).reshape(means.size, values.shape[-1])
-    _set_moments(rows, means.reshape(-1), deviations.reshape(-1))
-    return means, deviations
+    return np.sqrt(mean_of((values - mean_of(values)[..., None]) ** 2))
 
 
 @kernel
-def _set_moments(rows: Floats, means: Floats, deviations: Floats) -> None:
+def _set_means(rows: Floats, means: Floats) -> None:
     """Sums go in order, unlike numpy's, so that padding changes no digit."""
     for s in range(len(rows)):
-        count, total, squares = 0, 0.0, 0.0
+        count, total = 0, 0.0
         for value in rows[s]:
             if not np.isnan(value):
                 count, total = count + 1, total + value
         means[s] = total / max(count, 1)
-        for value in rows[s]:
-            if not np.isnan(value):
-                squares += (value - means[s]) ** 2
-        deviations[s] = np.sqrt(squares / max(count, 1))
 
 
 def quantile_of(values: Floats, q: Floats | float) -> Floats:

@@ -1,15 +1,16 @@
 """The Kalman filter: what K candidate covariances say of S series, in time linear in their length.
 
 A candidate's gains depend on where the gaps are but not on the values, so series with the same gaps share them, and
-covariates go through the filter as y does.
+covariates go through the filter as y does. A few brief gaps may be bridged, so that more series share: each is taken to
+have held just what was predicted of it. That is no longer exact, but costs m operations a row in place of m².
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from posterity.runtime.compiled import Bools, Floats, Ints, inlined, kernel
-from posterity.runtime.lanes import LANES, fused, load, magnitude, root, store
+from posterity.runtime.compiled import Bools, Floats, Ints, in_parallel, inlined, kernel
+from posterity.runtime.lanes import LANES, fused, load, magnitude, root, spread, store
 from posterity.statespace.riccati import Motion, advance, aligned, assign, begin, follow, observe
 from posterity.statespace.system import GAP, NEVER, SEEN, System, kinds_of, learn, workspace
 
@@ -17,6 +18,8 @@ SPANS = 3  # of the errors' sums, each of which forgets at its own rate
 
 # The filter works out the gains of a stride of rows, and takes a bunch of columns at a time through them.
 _STRIDE, _BUNCH = 16, 6  # few enough to stay in the fastest cache
+_BRIDGED, _MOST_BRIDGED = 3, 0.12  # the longest gap that is bridged, and the greatest share of a series' rows
+_WORTH_THREADS = 300_000  # operations on the lanes of one group
 _SHARING = 600  # the most columns that share those gains
 
 
@@ -41,7 +44,7 @@ class _Stride(NamedTuple):
     kinds: Ints  # (T,)
     gains: Floats  # (stride, m + 1, 8)
     sharpness: Floats  # (stride, 8): what turns a surprise into an error
-    log_variances: Floats  # (SPANS, 8), so far
+    log_variances: Floats  # (stride, 8)
     predicted: Floats  # (bunch, stride, 8)
     covariance: Floats  # (m, m, 8), during a forecast
     cross: Floats  # (m + 1, 8)
@@ -56,6 +59,7 @@ def predict(
     restarts: Bools = NEVER,
     rates: Floats | float = 0.0,
     keep_errors: bool = False,
+    bridging: bool = False,
 ) -> Predictions:
     """Filter the C columns of each series of `values` (S, C, T) up to its row in `ends` (S,), and forecast from there.
 
@@ -66,16 +70,32 @@ def predict(
     count, columns, rows = values.shape
     ends = np.minimum(ends, rows).astype(np.int64)
     loadings, kinds = system.loadings_for(int(ends.max()) + horizon), kinds_of(values[:, 0], restarts, system.flat)
+    kinds = bridged(kinds, ends) if bridging else kinds
     shapes = [(columns, horizon), (horizon,), (columns,), (columns, SPANS), (SPANS,), (columns, rows * keep_errors)]
     found = Predictions(*(aligned(count, *shape, len(system.groups) * LANES) for shape in shapes))
     size = loadings.shape[1]
-    shapes = [(_STRIDE, size + 1), (_STRIDE,), (SPANS,), (_BUNCH, _STRIDE), (size, size), (size + 1,), (horizon,)]
-    stride = _Stride(np.empty(rows, np.int64), *(aligned(*shape, LANES) for shape in shapes))
-    space = workspace(system, columns * min(count, max(_SHARING // columns, 1)))
+    shapes = [(_STRIDE, size + 1), (_STRIDE,), (_STRIDE,), (_BUNCH, _STRIDE), (size, size), (size + 1,), (horizon,)]
     values, fading = np.require(values, float, ["C", "W"]), np.exp(-np.full(SPANS, rates))
-    for group, model in enumerate(system.groups):
-        _filter(*model, loadings, values, kinds, ends, fading, group * LANES, found, stride, *space)
+
+    def run(group: int) -> None:
+        stride = _Stride(np.empty(rows, np.int64), *(aligned(*shape, LANES) for shape in shapes))
+        space = workspace(system, columns * min(count, max(_SHARING // columns, 1)))
+        _filter(*system.groups[group], loadings, values, kinds, ends, fading, group * LANES, found, stride, *space)
+
+    is_long = rows * size * (size + columns * count) > _WORTH_THREADS
+    list((in_parallel if is_long else map)(run, range(len(system.groups))))
     return found
+
+
+def bridged(kinds: Ints, ends: Ints) -> Ints:
+    """`kinds` (S, T) with the brief gaps of each series as SEEN, if they are few and it has no others."""
+    known, rows = kinds != GAP, np.arange(kinds.shape[1])
+    gaps = ~known & (rows < ends[:, None])
+    if not gaps.any():
+        return kinds
+    longest = (gaps * (rows - np.maximum.accumulate(np.where(known, rows, -_BRIDGED - 1), axis=1))).max(axis=1)
+    is_bridged = (longest <= _BRIDGED) & (gaps.sum(axis=1) <= _MOST_BRIDGED * ends)
+    return np.where(gaps & is_bridged[:, None], SEEN, kinds)
 
 
 def sharing_order(kinds: Ints, ends: Ints) -> Ints:
@@ -111,7 +131,6 @@ def _filter(
         begin(covariance, start, motion)
         observe(covariance, loadings[0], 0, size, cross)
         states[:count].fill(0.0)
-        stride.log_variances.fill(0.0)
         for top in range(0, last + horizon + 1, _STRIDE):
             for row in range(top, min(top + _STRIDE, last + 1)):
                 looked = horizon == 0  # series that end together share their variances
@@ -122,11 +141,9 @@ def _filter(
                             looked = True
                         for h in range(horizon):
                             store(found.variances, (series, h, lane), load(stride.variances, (h, 0)))
-                        for span in range(SPANS):
-                            store(found.log_variances, (series, span, lane), load(stride.log_variances, (span, 0)))
                 if row < last:
                     learn(covariance, cross, noise, stride.kinds[row], motion, loadings, row, stride.gains[row - top])
-                    _note(stride.kinds[row] == SEEN, fading, row - top, stride)
+                    _note(stride.kinds[row] == SEEN, row - top, stride)
             for c in range(0, count, _BUNCH):
                 bunch = states[c : min(c + _BUNCH, count)]
                 _run(bunch, first * columns + c, top, values, ends, horizon, stride, motion, loadings)
@@ -153,14 +170,12 @@ def _look_ahead(
 
 
 @inlined
-def _note(counted: bool, fading: Floats, place: int, stride: _Stride) -> None:
+def _note(counted: bool, place: int, stride: _Stride) -> None:
     """Keep what the errors of a row share."""
     size = stride.gains.shape[1] - 1
     store(stride.sharpness, (place, 0), root(load(stride.gains, (place, size, 0))))
     for lane in range(LANES):
-        log = -np.log(stride.gains[place, size, lane]) if counted else 0.0
-        for span in range(SPANS):
-            stride.log_variances[span, lane] = stride.log_variances[span, lane] * fading[span] + log
+        stride.log_variances[place, lane] = -np.log(stride.gains[place, size, lane]) if counted else 0.0
 
 
 @inlined
@@ -177,7 +192,7 @@ def _run(
         for b in range(len(bunch)):
             mean = load(bunch, (b, size, 0))
             store(stride.predicted, (b, row - top, 0), mean)
-            if row < ends[series] and stride.kinds[row] != GAP:
+            if row < ends[series] and not np.isnan(values[series, 0, row]):
                 store(bunch, (b, size, 0), values[series, column, row] - mean)
             else:
                 store(bunch, (b, size, 0), 0.0)
@@ -194,8 +209,13 @@ def _record(
     squares, long = load(found.squares, (series, column, lane)), load(found.sizes, (series, column, 0, lane))
     middling, short = load(found.sizes, (series, column, 1, lane)), load(found.sizes, (series, column, 2, lane))
     for row in range(top, min(top + _STRIDE, end)):
-        value = values[series, column, row] if stride.kinds[row] == SEEN else 0.0
-        error = (value - load(stride.predicted, (b, row - top, 0))) * load(stride.sharpness, (row - top, 0))
+        error = log = spread(0.0)
+        if stride.kinds[row] == SEEN and not np.isnan(values[series, 0, row]):
+            error = values[series, column, row] - load(stride.predicted, (b, row - top, 0))
+            error, log = error * load(stride.sharpness, (row - top, 0)), load(stride.log_variances, (row - top, 0))
+        for span in range(SPANS if column == 0 else 0):
+            place = series, span, lane
+            store(found.log_variances, place, fused(load(found.log_variances, place), fading[span], log))
         if found.errors.shape[2]:
             store(found.errors, (series, column, row, lane), error)
         squares, long = fused(squares, fading[0], error * error), fused(long, fading[0], magnitude(error))

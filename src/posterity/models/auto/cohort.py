@@ -33,6 +33,7 @@ _EFFECT_DAYS = (
     1100,
 )  # of an intraday series, from which effects are learned: of covariates alone, and of any others
 _BORROWING, _BORROWING_INTRADAY = (4, 9), (1, 2)  # the cycles over which the need of a shared season fades
+_PILOT_HARMONICS = 4, 8  # that are taken out before a regression: on a long season alone, and on added terms
 _SHUT = -2.0  # the log of an effect under which a count says too little of the rate
 _CLOCK_DAYS = 56  # from which its scheduled peaks are learned; those that keep to the date take at least as many
 _FORECAST_DAYS, _FORECAST_STEPS = 400, 20_000  # and from which it is forecast, whichever is less
@@ -121,7 +122,10 @@ def fit_cohort(
     cohort: Cohort, observed: Observations, terms: Terms, groups: Labels, seasons: Mapping[str, Any],
     borrowed: Borrowed | None,
 ) -> Cohort:  # fmt: skip
-    """Find what is known in advance, each thing in what the others leave. `seasons` is the prior's record of them."""
+    """Find what is known in advance, each thing in what the others leave. `seasons` is the prior's record of them.
+
+    Any effects that the cohort has already are kept.
+    """
     day = cohort.shape.day
     spans = ends_of(observed.values) - np.isnan(observed.values).argmin(axis=1)
     for season in (each for each in shareable(cohort.shape, observed) if each.name in seasons):
@@ -146,7 +150,8 @@ def fit_cohort(
         observed = observed.latest(_EFFECT_DAYS[not terms.names or not terms.is_covariate.all()] * day)
         observed = observed.coarsened(max(size for size in range(1, max(day // 24, 1) + 1) if day % size == 0))
 
-    plain, regress = cohort.adjust(observed).values, _regression(cohort, observed, terms, borrowed)
+    plain = cohort.adjust(observed).values
+    regress = None if cohort.effects else _regression(cohort, observed, terms, borrowed)
     if regress:
         cohort = replace(cohort, effects=regress(plain, np.zeros(plain.shape, np.bool_)))
     adjusted = cohort.adjust(observed).values if regress else plain
@@ -219,7 +224,7 @@ def _regression(
                 steps = day // observed.stride
                 lags = steps * np.array(WORKING_WEEK if observed.day == day else (1,) * 7)
                 return ByProfile(lags, steps, int(observed.first[series[0]]) // observed.stride)
-            pilots = candidates if terms.names else candidates.roughened()
+            pilots = candidates.roughened(_PILOT_HARMONICS[bool(terms.names)])
             return ByFilter(pilots.system(min(int(ends.max()), SEGMENT)).take(np.arange(LANES)), jumps[series])
 
         fitted = replace(observed, values=values)

@@ -27,9 +27,9 @@ from posterity.models.auto.forecasting.averaging import Lessons
 from posterity.models.auto.forecasting.readings import Readings, readings_of
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Shape
+from posterity.models.auto.structural.candidates import candidates_of
 from posterity.models.auto.structural.history import History
 from posterity.models.auto.structural.predictive import predictives
-from posterity.models.auto.structural.priors import family_of
 from posterity.models.interface import Prior
 from posterity.panel.block import Labels
 from posterity.runtime.compiled import Floats, Ints, in_parallel
@@ -55,9 +55,9 @@ class Member(NamedTuple):
     terms: Terms
 
     def fitted(self, shared: Shared, sparse: bool = True) -> Member:
-        """With its cohort fitted afresh under this prior. Estimates that are to be pooled are not `sparse`."""
+        """With its cohort fitted under this prior. Estimates that are to be pooled are not `sparse`."""
         terms = self.terms._replace(may_idle=self.terms.may_idle & sparse)
-        cohort = replace(self.cohort, shared=(), effects=None, recurring=())
+        cohort = replace(self.cohort, shared=(), recurring=())
         seasons, effects = shared.seasons(cohort.shape), shared.effects(self.terms.names, self.groups, cohort.counts)
         return self._replace(cohort=fit_cohort(cohort, self.observed, terms, self.groups, seasons, effects))
 
@@ -288,7 +288,7 @@ def _favoured(shape: Shape, voters: list[tuple[Member, Readings]]) -> list[int]:
     places = np.sort(np.concatenate([np.zeros(0, int), *(member.places for member, _ in voters)]))[:count]
     if len(places) < count:
         return []
-    votes = 0.5 * 0.8 ** np.arange(len(family_of(shape.family).level))  # they are stored likeliest first
+    votes = 0.5 * 0.8 ** np.arange(len(candidates_of(shape).family.level))  # they are stored likeliest first
     for member, readings in voters:
         if len(some := np.flatnonzero(member.places <= places[-1])):
             history, _ = History.of(readings.values[some], member.cohort.allowed[some], readings.jumps[some] != 0)

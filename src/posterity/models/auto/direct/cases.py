@@ -42,7 +42,8 @@ def past_cases(
     lengths = span.ends - span.starts
     shortest, longest = np.ceil(leads / _RATIO**0.6).astype(int), np.maximum(leads * _RATIO**0.6, 1).astype(int)
     choices = longest - shortest + 1
-    counts = np.minimum(quotas[:, None], lengths[:, None] * np.minimum(choices, 3)) * (2 * shortest < lengths[:, None])
+    quotas = np.ceil(np.outer(quotas, np.clip(np.sqrt(4 * leads / day), 0.4, 1))).astype(int)  # near leads need fewer
+    counts = np.minimum(quotas, lengths[:, None] * np.minimum(choices, 3)) * (2 * shortest < lengths[:, None])
     series, band = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(leads))
     number = np.arange(len(band)) - np.repeat(counts.cumsum() - counts.ravel(), counts.ravel())
     even = np.multiply.outer(_STRIDES, number + 0.5 + seeds[series] * 1009)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import digamma
 
 from posterity.models.auto.direct.cases import Span, band_leads, band_shares, distinct_share, future_cases, past_cases
-from posterity.models.auto.direct.tracks import Cases, Reader, Track, Tracks
+from posterity.models.auto.direct.tracks import Cases, Reader, Track, Tracks, columns_of
 from posterity.models.auto.seasons import Shape
 from posterity.regression.weighted import newton_step
 from posterity.runtime.compiled import Floats, Ints
@@ -40,7 +40,7 @@ class CountDesign(NamedTuple):
     signs: Floats  # (g − 1, n): w, but for log μ itself
 
     def take(self, chosen: Ints | slice) -> CountDesign:
-        return CountDesign._make(each[..., chosen] for each in self)
+        return CountDesign._make(columns_of(each, chosen) for each in self)
 
     def log_rates(self, coefficients: Floats) -> Floats:
         return np.asarray(self.log_mean + np.einsum("p,pn->n", coefficients, self.regressors).clip(-_LOG_RANGE, 5))

@@ -26,6 +26,8 @@ _LONG = 180  # days, from which an intraday series has no need of its panel
 _OWN_CASES = 1700  # in a band, of a series by itself
 _CARRIED = 0.7  # of a band's coefficients, into the next band's prior
 _PRECISION, _SPREAD_PRECISION = 150.0, 25.0  # of the priors
+_COLD_WIDTHS = 0.5 * 0.6 ** np.arange(5)  # of the steps that fit the spreads
+_WARM_WIDTHS = np.array([0.3, 0.15, 0.07])  # where they start from those of another band, or of the panel
 _WIDENING = 1.04  # as errors on new values are larger than on those fitted
 _FARTHEST, _LEAST_REACH = (
     3.0,
@@ -128,9 +130,11 @@ def _fit(design: Design, outcomes: Floats, share: float, pooled: Band | None, be
     errors = outcomes - fitted
     error = pooled.error if pooled else float(np.average(abs(errors), weights=weights)) + 1e-6
     errors, columns = errors / error, design.spreads(fitted, error)
-    start = pooled.spreads if pooled else np.outer(np.quantile(errors, FITTED), np.arange(len(columns)) == 0)
-    widths = 0.5 * 0.6 ** np.arange(5)[bool(pooled) :]
-    spreads = quantile_regression(columns, errors, weights, FITTED, start, _SPREAD_PRECISION, widths)
+    plain = np.outer(np.sort(errors)[(FITTED * len(errors)).astype(int)], np.arange(len(columns)) == 0)
+    prior, near = pooled.spreads if pooled else plain, pooled or before
+    widths = _WARM_WIDTHS if near else _COLD_WIDTHS
+    start = near.spreads if near else plain
+    spreads = quantile_regression(columns, errors, weights, FITTED, prior, _SPREAD_PRECISION, widths, start)
     low, high = errors - np.einsum("kg,gn->kn", spreads[[0, -1]], columns)
     tails = np.sort([-low, high])[:, ((1 - LEVELS[:_FAR]) * len(errors) - 0.5).astype(int)]
     return Band(median, spreads, tails, error, weights.sum() + (pooled.evidence if pooled else 0))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.models.auto.direct.tracks import Cases, Reader, Track, Tracks
+from posterity.models.auto.direct.tracks import Cases, Reader, Track, Tracks, columns_of
 from posterity.models.auto.seasons import WORKING_WEEK, Shape
 from posterity.runtime.compiled import Floats, Ints, vector_kernel
 
@@ -26,7 +26,7 @@ class Design(NamedTuple):
     bounds: Floats  # (b, n): levels that the series has kept to, the latest value first
 
     def take(self, chosen: Ints | slice) -> Design:
-        return Design._make(each[..., chosen] for each in self)
+        return Design._make(columns_of(each, chosen) for each in self)
 
     def spreads(self, median: Floats, error: float) -> Floats:
         """(g, n): the regressors of the other quantiles. Distances to the bounds are what give them a skew."""

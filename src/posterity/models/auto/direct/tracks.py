@@ -105,6 +105,11 @@ class Reader(NamedTuple):
         return out
 
 
+def columns_of(array: Floats, chosen: Ints | slice) -> Floats:
+    """Some of the cases along the last axis. Unlike an index, `take` keeps each row contiguous."""
+    return array[..., chosen] if isinstance(chosen, slice) else array.take(chosen, axis=-1)
+
+
 def earlier_like(lags: Ints, day: int, phase: int, count: int) -> Ints:
     """(count,): the step before each on the chain with these `lags` (7,). It is negative where there is none."""
     steps = np.arange(count)

@@ -53,7 +53,7 @@ class ByFilter(NamedTuple):
             part = np.ascontiguousarray(columns[..., start : min(start + SEGMENT, ends.max())])
             stops, restarts = np.clip(ends - start, 0, SEGMENT), self.jumps[:, start : start + part.shape[2]]
             found, sums = (
-                predict(system, part, stops, restarts=restarts, keep_errors=True),
+                predict(system, part, stops, restarts=restarts, keep_errors=True, bridging=True),
                 np.zeros((count, size, size, len(system))),
             )
             _add_products(found.errors, stops, sums)

@@ -107,9 +107,9 @@ class Candidates:
         seasons = tuple(season._replace(period=season.period / self.coarseness) for season in self.moving)
         return Candidates(replace(family, memory=memory, swing=swing, noise=noise), Shape(self.shape.family, seasons))
 
-    def roughened(self) -> Candidates:
-        """With few harmonics: far quicker, and enough beside a season that is much longer than they are."""
-        layers = tuple(replace(layer, harmonics=min(layer.harmonics, 4)) for layer in self.family.layers)
+    def roughened(self, harmonics: int) -> Candidates:
+        """With at most so many harmonics, which is far quicker."""
+        layers = tuple(replace(layer, harmonics=min(layer.harmonics, harmonics)) for layer in self.family.layers)
         return replace(self, family=replace(self.family, layers=layers))
 
     @cached_property

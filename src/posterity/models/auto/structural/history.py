@@ -8,7 +8,7 @@ import numpy as np
 from posterity.distributions.mixture import transform, untransform
 from posterity.runtime.compiled import Bools, Floats, Ints
 from posterity.runtime.gapped import ends_of, mean_of, range_of
-from posterity.statespace.filter import sharing_order
+from posterity.statespace.filter import bridged, sharing_order
 from posterity.statespace.system import SEEN, kinds_of
 
 POWERS = np.array([1.0, 0.5, 0.0])
@@ -61,7 +61,7 @@ class History:
 
     def tiles(self, ends: Ints, numbers: int) -> Iterator[Ints]:
         """The series a few at a time, so that they share gains. Each takes this many `numbers`."""
-        order = sharing_order(kinds_of(self.values, self.jumps, flat=True), ends)
+        order = sharing_order(bridged(kinds_of(self.values, self.jumps, flat=True), ends), ends)
         size = max(NUMBERS_AT_ONCE // numbers, 1)
         return (order[start : start + size] for start in range(0, len(order), size))
 

@@ -94,7 +94,7 @@ def predictives(
     for tile in recent.tiles(ends, len(POWERS) * (int(ends.max()) + (horizon + SPANS) * len(system))):
         window = recent.take(tile)
         z = window.transformed()
-        found = predict(system, z, ends[tile], horizon, window.jumps, candidates.span_rates)
+        found = predict(system, z, ends[tile], horizon, window.jumps, candidates.span_rates, bridging=True)
         errors = measure(window, ends[tile], found, candidates.span_rates)
         weights = weigh(candidates.family, errors, window, last_shock[tile] >= starts[tile], moments)
         location, within, between = _pool(candidates, found, weights, leads[tile])
