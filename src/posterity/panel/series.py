@@ -16,7 +16,6 @@ Groupings = tuple[tuple[str, ...], ...]  # the keys that each kind of total keep
 
 _BLOCK_CELLS = 150_000  # so that a block's arrays stay in cache
 _BLOCK_SERIES = 1024
-_FEW_BLOCKS = 4  # a small panel is still cut for the cores
 
 
 @dataclass(frozen=True)
@@ -189,7 +188,7 @@ class Panel:
         kinds = kinds if self.is_total is None else 2 * kinds + self.is_total
         order = np.lexsort((self.lengths, kinds))
         lengths, kinds = self.lengths[order], kinds[order]
-        most = min(_BLOCK_SERIES, -(-len(order) // max(_FEW_BLOCKS, thread_count())))
+        most = min(_BLOCK_SERIES, -(-len(order) // thread_count()))  # a small panel is still cut for the cores
         width = 1 + (len(self.rows.covariates) + sum(map(len, self.levels.values()))) // 8
         start = 0
         while start < len(order):
