@@ -14,7 +14,7 @@ from posterity.runtime.compiled import Floats
 
 DRAWS = 5_000  # a 95% bound is then off by about 1% of the interval's width, and 2% under the heaviest tails
 
-_FEWEST_DRAWS = 1_000  # over the longest horizons, for about twice that error
+_FEWEST_DRAWS = 600  # over the longest horizons, for about three times that error
 _STEPS_DRAWN = 20_000_000  # in all of one series' paths, which sets their number in between
 _STEPS_AT_ONCE = 3_000_000  # of one series: a model takes several arrays of this size to draw them
 _NUMBERS_A_PATH = 20  # beside its steps, for its own draw of the model's unknowns

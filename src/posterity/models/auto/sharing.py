@@ -274,7 +274,7 @@ def _dynamics(shape: Shape, members: list[Member]) -> dict[str, Any]:
         if counts:
             record["count bands"] = [[a.tolist(), b.tolist(), float(c)] for a, b, c in fit_count_bands(lesson)]
         else:
-            record["bands"] = [[np.asarray(each).tolist() for each in band] for band in fit_bands(lesson)]
+            record["bands"] = [[np.asarray(each).tolist() for each in band] for band in fit_bands(lesson, shape.day)]
             (changes,) = _joined(
                 some, [(view.unit / (mean_of(abs(view.sources[0])) * view.unit + 1e-100),) for view in views]
             )

@@ -45,7 +45,7 @@ class Band(NamedTuple):
     spreads: Floats  # (7, g): of each quantile's distance from that, in units of `error`
     tails: Floats  # (2, 3): how far past the outermost of those the errors go at LEVELS, below and above
     error: float  # the mean size of the median's errors
-    evidence: float  # how many distinct values were fitted
+    evidence: float = 0.0  # how many distinct values were fitted
 
 
 class Lesson(NamedTuple):
@@ -103,15 +103,19 @@ class Scaled:
         return np.where(self.rooted[:, None, None], z * abs(z), z)
 
 
-def fit_bands(lesson: Lesson, pooled: Sequence[Band] = ()) -> list[Band]:
-    """The bands that have enough cases, or else the panel's."""
+def fit_bands(lesson: Lesson, day: int, pooled: Sequence[Band] = ()) -> list[Band]:
+    """The bands that have enough cases, or else the panel's. `day` is the steps in one."""
     bands: list[Band] = []
     for number in range(max(int(lesson.bands.max(initial=-1)) + 1, len(pooled))):
         (chosen,) = np.nonzero(lesson.bands == number)
         prior = pooled[number] if number < len(pooled) else None
         if len(chosen) >= _FEWEST_CASES:
-            share, before = distinct_share(lesson.cases.take(chosen)), bands[-1] if bands else None
-            bands.append(_fit(lesson.design.take(chosen), lesson.outcomes[chosen], share, prior, before))
+            cases, before = lesson.cases.take(chosen), bands[-1] if bands else None
+            # Cases count for less as their errors overlap: at far leads, and beside a panel, within the hour.
+            leads, minutes = np.mean(cases.targets - cases.origins) / day, np.clip(day / 24, 1, 6) if prior else 1
+            share, overlap = distinct_share(cases), np.sqrt(1 + leads / 2) * minutes
+            band = _fit(lesson.design.take(chosen), lesson.outcomes[chosen], share / overlap, prior, before)
+            bands.append(band._replace(evidence=share * len(chosen) + (prior.evidence if prior else 0)))
         elif prior is None:
             break
         else:
@@ -137,7 +141,7 @@ def _fit(design: Design, outcomes: Floats, share: float, pooled: Band | None, be
     spreads = quantile_regression(columns, errors, weights, FITTED, prior, _SPREAD_PRECISION, widths, start)
     low, high = errors - np.einsum("kg,gn->kn", spreads[[0, -1]], columns)
     tails = np.sort([-low, high])[:, ((1 - LEVELS[:_FAR]) * len(errors) - 0.5).astype(int)]
-    return Band(median, spreads, tails, error, weights.sum() + (pooled.evidence if pooled else 0))
+    return Band(median, spreads, tails, error)
 
 
 def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -> tuple[Floats, Floats]:
@@ -145,19 +149,19 @@ def forecast(scaled: Scaled, targets: Ints, pooled: Sequence[Band], own: bool) -
 
     With `own`, each series has coefficients of its own. Otherwise all take the panel's.
     """
-    ahead = future_cases(scaled.span, targets)
+    ahead, day = future_cases(scaled.span, targets), scaled.regressors.reader.day
     leads = (ahead.targets - ahead.origins).reshape(targets.shape)
     z, evidence = np.zeros((*targets.shape, len(LEVELS))), np.zeros(targets.shape)
     if not own:
         z, evidence = _predict(pooled, scaled.design(ahead), leads)
     for s in range(len(targets) if own else 0):
-        is_long = scaled.span.ends[s] - scaled.span.starts[s] > _LONG * scaled.regressors.reader.day > _LONG
+        is_long = scaled.span.ends[s] - scaled.span.starts[s] > _LONG * day > _LONG
         prior = () if is_long else pooled
         quotas = (np.arange(len(targets)) == s) * (_OWN_CASES // 2 if prior else _OWN_CASES)
         cases, bands = scaled.past(int(leads[s].max()), quotas, np.zeros_like(quotas))
         mine = ahead.take(np.arange(s * len(leads[s]), (s + 1) * len(leads[s])))
         design = scaled.design(Cases(*map(np.concatenate, zip(cases, mine, strict=True))))
-        if fitted := fit_bands(scaled.lesson(cases, bands, design.take(slice(len(bands)))), prior):
+        if fitted := fit_bands(scaled.lesson(cases, bands, design.take(slice(len(bands)))), day, prior):
             z[s : s + 1], evidence[s : s + 1] = _predict(fitted, design.take(slice(len(bands), None)), leads[s : s + 1])
     return scaled.in_units(z), evidence
 

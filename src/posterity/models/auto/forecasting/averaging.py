@@ -34,7 +34,7 @@ class _Blend(NamedTuple):
     keenness: float  # the power of the ratio of those widths, by which the odds are multiplied
 
 
-_DAILY, _COARSER = _Blend(0.7, 1), _Blend(0.36, 2)
+_DAILY, _COARSER = _Blend(0.7, 0), _Blend(0.36, 2)
 
 
 class Lessons(NamedTuple):
