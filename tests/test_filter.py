@@ -167,3 +167,26 @@ def test_smoothed_parts_are_the_conditional_normal(rng, flat):
         assert_allclose(
             variances[p, :, 3], np.diag(dense(system, 3, part, part) - weights @ cross.T), atol=1e-3 if flat else 1e-9
         )
+
+
+def test_a_bridged_gap_held_just_what_was_predicted_and_counts_for_nothing(rng):
+    system, values, ends = random_system(rng, candidates=1, flat=True), rng.normal(size=(1, 1, ROWS)), np.array([25])
+    filled = values.copy()
+    for row in (9, 10, 17):
+        values[..., row] = np.nan
+        filled[..., row] = conditional(system, 0, filled[0, 0], row)[0][0]
+    found = predict(system, values, ends, 5, keep_errors=True, bridging=True)
+    mean, spread = conditional(system, 0, filled[0, 0], 25)
+    assert_allclose(found.means[0, 0, :, 0], mean, atol=1e-9)
+    assert_allclose(found.variances[0, :, 0], np.diag(spread), atol=1e-9)
+    counted = [row for row in range(1, 25) if row not in (9, 10, 17)]
+    variances = [conditional(system, 0, filled[0, 0], row)[1][0, 0] for row in counted]
+    assert_array_equal(np.flatnonzero(found.errors[0, 0, :, 0]), counted)
+    assert found.log_variances[0, 0, 0] == pytest.approx(np.log(variances).sum())
+
+
+@pytest.mark.parametrize("gaps", [[9, 10, 11, 12], [3, 7, 12, 16, 20]])
+def test_long_or_many_gaps_are_not_bridged(rng, gaps):
+    system, values, ends = random_system(rng), rng.normal(size=(1, 1, ROWS)), np.array([25])
+    values[..., gaps] = np.nan
+    assert_array_equal(predict(system, values, ends, 5, bridging=True).means, predict(system, values, ends, 5).means)
