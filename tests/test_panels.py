@@ -52,7 +52,6 @@ def test_a_result_depends_only_on_its_series_and_what_is_shared(model, share, mo
 
     for shop in () if share and "auto" in model else ("shop 004", "shop 001 whole"):
         check(DATA.filter(shop=shop))
-    monkeypatch.setattr(series, "_FEW_BLOCKS", 1)
     check(shuffled(DATA))
     monkeypatch.setattr(series, "_BLOCK_SERIES", 2)
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")

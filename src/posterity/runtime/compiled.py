@@ -81,7 +81,7 @@ def in_parallel[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job])
     try:
         for job in chain(first, jobs):
             running.append(pool.submit(work, job))
-            if len(running) > 2 * threads:
+            if len(running) >= 2 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

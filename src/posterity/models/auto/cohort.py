@@ -34,6 +34,7 @@ _EFFECT_DAYS = (
 )  # of an intraday series, from which effects are learned: of covariates alone, and of any others
 _BORROWING, _BORROWING_INTRADAY = (4, 9), (1, 2)  # the cycles over which the need of a shared season fades
 _PILOT_HARMONICS = 4, 8  # that are taken out before a regression: on a long season alone, and on added terms
+_PROFILE_RATES = 0.08, 0.5  # the year shows in changes over weeks, and covariates best in those over a day or two
 _SHUT = -2.0  # the log of an effect under which a count says too little of the rate
 _CLOCK_DAYS = 56  # from which its scheduled peaks are learned; those that keep to the date take at least as many
 _FORECAST_DAYS, _FORECAST_STEPS = 400, 20_000  # and from which it is forecast, whichever is less
@@ -223,7 +224,8 @@ def _regression(
             if by_profile:
                 steps = day // observed.stride
                 lags = steps * np.array(WORKING_WEEK if observed.day == day else (1,) * 7)
-                return ByProfile(lags, steps, int(observed.first[series[0]]) // observed.stride)
+                phase = int(observed.first[series[0]]) // observed.stride
+                return ByProfile(lags, steps, phase, _PROFILE_RATES[bool(terms.is_covariate.any())])
             pilots = candidates.roughened(_PILOT_HARMONICS[bool(terms.names)])
             return ByFilter(pilots.system(min(int(ends.max()), SEGMENT)).take(np.arange(LANES)), jumps[series])
 

@@ -25,7 +25,7 @@ def find_blocks(observed: Observations, season: Season, suspects: Ints) -> Share
     """The own profiles of those of the `suspects` that have one. They are never negative."""
     slots, cycles, size = slots_of(season, observed)
     profiles, group = [np.zeros(size)], np.zeros(len(observed), int)
-    logs = np.log(relative(observed.values[suspects], season.period, np.inf) + _CUSHION)
+    logs = np.log(relative(np.maximum(observed.values[suspects], 0), season.period, np.inf) + _CUSHION)
     for s, own in zip(suspects.tolist(), logs, strict=True):
         (known,) = np.nonzero(~np.isnan(own))
         if len(known) < (1.8 if season.name == "year" else 4) * season.period:

@@ -19,7 +19,6 @@ from posterity.statespace.system import SEEN, System, kinds_of
 SEGMENT = 8192  # steps filtered at a time; each segment starts afresh, which loses little and bounds the memory
 
 _ROWS_IN_CACHE = 16
-_PROFILE_RATE = 0.5  # at which the usual value of a like hour forgets, by the day
 _HALF_LIFE = 200  # days, of an intraday value's weight
 
 
@@ -75,13 +74,14 @@ class ByProfile(NamedTuple):
     lags: Ints  # (7,): the steps back to the like day, from each weekday
     day: int
     phase: int
+    rate: float  # at which the usual value of a like hour forgets, by the day
     passes: int = 2
 
     def __call__(self, columns: Floats, coefficients: Floats | None) -> Sums:
         (x,), end = columns, int(ends_of(columns[:, 0])[0])
         back = earlier_like(self.lags, self.day, self.phase, x.shape[1])
         if coefficients is None:  # once is enough, so it is done in place
-            x -= running_means(x, back, _PROFILE_RATE)[:, back]
+            x -= running_means(x, back, self.rate)[:, back]
             x[:, back < 0] = np.nan
             x[:, np.isnan(x[0])] = 0
         known = x[:3].any(axis=0)

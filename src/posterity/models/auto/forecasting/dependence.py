@@ -12,6 +12,8 @@ from posterity.models.auto.structural.history import POWERS, History
 from posterity.models.auto.structural.predictive import Predictive, predictives
 
 _LONG_HORIZON = 2_000  # steps
+# Tempering keeps unlikely candidates that wander. That hardly widens a step, but would double a long total's interval.
+_SHARPER = 4.0
 
 
 def dependences(cohort: Cohort, readings: Readings) -> Iterator[Predictive]:
@@ -20,7 +22,8 @@ def dependences(cohort: Cohort, readings: Readings) -> Iterator[Predictive]:
     Over those, it is the level and its slope that tie steps together, while the seasons' states would take nearly all
     the time. So the seasons are taken out of the series and of the models.
     """
-    candidates, values, allowed = cohort.candidates, readings.values, cohort.allowed
+    family, values, allowed = cohort.candidates.family, readings.values, cohort.allowed
+    candidates = replace(cohort.candidates, family=replace(family, temper=_SHARPER * family.temper))
     if readings.targets.shape[1] > _LONG_HORIZON and candidates.moving:
         for season in candidates.moving:
             values = values - seasonal_profile(values, round(season.period))

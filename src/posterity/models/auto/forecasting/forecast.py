@@ -118,10 +118,9 @@ def _wild(found: Departures, values: Floats, table: Floats) -> tuple[Ints, Float
 def _slowed(table: Floats, readings: Readings, cohort: Cohort) -> Floats:
     """Growth that is not exact does not go on: past a few times the record, a quantile rises only as its log."""
     record, ends = range_of(abs(readings.values))[1], ends_of(readings.values)
-    earlier = range_of(np.where(np.arange(readings.values.shape[1]) < ends[:, None] - 5, abs(readings.values), np.nan))[
-        1
-    ]
-    limits = _RUNAWAY * record * np.fmin(record / (earlier + 1e-30), 5) ** 2  # more, if the record is rising fast
+    steps, sizes = np.arange(readings.values.shape[1]) - ends[:, None], abs(readings.values)
+    earlier, lately = (range_of(np.where(steps < -back, sizes, np.nan))[1] for back in (5, 1))
+    limits = _RUNAWAY * record * np.fmin(lately / (earlier + 1e-30), 5) ** 2  # more, if the record is rising fast
     if len(
         some := np.flatnonzero(
             (table[..., -1].max(axis=1, initial=0) > limits)
