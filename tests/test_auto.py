@@ -317,3 +317,9 @@ def test_any_three_values_give_finite_ordered_answers(y, every):
     assert (np.diff(quantiles) >= 0).all()
     assert np.isfinite(fit.fitted().select("estimate", "lower", "upper").to_numpy()).all()
     assert "The level is" in repr(fit)
+
+
+def test_a_long_total_of_plain_noise_is_not_much_wider_than_it_need_be(rng):
+    totals = [po.fit(table(y, "1d")).forecast(90).total() for y in rng.normal(100, 10, (9, 365))]
+    width = np.median([np.ptp(each.quantile([0.025, 0.975])) for each in totals])
+    assert 0.9 < width / (3.92 * 10 * np.sqrt(90 + 90**2 / 365)) < 1.5

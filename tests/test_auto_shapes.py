@@ -321,3 +321,52 @@ def test_rare_spikes_in_hours_count_in_the_chance_of_passing_a_limit(rng):
 def test_one_bulk_order_does_not_empty_the_forecast_of_steady_counts(rng):
     lower, median, upper = ahead(dates(104, "W"), rng.poisson(4, 104) + 150 * (np.arange(104) == 80), 1)[:, 0]
     assert lower <= 2 < median < 6 < upper < 12
+
+
+@pytest.mark.parametrize("months", [24, 28, 30, 33])
+def test_a_closed_season_is_seen_wherever_the_history_cuts_it(rng, months):
+    t = dates(months + 12, "MS", "2019-01-01")
+    assert_follows(rng, t, 100.0 * ((t.month >= 4) & (t.month <= 9)), 12)
+
+
+def test_two_decembers_leave_the_ordinary_weeks_alone(rng):
+    t = dates(182, "W", "2019-01-01")
+    median = ahead(t, noisy(rng, 100.0 + 300 * (t.month == 12))[:130], 52)[1]
+    assert_allclose(median[t[130:].month != 12], 100, rtol=0.2)
+    assert (median[t[130:].month == 12] > 250).all()
+
+
+def test_one_wild_quarter_in_three_years_is_no_season(rng):
+    assert_allclose(ahead(dates(12, "QS"), noisy(rng, 100.0 + 5000 * (np.arange(12) == 9)), 4)[1], 100, rtol=0.12)
+
+
+def test_a_fall_that_has_lasted_a_year_is_not_in_doubt(rng):
+    fit = po.fit(frame(dates(60, "MS"), noisy(rng, np.where(np.arange(60) < 48, 1000.0, 200))))
+    assert_allclose(fit.forecast(12).total().quantile(BAND).ravel(), 2400, rtol=0.2)
+
+
+def medians_given(times, y, x, horizon=8):
+    table = frame(times, y, x=x)
+    return po.fit(table[:-horizon], "auto() + x").forecast(horizon, table[-horizon:].drop(columns="y")).quantile(0.5)
+
+
+def test_a_yearly_promotion_that_is_not_repeated_brings_no_peak(rng):
+    t = dates(112, "W", "2019-01-01")
+    promoted = 1.0 * (t.month == 1) * (np.arange(112) < 104)
+    assert_allclose(medians_given(t, noisy(rng, 100 + 200 * promoted), promoted), 100, rtol=0.1)
+
+
+@pytest.mark.parametrize("factor", [0, 10, 100])
+def test_a_slip_in_a_price_does_not_erase_its_effect(rng, factor):
+    price = np.r_[rng.uniform(8, 12, 111), 8]
+    price[[20, 56]] = 10
+    y = noisy(rng, 100 * (price / 10) ** -2)
+    price[[20, 56]] *= factor
+    assert medians_given(dates(112, "W"), y, price)[-1] == pytest.approx(156, rel=0.08)
+
+
+def test_a_rare_large_covariate_that_moved_the_series_is_no_slip(rng):
+    spend = rng.uniform(0, 1, 112)
+    spend[[30, 70, -1]] = 10
+    y = 100 + 20 * spend + rng.normal(0, 5, 112)
+    assert medians_given(dates(112, "W"), y, spend)[-1] == pytest.approx(300, rel=0.1)

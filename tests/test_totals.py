@@ -302,3 +302,9 @@ def test_a_total_is_no_less_certain_than_its_parts_when_one_has_just_opened(rng)
     lower, median, upper = forecast.quantile([0.025, 0.5, 0.975])[:, -1].T
     assert upper[-1] - lower[-1] <= 1.02 * (upper - lower)[:-1].sum()
     assert median[-1] == pytest.approx(700, rel=0.08)
+
+
+def test_a_total_does_not_pull_down_a_large_series_that_has_just_begun(rng):
+    sales = [*rng.normal(100, 5, (6, 48)), [5000.0]]
+    data = pl.concat(pl.DataFrame({"shop": s, "date": MONTHS[48 - len(y) : 48], "y": y}) for s, y in enumerate(sales))
+    assert po.fit(data, by="shop", totals=[[]]).forecast(6).mean()[-2:, -1] == pytest.approx([5000, 5600], rel=0.1)

@@ -23,6 +23,7 @@ from posterity.runtime.compiled import Floats, Ints, in_parallel
 from posterity.runtime.gapped import range_of
 
 _FRACTIONS = np.array([TRIM, 0.025, 0.5, 0.975, 1 - TRIM])
+_YOUNG = 8  # steps
 
 
 def outline(estimator: Estimator, estimate: Estimate, block: Block, horizon: int) -> Floats:
@@ -63,6 +64,9 @@ def reconcile(panel: Panel, outlines: Floats, upper: float) -> Agreement:
     variances = np.minimum(deviations / unit, 1e100) ** 2
     # The errors of a total's series are correlated, so their sum deserves less trust than their variances suggest.
     doubts = variances[totals] / np.sqrt(summing.sum(axis=1))[:, None]
+    # A total whose history is mostly from before a series began may well lack all of that series.
+    is_young = panel.lengths <= _YOUNG
+    doubts += (summing @ np.nan_to_num(means / unit * is_young[:, None])[parts] * ~is_young[totals, None]) ** 2
     lacking = np.where(np.isnan(means[parts]), np.nan, 0)
     own = np.nan_to_num(means[parts]), np.nan_to_num(variances[parts])
     agreed = coherent_means(summing, own, (means[totals] + summing @ lacking, doubts), floors[parts, 0], upper)

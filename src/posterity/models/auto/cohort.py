@@ -116,7 +116,7 @@ class Cohort:
         latest = np.take_along_axis(values, np.maximum(ends[:, None] - np.arange(8, 0, -1), 0), axis=1)
         if len(rising := np.flatnonzero((np.diff(latest) > 0).all(axis=1))):  # exact growth is no surprise
             ends[rising] *= drift_of(values[rising], self.seen, self.floored[rising]).growth == 0
-        return departures(values, ends, self.seen.periods, self.shape.day, has_slots)
+        return departures(values, ends, self.seen.periods, self.shape.day, has_slots, self.shape.year)
 
 
 def fit_cohort(
@@ -145,7 +145,7 @@ def fit_cohort(
             rest = replace(observed, values=cohort.adjust(observed).values)
             cohort = replace(cohort, shared=(*cohort.shared, lend(season, seasons[season.name], rest, groups, need)))
     if observed.dates is not None and not cohort.counts:
-        cohort = _with_blocks(cohort, observed)
+        cohort = _with_blocks(cohort, observed, terms, borrowed)
     whole = observed
     if day > 1:  # hours show the effects as well as finer steps do
         observed = observed.latest(_EFFECT_DAYS[not terms.names or not terms.is_covariate.all()] * day)
@@ -175,17 +175,30 @@ def fit_cohort(
     return cohort
 
 
-def _with_blocks(cohort: Cohort, observed: Observations) -> Cohort:
+def _with_blocks(cohort: Cohort, observed: Observations, terms: Terms, borrowed: Borrowed | None) -> Cohort:
+    """With the blocks that come each month or year, unless they are a covariate's, as a January sale's may be."""
+    blocks = _blocks(cohort, observed, cohort.floored)
+    may_be_effects = blocks and terms.is_covariate.any() and not cohort.effects
+    if may_be_effects and (regress := _regression(cohort, observed, terms, borrowed)):
+        plain = cohort.adjust(observed).values
+        explained = replace(cohort, effects=regress(plain, np.zeros(plain.shape, np.bool_)))
+        blocks = _blocks(explained, observed, np.any([each.loading for each in blocks], axis=0))
+    return replace(cohort, shared=(*cohort.shared, *blocks))
+
+
+def _blocks(cohort: Cohort, observed: Observations, among: Bools) -> list[SharedSeason]:
     if not (seasons := seasons_of_blocks(cohort.shape)):
-        return cohort
-    rest = replace(observed, values=cohort.adjust(observed).values)
-    found = cohort.departures(rest.values, observed)
+        return []
+    blocks, rest = [], replace(observed, values=cohort.adjust(observed).values)
+    # Without its year, a series' yearly blocks look like shocks.
+    yearless = cohort.seen._replace(seasons=tuple(each for each in cohort.seen.seasons if each.role != "year"))
+    found = replace(cohort, seen=yearless).departures(rest.values, observed)
     seems_shocked = ((found.aside & ~found.brief) | (found.jumps != 0)).any(axis=1) | (found.chance > 0.5)
-    for season in seasons if len(suspects := np.flatnonzero(seems_shocked & cohort.floored)) else ():
-        if blocks := find_blocks(rest, season, suspects):
-            cohort = replace(cohort, shared=(*cohort.shared, blocks))
-            rest = replace(observed, values=cohort.adjust(observed).values)
-    return cohort
+    for season in seasons if len(suspects := np.flatnonzero(seems_shocked & among)) else ():
+        if own := find_blocks(rest, season, suspects):
+            blocks.append(own)
+            rest = replace(observed, values=replace(cohort, shared=(*cohort.shared, *blocks)).adjust(observed).values)
+    return blocks
 
 
 def _by_date(cohort: Cohort, observed: Observations) -> tuple[Recurring, ...]:

@@ -15,6 +15,7 @@ from posterity.errors import PosterityError
 from posterity.models.auto.adjusting.zeros import before_launch, is_explained, is_rounded, lots_of, returns
 from posterity.models.auto.cohort import Cohort, units_of
 from posterity.models.auto.effects.basis import ALONE, Terms
+from posterity.models.auto.effects.slips import without_slips
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import UNITS, Shape, calendar_shape, defying, found_shape, given_shape, own_shape
 from posterity.models.auto.structural.history import POWERS
@@ -79,6 +80,9 @@ def observations_of(
     if len(columns.names) > 1:
         matrix = np.broadcast_to(columns.dense(values)[:, 1:], (count, len(columns.names) - 1, rows))
         values = np.where(np.isnan(matrix).any(axis=1), np.nan, values)
+        if (is_numeric := terms_of(model, columns).is_numeric).any():
+            matrix = matrix.copy()
+            matrix[:, is_numeric] = without_slips(matrix[:, is_numeric], values)
     if settings.lower is None and settings.power is None:
         values = np.where(returns(values), np.nan, values)
     if levels is not None and len(new := np.flatnonzero(block.is_new)):

@@ -66,6 +66,11 @@ class Shape(NamedTuple):
         return int(period) if period % 1 == 0 and 4 <= period <= _FINEST_DAY else 1
 
     @property
+    def year(self) -> float:
+        """The steps in one, or infinity if it is none of the seasons."""
+        return next((each.period for each in self.seasons if each.role == "year"), np.inf)
+
+    @property
     def cycles(self) -> tuple[int, int]:
         """The whole steps in a season like the week, and in one like the year, in whole weeks. 0 for none."""
         short = next((int(each.period) for each in self.seasons if each.role == "week" and each.period % 1 == 0), 0)

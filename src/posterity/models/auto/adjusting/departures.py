@@ -20,6 +20,8 @@ FOR_GOOD = 0.1  # the share of departures that stay, in a series that does not w
 _PASSING = 1.7  # the power of their age by which the others pass
 SETTLED = 40  # steps, or a week of an intraday series, that show a level to have been reached
 _OPENING = 3.0  # times the range of those, by which the first values must lie outside it to be left out
+_SEASON = 0.3  # years, in each of which the odds that a departure stays grow by a further factor of e
+_OUTVOTED = 10.0  # times as far
 _ERROR = 30.0  # typical surprises, from which even a wandering series has more likely had a slip than a move
 _FAR = 12.0  # mean changes from one day to the next, that an intraday departure must exceed
 _RARE = 3  # the most shocks and jumps of an intraday series that is not jumpy by nature
@@ -84,7 +86,7 @@ def _moved(before: Floats, after: float, jump: float) -> Floats:
 
 
 def departures(
-    values: Floats, ends: Ints, periods: tuple[float, ...], day: int = 1, has_slots: bool = False
+    values: Floats, ends: Ints, periods: tuple[float, ...], day: int = 1, has_slots: bool = False, year: float = np.inf
 ) -> Departures:
     """Those of `values` (S, G) before their `ends`. A surprise that comes again after one of the `periods` is none.
 
@@ -112,6 +114,7 @@ def departures(
     if day > 1:
         _keep_rare(found, roots, far)
     aside |= _opening(roots, ends, max(SETTLED, 7 * day))
+    for_good[:] = for_good_after((ends - found.start - 1) / year, for_good)
     stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), for_good)
     return found
 
@@ -142,6 +145,11 @@ def _keep_rare(found: Departures, roots: Floats, far: Floats) -> None:
 def age_unit(day: int) -> int:
     """The steps that a surprising end's age is counted in: one, or four hours of intraday data."""
     return max(day // 6, 1)
+
+
+def for_good_after(years: Floats | float, for_good: Floats | float = FOR_GOOD) -> Floats:
+    """The share that stay, of departures as old as this: what lasts for seasons seldom passes, in any steps."""
+    return np.asarray(for_good / (for_good + (1 - for_good) * np.exp(-np.minimum(years / _SEASON, 30))))
 
 
 def chance_of_lasting(age: Floats | float, leads: Floats, for_good: Floats | float = FOR_GOOD) -> Floats:
@@ -260,6 +268,9 @@ def _set_surprises(y: Floats, end: int, cycle: int, surprises: Floats, nearest: 
                     nearest[place] = change
                     count += 1
         expected = (nearest[count // 2] + nearest[(count - 1) // 2]) / 2 if count else np.nan
+        if count == 2:  # two cannot outvote a wild one, so one that is far from both the others is passed over
+            low, high = abs(nearest[0] - y[row] + y[before]), abs(nearest[1] - y[row] + y[before])
+            expected = nearest[0] if high > _OUTVOTED * low else nearest[1] if low > _OUTVOTED * high else expected
         surprises[row] = (y[row] - y[before] - expected) / np.sqrt(row - before)
         if not np.isnan(y[row]):
             before = row

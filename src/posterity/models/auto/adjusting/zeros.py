@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.models.auto.adjusting.departures import chance_of_lasting
+from posterity.models.auto.adjusting.departures import chance_of_lasting, for_good_after
 from posterity.models.auto.observations import Observations
 from posterity.models.auto.seasons import Shape
 from posterity.runtime.compiled import Bools, Floats, Ints
@@ -111,6 +111,9 @@ def closures(values: Floats, shape: Shape) -> Bools:
             surprise = -(stop - start) * np.log((brief + 0.1) / (brief + open_count + 1))
             if open_count >= 3 and surprise > _SURPRISE and all(edge.mean() >= _ABRUPT * usual for edge in edges):
                 found[s, known[start:stop]] = True
+        if shape.year < values.shape[1]:  # a closed season that the history cuts short is one too
+            year, closed = round(shape.year), found[s].copy()
+            found[s] |= (values[s] == 0) & (np.pad(closed[year:], (0, year)) | np.pad(closed[:-year], (year, 0)))
     return found
 
 
@@ -134,11 +137,11 @@ class Closed(NamedTuple):
 def chance_of_closure(closed: Bools, known: Bools, targets: Ints, shape: Shape) -> Closed:
     """The chance that a series is closed at `targets` (H,), if it was at these of its `known` steps (G,)."""
     (steps,) = np.nonzero(known)
-    year = next((season.period for season in shape.seasons if season.role == "year"), None)
-    reopened = np.flatnonzero(known & ~closed)[-1]
+    year, reopened = shape.year, np.flatnonzero(known & ~closed)[-1]
     run, leads = (steps[-1] - reopened) / shape.day, (targets - steps[-1]) / shape.day
-    chances = chance_of_lasting(run, leads) if run else np.zeros(len(targets))
-    if year is None or run > year:
+    for_good = for_good_after((run - 1) * shape.day / year)
+    chances = chance_of_lasting(run, leads, for_good) if run else np.zeros(len(targets))
+    if year == np.inf or run > year:
         return Closed(chances, False)
 
     def in_past_years(at: Ints) -> tuple[Floats, Floats]:
