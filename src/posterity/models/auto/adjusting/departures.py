@@ -36,7 +36,7 @@ class Departures(NamedTuple):
     start: Ints  # (S,): where a surprising end begins
     size: Floats  # (S,): how far it is from what went before
     chance: Floats  # (S,): that it is a departure at all; mostly 0
-    for_good: Floats  # (S,): the share of the series' departures that never pass
+    for_good: Floats  # (S,): the share of such departures that never pass
     stays: Floats  # (S,): the chance that the end, if it is a departure, is one of those
     signed: Bools  # (S,)
 
@@ -114,9 +114,21 @@ def departures(
     if day > 1:
         _keep_rare(found, roots, far)
     aside |= _opening(roots, ends, max(SETTLED, 7 * day))
-    for_good[:] = for_good_after((ends - found.start - 1) / year, for_good)
-    stays[:] = chance_of_lasting((ends - found.start) / age_unit(day), np.array(np.inf), for_good)
+    for s in np.flatnonzero(chances).tolist():
+        stays[s], for_good[s] = _chance_of_staying(found, s, int(ends[s] - found.start[s]), age_unit(day), year)
     return found
+
+
+def _chance_of_staying(found: Departures, s: int, age: int, unit: int, year: float) -> tuple[float, float]:
+    """That of a surprising end of `age` steps, and the share `for_good` that gives it.
+
+    The prior is worth two of the series' own departures. Of those that passed, only as long ones say anything of it.
+    """
+    prior = chance_of_lasting(age / unit, np.array(np.inf), for_good_after((age - 1) / year, found.for_good[s]))
+    edges = np.flatnonzero(np.diff(found.aside[s, : found.start[s]], prepend=False, append=False))
+    passed, stayed = np.count_nonzero(edges[1::2] - edges[::2] >= age), np.count_nonzero(found.jumps[s])
+    chance = float(2 * prior + stayed) / (2 + stayed + passed)
+    return chance, chance / (chance + (1 - chance) * max(age / unit, 1) ** _PASSING)
 
 
 def _opening(roots: Floats, ends: Ints, settled: int) -> Bools:
@@ -176,7 +188,7 @@ def _find(
                 cycle = int(period)
         _set_surprises(y, end, cycle, surprises, nearest)
         overall, reach = _typical(surprises, 1, end), max(FEWEST, cycle)
-        row, passed, stayed = 1, 0, 0
+        row = 1
         while row < end:
             size, after = abs(surprises[row]), row + 1
             if (
@@ -190,17 +202,16 @@ def _find(
                     for shocked in range(row, back):
                         found.aside[series, shocked] = not np.isnan(y[shocked])
                         found.brief[series, shocked] = found.aside[series, shocked] and back - row <= BRIEF
-                    after, passed = back + 1, passed + 1
+                    after = back + 1
                 elif row == 1 and size > LASTING:
                     found.aside[series, 0] = found.brief[series, 0] = True
                 elif (
                     end - row <= recent and row >= FEWEST and size > DOUBTFUL and _stays(y, surprises, row, end, cycle)
                 ):
                     wandering = _wandering(surprises, row, SUDDEN * overall) / (1 + (size / _ERROR) ** 2)
-                    for_good = (2 * (FOR_GOOD + 0.85 * wandering) + stayed) / (2 + stayed + passed)
-                    _add_to_end(found, series, y, row, surprises[row], size, for_good)
+                    _add_to_end(found, series, y, row, surprises[row], size, FOR_GOOD + 0.85 * wandering)
                 elif size > JUMP:
-                    found.jumps[series, row], stayed = surprises[row], stayed + 1
+                    found.jumps[series, row] = surprises[row]
             row = after
 
 
