@@ -18,7 +18,7 @@ from posterity.execution.scoring import DECILES, Yardsticks, known_mean, quantil
 from posterity.models.interface import Estimator, Prior, Settings
 from posterity.panel import Panel
 from posterity.panel.totals import Hierarchy
-from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.compiled import Bools, Floats, Ints, in_parallel
 from posterity.runtime.text import listed, time_text
 from posterity.terms import Auto, Model, Season
 from posterity.terms.arguments import several
@@ -270,8 +270,9 @@ def _priors(estimator: Estimator, panel: Panel, cutoffs: Floats, windows: int) -
     if len(times) > most:
         times = np.unique(np.sort(cutoffs)[np.arange(most) * len(cutoffs) // most])
     served = np.searchsorted(times, cutoffs, "right") - 1
-    for number, time in enumerate(times):
-        yield np.flatnonzero(served == number), learn(estimator, panel.before(np.nextafter(time, np.inf)))
+    priors = list(in_parallel(lambda time: learn(estimator, panel.before(np.nextafter(time, np.inf))), times))
+    for number, prior in enumerate(priors):
+        yield np.flatnonzero(served == number), prior
 
 
 def _facts(panel: Panel, lengths: Ints, horizon: int, period: int) -> tuple[Floats, Yardsticks]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from posterity.distributions.mixture import Distributions
 from posterity.io import Reading
 from posterity.models.ceiling import under_ceiling
 from posterity.models.interface import Estimate, Estimator, Prior, Settings
@@ -20,6 +21,7 @@ from posterity.runtime.progress import progress
 from posterity.terms import Model
 
 _NUMBERS_AT_ONCE = 4_000_000  # in the answer for one block
+_STEPS_KEPT = 300_000  # of the forecasts that were made for totals to agree, and are slow to make again
 
 
 class Job:
@@ -46,8 +48,9 @@ class Job:
             return own
         lacking = run.agreement(self._horizon).problems if self._horizon else {}
         problems = {place: lacking[each] for place, each in enumerate(self.series.tolist()) if each in lacking}
+        made = run.outlined.get(self.series.tobytes(), {})
         return reconciled(
-            own, lambda horizon: run.agreement(horizon).move.take(self.series), problems | dict(own.problems)
+            own, lambda horizon: run.agreement(horizon).move.take(self.series), problems | dict(own.problems), made
         )
 
     def placed(self, problems: Mapping[int, str]) -> dict[int, str]:
@@ -70,6 +73,7 @@ class Run:
     is_part: bool = False  # of a larger panel, from which its prior was learned
     whole: tuple[Run, Ints] | None = None  # the run with totals that this is a part of, and its places there
     _agreed: dict[int, Agreement] = field(default_factory=dict, init=False)  # at the latest horizon
+    outlined: dict[bytes, dict[int, Distributions]] = field(default_factory=dict, init=False)  # its blocks' forecasts
 
     def __post_init__(self) -> None:
         if self.panel.unstarted and self.estimator.takes_unstarted and self.settings.share:
@@ -114,8 +118,12 @@ class Run:
             outlines = np.empty((len(self.panel), 4, horizon))
 
             def fill(job: Job) -> None:
-                outlines[job.series] = outline(self.estimator, job.own_estimate, job.block, horizon)
+                forecast = job.own_estimate.forecast(job.block, horizon)
+                outlines[job.series] = outline(self.estimator, job.own_estimate, job.block, forecast)
+                if self.estimator.is_adaptive and len(self.panel) * horizon <= _STEPS_KEPT:
+                    self.outlined[job.series.tobytes()] = {horizon: forecast}
 
+            self.outlined.clear()
             list(work_through(self._jobs(horizon), fill, len(self.panel)))
             self._agreed.clear()
             self._agreed[horizon] = agreed = reconcile(self.panel, outlines, self.upper)

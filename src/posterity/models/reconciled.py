@@ -26,9 +26,8 @@ _FRACTIONS = np.array([TRIM, 0.025, 0.5, 0.975, 1 - TRIM])
 _YOUNG = 8  # steps
 
 
-def outline(estimator: Estimator, estimate: Estimate, block: Block, horizon: int) -> Floats:
+def outline(estimator: Estimator, estimate: Estimate, block: Block, forecast: Distributions) -> Floats:
     """(S, 4, horizon): each forecast's mean, its standard deviation, its floor, and whether it is of whole numbers."""
-    forecast = estimate.forecast(block, horizon)
     quantiles = forecast.quantile(_FRACTIONS)
     least, low, _, high, most = np.moveaxis(quantiles, -1, 0)
     deviation = np.maximum((high - low) / 3.92, (most - least) / 20)  # the second, for what seldom sells
@@ -97,9 +96,14 @@ def make_joint(hierarchy: Hierarchy, paths: Floats, seed: int) -> None:
         pass
 
 
-def reconciled(estimate: Estimate, move_for: Callable[[int], Move], problems: Mapping[int, str]) -> Estimate:
-    """The estimate with its forecasts and paths moved. All that is about the history stays as it is."""
-    return cast(Estimate, _Reconciled(estimate, move_for, problems))
+def reconciled(
+    estimate: Estimate, move_for: Callable[[int], Move], problems: Mapping[int, str], made: Mapping[int, Distributions]
+) -> Estimate:
+    """The estimate with its forecasts and paths moved. All that is about the history stays as it is.
+
+    `made` has any of its own forecasts that are at hand, by their horizon.
+    """
+    return cast(Estimate, _Reconciled(estimate, move_for, problems, made))
 
 
 @dataclass(frozen=True)
@@ -107,12 +111,14 @@ class _Reconciled:
     inner: Estimate
     move_for: Callable[[int], Move]  # a horizon
     problems: Mapping[int, str]
+    made: Mapping[int, Distributions]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
 
     def forecast(self, block: Block, horizon: int) -> Distributions:
-        return Moved(self.inner.forecast(block, horizon), self.move_for(horizon))
+        own = self.made[horizon] if horizon in self.made else self.inner.forecast(block, horizon)
+        return Moved(own, self.move_for(horizon))
 
     def paths(self, block: Block, horizon: int, count: int, generators: Sequence[np.random.Generator]) -> Floats:
         move, paths = self.move_for(horizon), self.inner.paths(block, horizon, count, generators).swapaxes(1, 2)

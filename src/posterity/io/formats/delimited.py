@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -44,6 +45,7 @@ def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as
         start = file.read(HEAD_BYTES)
         file.seek(max(0, size - TAIL_BYTES))
         tail = file.read().decode(errors="replace")
+        has_quotes = size <= HEAD_BYTES or mmap(file.fileno(), 0, access=ACCESS_READ).find(b'"', 0) >= 0
     raw, is_large = None, size > HEAD_BYTES and sheet is None
     # Only the two ends of a large file in UTF-8 pass through Python.
     if is_large and b"\0" not in start and (cut := start.rfind(b"\n") + 1) > HEAD_BYTES / 2:
@@ -54,7 +56,8 @@ def read_delimited(path: Path, sheet: Name | None, encoding: str | None, kept_as
         raw = _read_large(re.sub("\r\n?", "\n", text).encode(), size, text, kept_as_text) if is_large else None
         raw, tail = raw or _read_any(text, sheet, is_large), text[-TAIL_BYTES:]
     _check_ending(raw, tail)
-    _check_quotes(raw)
+    if has_quotes:
+        _check_quotes(raw)
     if found not in UTF_8 and not text.isascii():
         raw.encoding = found
         raw.notes.insert(0, f"encoding {found}")

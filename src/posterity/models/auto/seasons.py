@@ -218,8 +218,14 @@ def _cycle(period: int, harmonics: tuple[float, ...]) -> Floats:
 
 
 def _waves(period: float, harmonics: Floats, steps: Ints) -> Floats:
-    angles = 2 * np.pi / period * (steps % period)[..., None] * harmonics
-    return np.concatenate([np.cos(angles), np.sin(angles[..., 2 * harmonics != period])], axis=-1)
+    """Powers of the first harmonic, which are far quicker than a sine and a cosine for each."""
+    first, count = np.exp(2j * np.pi / period * (steps % period)), int(harmonics.max(initial=0))
+    powers = np.empty((count + 1, *first.shape), complex)
+    powers[0] = 1
+    for k in range(count):
+        np.multiply(powers[k], first, out=powers[k + 1])
+    cosines, sines = harmonics.astype(int), harmonics[2 * harmonics != period].astype(int)
+    return np.moveaxis(np.concatenate([powers.real[cosines], powers.imag[sines]]), 0, -1)
 
 
 def _family_of(shortest: float, several: bool) -> str:

@@ -21,6 +21,7 @@ _PASSING = 1.7  # the power of their age by which the others pass
 SETTLED = 40  # steps, or a week of an intraday series, that show a level to have been reached
 _OPENING = 3.0  # times the range of those, by which the first values must lie outside it to be left out
 _SEASON = 0.3  # years, in each of which the odds that a departure stays grow by a further factor of e
+_NEAR = 2016  # the most steps on each side that say what is typical there: a week of five minutes
 _OUTVOTED = 10.0  # times as far
 _ERROR = 30.0  # typical surprises, from which even a wandering series has more likely had a slip than a move
 _FAR = 12.0  # mean changes from one day to the next, that an intraday departure must exceed
@@ -187,7 +188,7 @@ def _find(
             if period == int(period) and 3 * period <= end:
                 cycle = int(period)
         _set_surprises(y, end, cycle, surprises, nearest)
-        overall, reach = _typical(surprises, 1, end), max(FEWEST, cycle)
+        overall, reach = _typical(surprises, 1, end), min(max(FEWEST, cycle), _NEAR)
         row = 1
         while row < end:
             size, after = abs(surprises[row]), row + 1
