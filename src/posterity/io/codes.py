@@ -59,7 +59,7 @@ def _far_out(cells: pl.DataFrame, possible: list[float]) -> pl.DataFrame:
     """The cells with a `possible` code that is far beyond the other values of its series."""
     is_suspect = _NUMBER.is_in(possible)
     suspects = cells.filter(is_suspect)
-    others = cells.filter(~is_suspect) if len(suspects) else suspects
+    others = cells.filter(pl.col("series").is_in(suspects["series"].implode())).filter(~is_suspect)
     ranges = others.group_by("series").agg(least=_NUMBER.min(), most=_NUMBER.max(), ending=(_NUMBER.abs() % 1).median())
     reach, is_usual = pl.max_horizontal(pl.col("least") / _NUMBER, pl.col("most") / _NUMBER), _NUMBER.is_in(list(USUAL))
     is_far = pl.when(is_usual).then(reach.fill_null(0) < 0.5).otherwise(reach < 0.1)
