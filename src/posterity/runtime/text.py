@@ -18,7 +18,7 @@ class TextColumn(NamedTuple):
     is_figures: bool
 
 
-type Passage = "str | pl.DataFrame | list[TextColumn]"  # a paragraph or a table
+type Passage = str | pl.DataFrame | list[TextColumn]  # a paragraph or a table
 
 NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what lies between two dollar signs
 

@@ -74,7 +74,7 @@ class Shape(NamedTuple):
     def cycles(self) -> tuple[int, int]:
         """The whole steps in a season like the week, and in one like the year, in whole weeks. 0 for none."""
         short = next((int(each.period) for each in self.seasons if each.role == "week" and each.period % 1 == 0), 0)
-        long = next((each.period for each in self.seasons if each.role == "year"), 0)
+        long = self.year if self.year < np.inf else 0
         long = int(long // (short or 1) * (short or 1)) if long % 1 == 0 or long > 50 else 0
         return short, long
 

@@ -75,9 +75,9 @@ def _drift(values: Floats, ends: Ints, shape: Shape, may_grow: Bools) -> Drift:
     beliefs = np.array([_ramp(steadiness[0], *_STEADY.get(shape.family, _EXACT)), _ramp(steadiness[1], *_EXACT)])
     beliefs[1] *= _ramp(steadiness[1] / (steadiness[0] + 1e-9), 2, 4)
     beliefs[0] *= (1 - beliefs[1]) * _share(mean_of(changes[0, :, -2:]), size[0], *_STILL_MOVING)
-    if shape.family in _STEADY and shape.seasons and shape.seasons[-1].role == "year":
+    if shape.family in _STEADY and shape.year < np.inf:
         # The flank of a season moved the same way a year ago, and a whole year has not moved at its pace.
-        before = _means_between(values, edges - (year := round(shape.periods[-1])))
+        before = _means_between(values, edges - (year := round(shape.year)))
         repeats = _share(mean_of(np.diff(before)), size[0], 0.3, 0.6)
         yearly = mean_of(means - before) * sizes / year
         beliefs[0] *= 1 - repeats * _share(abs(yearly - size[0]), abs(size[0]), 0.2, 0.5)

@@ -112,8 +112,8 @@ def fit_bands(lesson: Lesson, day: int, pooled: Sequence[Band] = ()) -> list[Ban
         if len(chosen) >= _FEWEST_CASES:
             cases, before = lesson.cases.take(chosen), bands[-1] if bands else None
             # Cases count for less as their errors overlap: at far leads, and beside a panel, within the hour.
-            leads, minutes = np.mean(cases.targets - cases.origins) / day, np.clip(day / 24, 1, 6) if prior else 1
-            share, overlap = distinct_share(cases), np.sqrt(1 + leads / 2) * minutes
+            days, in_hour = np.mean(cases.targets - cases.origins) / day, np.clip(day / 24, 1, 6) if prior else 1
+            share, overlap = distinct_share(cases), np.sqrt(1 + days / 2) * in_hour
             band = _fit(lesson.design.take(chosen), lesson.outcomes[chosen], share / overlap, prior, before)
             bands.append(band._replace(evidence=share * len(chosen) + (prior.evidence if prior else 0)))
         elif prior is None:

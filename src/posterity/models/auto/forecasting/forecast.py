@@ -117,8 +117,8 @@ def _wild(found: Departures, values: Floats, table: Floats) -> tuple[Ints, Float
 
 def _slowed(table: Floats, readings: Readings, cohort: Cohort) -> Floats:
     """Growth that is not exact does not go on: past a few times the record, a quantile rises only as its log."""
-    record, ends = range_of(abs(readings.values))[1], ends_of(readings.values)
-    steps, sizes = np.arange(readings.values.shape[1]) - ends[:, None], abs(readings.values)
+    sizes = abs(readings.values)
+    record, steps = range_of(sizes)[1], np.arange(sizes.shape[1]) - ends_of(sizes)[:, None]
     earlier, lately = (range_of(np.where(steps < -back, sizes, np.nan))[1] for back in (5, 1))
     limits = _RUNAWAY * record * np.fmin(lately / (earlier + 1e-30), 5) ** 2  # more, if the record is rising fast
     if len(

@@ -12,7 +12,7 @@ from posterity.terms.model import lagged
 
 _REACH = 3.0  # mean deviations from the median of its phase, at which a value is held
 _MEMORY = 0.06  # the rate at which the size of the latest errors is forgotten
-_FEW_WEEKS = 2
+_FEW_WEEKS = 2  # other weeks, from which they alone say when a series is zero
 _OFTEN = 0.2  # of the other cycles
 
 
