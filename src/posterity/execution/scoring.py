@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Floats, Ints
-from posterity.terms.model import lagged
+from posterity.runtime.gapped import lagged
 
 DECILES = np.arange(1, 10) / 10
 

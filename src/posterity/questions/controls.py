@@ -22,8 +22,9 @@ from posterity.runtime.gapped import range_of
 from posterity.runtime.text import count_text
 from posterity.terms import Auto, Column, Covariate, Model, Noise, Ridge, Season, Term, Trend, season
 from posterity.terms.arguments import Period
+from posterity.terms.columns import LEVEL_RANK
 from posterity.terms.curves import period_in_steps
-from posterity.terms.model import LEVEL_RANK, in_history
+from posterity.terms.model import in_history
 
 _ALL = "the controls"
 _FREED = 3  # the most controls that get a flat prior

@@ -56,6 +56,13 @@ def range_of(values: Floats) -> tuple[Floats, Floats]:
     return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
 
 
+def lagged(values: Floats, steps: int) -> Floats:
+    """`values` (S, T) as they were `steps` rows earlier."""
+    earlier = np.full_like(values, np.nan)
+    earlier[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
+    return earlier
+
+
 def padded[Array: (Floats, Bools)](values: Array, size: int) -> Array:
     """`values` cut, or filled with NaN or False, to this size along the last axis."""
     result = np.full_like(values, np.nan if values.dtype == float else 0, shape=(*values.shape[:-1], size), order="C")

@@ -11,10 +11,11 @@ from posterity import limits
 from posterity.errors import PosterityError
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Bools, Floats
-from posterity.runtime.gapped import range_of
+from posterity.runtime.gapped import lagged, range_of
 from posterity.terms.arguments import as_lags, several
+from posterity.terms.columns import CONSTANT, LEVEL_RANK, Column
 from posterity.terms.curves import powers
-from posterity.terms.model import CONSTANT, LEVEL_RANK, Column, Fault, Term, call_text, in_history, lagged, product_of
+from posterity.terms.model import Fault, Term, call_text, in_history, product_of
 
 
 @dataclass(frozen=True, repr=False)

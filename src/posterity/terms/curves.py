@@ -11,7 +11,8 @@ from posterity.errors import PosterityError
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Floats
 from posterity.terms.arguments import Period, as_moment, as_period, several
-from posterity.terms.model import LEVEL_RANK, Column, Term, call_text
+from posterity.terms.columns import LEVEL_RANK, Column
+from posterity.terms.model import Term, call_text
 
 _LONGEST_FULL_SEASON = 24
 _HARMONICS_OF_LONG_SEASON = 10

@@ -20,9 +20,10 @@ from posterity.panel.covariates import BLANK
 from posterity.runtime.compiled import Bools, Floats
 from posterity.runtime.text import listed
 from posterity.terms.arguments import as_moment, several
+from posterity.terms.columns import DATED_RANK, LEVEL_RANK, Column
 from posterity.terms.covariates import Covariate, column
 from posterity.terms.curves import steps_since
-from posterity.terms.model import DATED_RANK, LEVEL_RANK, Column, Term, call_text, in_history
+from posterity.terms.model import Term, call_text, in_history
 
 _MIDNIGHT = re.compile(r"[ T]00:00:00(\.0+)?([+-]\d\d:\d\d)?$")
 _MOST_DAYS_AROUND = 60

@@ -15,28 +15,14 @@ from posterity.errors import PosterityError
 from posterity.panel import Panel
 from posterity.panel.block import Block
 from posterity.panel.checks import blank_covariates
-from posterity.regression.design import LAG, OWN, REQUIRED, SHARED, Design
+from posterity.regression.design import LAG, SHARED, Design
 from posterity.runtime.compiled import Bools, Floats
-lazy from posterity.terms.unknowns import Auto
-
-LEVEL_RANK, DATED_RANK = 1, 2  # a series may lack a category or a holiday, and then goes without that column
-CONSTANT = "constant"  # the identity of the intercept, and of a category's first level, which stands in for it
+from posterity.runtime.gapped import lagged
+from posterity.terms.columns import CONSTANT, DATED_RANK, Column, design_of
 
 _MOST_FACTORS = 6
 
 Coding = Mapping["Term", bool]  # the categorical factors of some columns, and whether each has all its levels
-
-
-class Column(NamedTuple):
-    """A source raised to a power. The solver takes the power, because rounding it here would lose digits."""
-
-    name: str
-    source: Floats | int  # (1 or S, T), or how many steps back to look in the series itself
-    power: int = 1
-    rank: int = REQUIRED
-    identity: Hashable = None  # a column is left out if an earlier one has the same identity
-    shrunk: str | None = None  # columns with one name here have one normal prior, whose scale is integrated out
-    size: float = 1.0  # the prior median of what those columns explain together, in standard deviations of the noise
 
 
 class Fault(NamedTuple):
@@ -54,6 +40,8 @@ class Term:
 
     once: ClassVar[bool] = False  # whether a model takes at most one of its kind
     multiplies: ClassVar[bool] = True  # whether it may stand in a product
+
+    is_auto: ClassVar[bool] = False  # whether the other terms of its model bring what they have `beside_auto`
 
     def columns(self, block: Block) -> Iterator[Column]:
         """This term's columns at every row of the block, past and future alike."""
@@ -254,7 +242,7 @@ class Model:
         if len(set(names)) < len(names):
             twice = Counter(names).most_common(1)[0][0]
             raise PosterityError(f"The model has two columns named {twice!r}; drop one term, or rename the covariate.")
-        design = _design(columns, block, self.intercept)._replace(weights=self.precisions(block))
+        design = design_of(columns, block, self.intercept)._replace(weights=self.precisions(block))
         sizes = {column.shrunk: column.size for column in columns}
         return Columns(design, names, groups, spans, tuple(owners), tuple(column.shrunk for column in columns), sizes)
 
@@ -299,7 +287,9 @@ class Model:
         return list(dict.fromkeys(each for term in self.terms for member in term.members for each in member.factors))
 
     def _beside_auto(self, block: Block) -> list[Term]:
-        brought = (each for term in self.terms for each in term.beside_auto(block)) if self.find(Auto) else ()
+        if not any(term.is_auto for term in self.factors):
+            return []
+        brought = (each for term in self.terms for each in term.beside_auto(block))
         return [term for term in dict.fromkeys(brought) if term not in self.factors]
 
     def _codings(self, block: Block) -> dict[Term, list[Coding]]:
@@ -374,13 +364,6 @@ def in_history(block: Block) -> Bools:
     return np.arange(block.values.shape[1]) < block.lengths[:, None]
 
 
-def lagged(values: Floats, steps: int) -> Floats:
-    """`values` (S, T) as they were `steps` rows earlier."""
-    earlier = np.full_like(values, np.nan)
-    earlier[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
-    return earlier
-
-
 def call_text(name: str, /, *arguments: object, **options: object) -> str:
     """A term as text. An option at None, 0 or empty is its default, and is left out."""
     parts = [json.dumps(argument, ensure_ascii=False) for argument in arguments]
@@ -430,23 +413,3 @@ def _check_size(count: int, numbers: int, term: Term) -> None:
             f"With {term} the model's columns hold over {limits.DESIGN_NUMBERS:,} numbers, the limit; "
             "use fewer columns or fewer rows."
         )
-
-
-def _design(columns: list[Column], block: Block, intercept: bool) -> Design:
-    sources: dict[int, list[Floats]] = {SHARED: [], OWN: []}
-    layout: list[tuple[int, int, int, int]] = []
-    for column in columns:
-        if isinstance(column.source, int):
-            kind, index = LAG, column.source
-        elif column.power > 1:
-            kind, index = layout[-1][:2]
-        else:
-            kind = SHARED if len(column.source) == 1 else OWN
-            index = len(sources[kind])
-            sources[kind].append(column.source)
-        layout.append((kind, index, column.power, column.rank))
-    count, rows = block.values.shape
-    shared = np.concatenate(sources[SHARED]) if sources[SHARED] else np.empty((0, rows))
-    own = np.stack(sources[OWN], axis=1) if sources[OWN] else np.empty((count, 0, rows))
-    kinds, indexes, powers, ranks = np.array(layout, np.int64).reshape(-1, 4).T.copy()
-    return Design(shared, own, kinds, indexes, powers, ranks, intercept)

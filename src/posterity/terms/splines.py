@@ -17,8 +17,9 @@ from posterity.panel.block import Block
 from posterity.runtime.compiled import Floats
 from posterity.runtime.gapped import range_of
 from posterity.terms.arguments import as_number, several
+from posterity.terms.columns import LEVEL_RANK, Column
 from posterity.terms.covariates import Covariate, column
-from posterity.terms.model import LEVEL_RANK, Column, Fault, Term
+from posterity.terms.model import Fault, Term
 
 _KNOTS = 12  # inner ones, where the roughness is integrated out
 _MOST_KNOTS = 100

@@ -12,7 +12,7 @@ from posterity.terms.model import Model, Term, call_text
 @dataclass(frozen=True, repr=False)
 class Auto(Term):
     periods: tuple[Period, ...] | None = None
-    once, multiplies = True, False
+    once, multiplies, is_auto = True, False, True
 
     def __str__(self) -> str:
         if self.periods == ():

@@ -10,8 +10,7 @@ from posterity.models.mixed.sample import noise_of
 from posterity.regression.gaps import Gapped
 from posterity.regression.mixtures.autoregression import Observed
 from posterity.runtime.compiled import Floats
-from posterity.runtime.gapped import mean_of
-from posterity.terms.model import lagged
+from posterity.runtime.gapped import lagged, mean_of
 
 
 def conditionals(series: FittedMixture, *, smooth: bool = False) -> Conditionals:

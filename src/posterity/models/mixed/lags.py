@@ -14,7 +14,7 @@ from posterity.regression.gram import Gram
 from posterity.regression.mixtures.components import Mixture
 from posterity.regression.predictive import Fitted
 from posterity.runtime.compiled import Floats
-from posterity.terms.model import lagged
+from posterity.runtime.gapped import lagged
 
 _MEMORY = 500  # rows before the last value, beyond the lags, that may help to fill in a missing one
 _POINTS = 8192  # for the lag coefficients, shared among the components

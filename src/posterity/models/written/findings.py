@@ -6,8 +6,8 @@ import numpy as np
 
 from posterity.panel.block import Block
 from posterity.runtime.compiled import Bools, Floats, Ints
+from posterity.runtime.gapped import lagged
 from posterity.runtime.text import count_text
-from posterity.terms.model import lagged
 
 _EXPLOSIVE = 0.025  # from here on, explosive roots reach the bounds of a 95% interval
 _NAMED = 5  # the most times that a sentence lists

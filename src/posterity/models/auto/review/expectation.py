@@ -30,8 +30,7 @@ from posterity.regression.batch import solve
 from posterity.regression.design import LAG, SHARED, Design
 from posterity.regression.predictive import Fitted
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import ends_of, mean_of, on_grid, padded, quantile_of
-from posterity.terms.model import lagged
+from posterity.runtime.gapped import ends_of, lagged, mean_of, on_grid, padded, quantile_of
 
 _ORDERS = (1, 3, 6)
 _ROWS_A_LAG = 14  # that are fitted, at the least

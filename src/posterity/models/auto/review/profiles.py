@@ -7,8 +7,7 @@ from scipy.ndimage import convolve1d
 
 from posterity.models.auto.direct.tracks import running_means
 from posterity.runtime.compiled import Bools, Floats, Ints
-from posterity.runtime.gapped import ends_of, mean_of, padded, quantile_of
-from posterity.terms.model import lagged
+from posterity.runtime.gapped import ends_of, lagged, mean_of, padded, quantile_of
 
 _REACH = 3.0  # mean deviations from the median of its phase, at which a value is held
 _MEMORY = 0.06  # the rate at which the size of the latest errors is forgotten
